@@ -1,0 +1,1 @@
+"""What jobs run on: readers, contexts, stores, the cluster, tracking and the warehouse."""

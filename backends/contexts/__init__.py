@@ -1,0 +1,1 @@
+"""The built-in contexts. Every module here is imported, and registers its own."""

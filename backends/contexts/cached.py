@@ -1,0 +1,135 @@
+"""Contexts that compute each token's keys once and keep them: `window`, `sinks` and `dense`."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any, ClassVar
+
+from memhorizon.core.context import Context, Role, View
+from memhorizon.core.engine import Engine, Probe, Tokens
+from memhorizon.core.errors import require
+from memhorizon.core.registry import context
+
+
+@context("window")
+@dataclass
+class Window(Context):
+    """Keeps the keys of the last W tokens."""
+
+    evicts_keys: ClassVar[bool] = True
+
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
+        return CachedView(engine, window, 0, prefix)
+
+
+@context("sinks")
+@dataclass
+class Sinks(Context):
+    """Keeps the keys of the first `count` tokens, and of the newest up to W in all.
+
+    As in StreamingLLM (arXiv 2309.17453), positions count within the cache.
+    """
+
+    evicts_keys: ClassVar[bool] = True
+    count: int = 4
+
+    def __post_init__(self) -> None:
+        require(self.count >= 0, f"count is {self.count}; it must be 0 or more")
+
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
+        return CachedView(engine, window, self.count, prefix)
+
+    def reserved(self) -> int:
+        return self.count
+
+    def check(self, window: int) -> None:
+        require(self.count < window, f"{self.count} sinks fill the window ({window}); use fewer, or raise window")
+
+
+@context("dense")
+@dataclass
+class Dense(Context):
+    """Keeps every key, up to the model's trained length. A reference that ignores the budget."""
+
+    role: ClassVar[Role] = "reference"
+
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
+        return CachedView(engine, None, 0, prefix)
+
+
+class CachedView(View):
+    """Tokens wait until they are needed. Those too old to influence anything by then are never read."""
+
+    def __init__(self, engine: Engine[Any], window: int | None, sinks: int, prefix: Tokens) -> None:
+        self._engine = engine
+        self._state = engine.start(window, sinks)
+        self._sinks = sinks
+        self._limit = (engine.max_length if window is None else None) or sys.maxsize
+        self._length = 0
+        self._waiting_sinks: list[int] = []
+        self._waiting: deque[int] = deque(maxlen=engine.reach(self._state))
+        self.append(prefix)
+
+    def append(self, tokens: Tokens) -> None:
+        sinks = max(0, self._sinks - self._length)
+        self._waiting_sinks += tokens[:sinks]
+        self._waiting += tokens[sinks : self._room]
+        self._length += len(tokens)
+
+    def losses(self, tokens: Tokens) -> list[float | None]:
+        reached = tokens[: self._room]
+        losses: list[float] = []
+        if reached:
+            unread, last = self._take()
+            losses = self._engine.feed(self._state, [*unread, *last, *reached[:-1]], reached[0 if last else 1 :])
+            self._waiting_sinks.clear()
+            self._waiting.clear()
+            self._length = self._state.length
+        self.append(tokens[len(reached[:-1]) :])
+        return [*[None] * (len(reached) - len(losses)), *losses, *[None] * (len(tokens) - len(reached))]
+
+    def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
+        fits = [probe.length <= self._room for probe in probes]
+        if not any(fits):
+            return [None] * len(probes)
+        unread, last = self._take()
+        asked = [Probe(last + probe.prompt, probe.options) for probe in compress(probes, fits)]
+        scores = iter(self._engine.score(self._state, unread, asked))
+        return [next(scores) if fit else None for fit in fits]
+
+    def decode(self, prompt: Tokens) -> Iterator[int]:
+        if len(prompt) > self._room:
+            return
+        unread, last = self._take()
+        self._engine.feed(self._state, unread)
+        fork, tokens = self._state.fork(), [*last, *prompt]
+        while fork.length + len(tokens) <= self._limit:
+            tokens = [self._engine.next_token(fork, tokens)]
+            yield tokens[0]
+
+    def catch_up(self) -> None:
+        if self._room:
+            self._engine.feed(self._state, self._take()[0])
+
+    @property
+    def _room(self) -> int:
+        return max(0, self._limit - self._length)
+
+    def _take(self) -> tuple[list[int], tuple[int, ...]]:
+        """The waiting tokens, which the caller must feed, and apart from them the history's last token.
+
+        That one keeps waiting, because the loss of whatever comes next is read from it.
+        """
+        if skipped := self._length - self._state.length - len(self._waiting_sinks) - len(self._waiting):
+            self._engine.feed(self._state, self._waiting_sinks)
+            self._waiting_sinks.clear()
+            self._state.length += skipped
+        waiting = [*self._waiting_sinks, *self._waiting]
+        last = tuple(waiting[-1:])
+        self._waiting_sinks.clear()
+        self._waiting.clear()
+        self._length -= len(last)
+        self.append(last)
+        return waiting[:-1], last

@@ -1,0 +1,85 @@
+"""The context that keeps tokens, not keys, and reads its window afresh each time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memhorizon.core.benchmark import Work
+from memhorizon.core.context import Context, View
+from memhorizon.core.engine import Engine, Probe, Tokens
+from memhorizon.core.errors import require
+from memhorizon.core.registry import context
+
+
+@context("recompute")
+@dataclass
+class Recompute(Context):
+    """Reads the last W tokens from scratch, so nothing older can leak in.
+
+    Answers and latency are exact. Losses are taken `stride` tokens a pass (W/4 by default), so each is
+    predicted from between W - stride + 1 and W tokens. A beginning-of-text token stays, and counts in W.
+    """
+
+    stride: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.stride is None or self.stride >= 1, f"stride is {self.stride}; it must be 1 or more")
+
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
+        return RecomputedView(engine, window, min(self._stride(window), window - len(prefix)), prefix)
+
+    def check(self, window: int) -> None:
+        require(self._stride(window) <= window, f"stride ({self.stride}) is longer than window ({window}); lower it")
+
+    def model_tokens(self, work: Work, window: int) -> int:
+        # Questions of one length that are asked together share a pass; about a third do.
+        return (work.scored_tokens // self._stride(window) + work.questions * 2 // 3) * window
+
+    def _stride(self, window: int) -> int:
+        return self.stride or max(1, window // 4)
+
+
+class RecomputedView(View):
+    def __init__(self, engine: Engine[Any], window: int, stride: int, prefix: Tokens) -> None:
+        self._engine = engine
+        self._prefix = list(prefix)
+        self._room = window - len(prefix)
+        self._stride = stride
+        self._recent: list[int] = []
+
+    def append(self, tokens: Tokens) -> None:
+        self._recent = [*self._recent, *tokens][-self._room :]
+
+    def losses(self, tokens: Tokens) -> list[float | None]:
+        losses: list[float | None] = []
+        while len(losses) < len(tokens):
+            # Until the window is full, one pass is exact for all the tokens that fit.
+            targets = tokens[len(losses) : len(losses) + max(self._stride, self._room + 1 - len(self._recent))]
+            inputs = self._window(targets[:-1])
+            unscored = max(0, len(targets) - len(inputs))  # the stream's very first token
+            losses += [*[None] * unscored, *self._engine.feed(self._engine.start(), inputs, targets[unscored:])]
+            self.append(targets)
+        return losses
+
+    def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
+        # Probes of one length leave room for the same history, which is then read once.
+        by_length: dict[int, dict[int, Probe]] = defaultdict(dict)
+        for index, probe in enumerate(probes):
+            cut = Probe(probe.prompt[max(0, probe.length - self._room) :], probe.options)
+            if cut.prompt:
+                by_length[cut.length][index] = cut
+        scores: dict[int, list[float]] = {}
+        for length, group in by_length.items():
+            history = self._prefix + self._recent[max(0, len(self._recent) + length - self._room) :]
+            scores |= zip(group, self._engine.score(self._engine.start(), history, list(group.values())), strict=True)
+        return [scores.get(index) for index in range(len(probes))]
+
+    def decode(self, prompt: Tokens) -> Iterator[int]:
+        tokens = list(prompt)
+        while True:
+            tokens.append(self._engine.next_token(self._engine.start(), self._window(tokens)))
+            yield tokens[-1]
+
+    def _window(self, after: Tokens) -> list[int]:
+        return self._prefix + [*self._recent, *after][-self._room :]

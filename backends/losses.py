@@ -1,0 +1,56 @@
+"""`memhorizon.stream_losses`: the engine on its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from memhorizon.backends.contexts.cached import Dense, Sinks, Window
+from memhorizon.backends.contexts.recompute import Recompute
+from memhorizon.backends.readers.architecture import check_context, engine_for, trained_length
+from memhorizon.core.errors import at, require, unknown
+
+
+def stream_losses(
+    model: Any,
+    token_ids: Sequence[int] | torch.Tensor,
+    context: str = "sinks",
+    window: int = 256,
+    sinks: int = 4,
+    *,
+    stride: int = 1,
+    chunk: int | None = None,
+) -> torch.Tensor:
+    """The `len(token_ids) - 1` next-token losses of a transformers model, as float32 on the CPU.
+
+    `context` is "window", "sinks", "recompute" or "dense". `window` is the most keys a token attends to,
+    itself included. A `stride` above 1 makes "recompute" faster and approximate. `chunk`, the tokens in
+    one pass, changes only speed and memory. The model is left as it was.
+    """
+    contexts = {"window": Window, "sinks": lambda: Sinks(sinks), "recompute": lambda: Recompute(stride), "dense": Dense}
+    if context not in contexts:
+        raise unknown("context", context, contexts)
+    require(window >= 1, f"window is {window}; it must be 1 or more")
+    require(chunk is None or chunk >= 1, f"chunk is {chunk}; it must be 1 or more")
+    ids = _checked_ids(token_ids, model.get_input_embeddings().num_embeddings)
+    with at(f"context {context}"):
+        chosen = contexts[context]()
+        limit = trained_length(model.config)
+        check_context(model.config, chosen, window, longest=len(ids))
+        require(
+            context != "dense" or limit is None or len(ids) <= limit,
+            f"{len(ids)} tokens are more than the {limit} that the model was trained on",
+        )
+    return torch.tensor(chosen.open(engine_for(model, chunk), window).losses(ids)[1:], dtype=torch.float32)
+
+
+def _checked_ids(token_ids: Sequence[int] | torch.Tensor, vocabulary: int) -> list[int]:
+    tensor = torch.as_tensor(token_ids)
+    if tensor.ndim == 2 and len(tensor) == 1:
+        tensor = tensor[0]
+    require(tensor.ndim == 1, f"token_ids has the shape {list(tensor.shape)}; give one stream")
+    require(len(tensor), "token_ids is empty")
+    require(not tensor.is_floating_point(), "token_ids must be integers")
+    ids: list[int] = tensor.tolist()
+    require(min(ids) >= 0 and max(ids) < vocabulary, f"token_ids must lie between 0 and {vocabulary - 1}")
+    return ids

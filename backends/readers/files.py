@@ -1,0 +1,76 @@
+"""Finds a model on the hub or in a folder, and pins its exact version."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+from transformers.utils.hub import cached_file
+
+from memhorizon.backends.readers.tokenizer import StreamTokenizer
+from memhorizon.core.errors import InputError, first_line, require
+from memhorizon.core.model import ModelFiles
+
+_WEIGHTS = (".safetensors", ".bin")
+_PARTS = (*_WEIGHTS, ".json", ".txt", ".model")
+
+
+def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
+    """A folder, which may be relative to `folder`, wins over a hub name."""
+    given = Path(name).expanduser()
+    if path := next((path.resolve() for path in (folder / given, given) if path.is_dir()), None):
+        require((path / "config.json").is_file(), f"{path} has no config.json; name a folder that save_pretrained wrote")
+        require(revision is None, f"{path} is a folder, which has no revisions; remove revision")
+        require(any(file.suffix in _WEIGHTS for file in path.iterdir()), f"{path} has no weights (*.safetensors)")
+        return ModelFiles(str(path), _hash_folder(path), local=True)
+    require(not name.startswith(("/", ".", "~")), f"there is no folder {name}; check the path")
+    with _explained(f'"{name}" is not a folder and could not be fetched from the hub'):
+        config = cached_file(name, "config.json", revision=revision)
+    require(config, f'"{name}" has no config.json on the hub; name a transformers model')
+    return ModelFiles(name, Path(str(config)).parent.name, local=False)
+
+
+def pinned(files: ModelFiles) -> dict[str, Any]:
+    """Arguments that make `from_pretrained` load this very version, and run none of its code."""
+    return {"trust_remote_code": False} | ({} if files.local else {"revision": files.revision})
+
+
+def load_config(files: ModelFiles) -> Any:
+    with _explained(f"cannot read the configuration of {files.location}"):
+        config = AutoConfig.from_pretrained(files.location, **pinned(files))
+    causal = set(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values())
+    # Encoders have a causal variant too, but without `is_decoder` it looks ahead.
+    encoder = getattr(config, "is_decoder", True) is False and not causal & set(config.architectures or ())
+    require(
+        config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not encoder,
+        f'{files.location} is a "{config.model_type}" model; name a causal language model',
+    )
+    return config
+
+
+def load_tokenizer(files: ModelFiles) -> StreamTokenizer:
+    with _explained(f"cannot read the tokenizer of {files.location}"):
+        tokenizer = StreamTokenizer(AutoTokenizer.from_pretrained(files.location, **pinned(files)))
+    require(tokenizer.encode("a word"), f"{files.location} has no tokenizer; save one beside the model")
+    return tokenizer
+
+
+@contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{problem}: {first_line(error)}") from error
+
+
+def _hash_folder(path: Path) -> str:
+    digest = hashlib.sha256()
+    # One level down is where embedding models keep their pooling.
+    for file in sorted([*path.glob("*"), *path.glob("[0-9]_*/*")]):
+        if file.suffix in _PARTS and file.is_file():
+            with file.open("rb") as stream:
+                digest.update(str(file.relative_to(path)).encode() + hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()

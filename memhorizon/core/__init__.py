@@ -1,0 +1,1 @@
+"""The interfaces and plain data that every other layer shares."""

@@ -1,0 +1,59 @@
+"""What stays inside the model's attention."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from memhorizon.core.benchmark import Work
+from memhorizon.core.engine import Engine, Probe, Tokens
+
+# Only a "system" is ranked. A "reference" ignores the budget, and a "control" checks the benchmark.
+Role: TypeAlias = Literal["system", "reference", "control"]
+
+
+class View(ABC):
+    """One history as a context shows it to the model. None stands for what is out of its reach."""
+
+    @abstractmethod
+    def append(self, tokens: Tokens) -> None:
+        """Adds to the history. No model work is done until something below needs it."""
+
+    @abstractmethod
+    def losses(self, tokens: Tokens) -> list[float | None]:
+        """Adds to the history, and returns each token's loss given what is in view before it."""
+
+    @abstractmethod
+    def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
+        """Each option's log-probability. The history stays as it was."""
+
+    @abstractmethod
+    def decode(self, prompt: Tokens) -> Iterator[int]:
+        """The greedy continuation of `prompt`, one real step a token. The history stays as it was."""
+
+    def catch_up(self) -> None:
+        """Does the work that `append` put off, so that it is not timed as part of a question."""
+        return
+
+
+class Context(ABC):
+    """Subclass this as a dataclass: its fields are its options."""
+
+    role: ClassVar[Role] = "system"
+    evicts_keys: ClassVar[bool] = False  # needs the streaming engine
+    remembers: ClassVar[bool] = True  # False if answers never depend on the history
+
+    @abstractmethod
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
+        """A new history that starts with `prefix`, the tokenizer's beginning-of-text tokens."""
+
+    def reserved(self) -> int:
+        """The part of the window that recent tokens cannot use."""
+        return 0
+
+    def check(self, window: int) -> None:
+        """Raises InputError if the options do not fit the window."""
+        return
+
+    def model_tokens(self, work: Work, window: int) -> int:
+        """Roughly how many tokens the model reads for `work`, to estimate time."""
+        return work.stream_tokens + work.question_tokens

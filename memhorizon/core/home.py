@@ -1,0 +1,52 @@
+"""The folder that holds a user's runs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from memhorizon.core.errors import InputError, require
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def find(cls, given: str | Path | None = None) -> Self:
+        path = Path(given or os.environ.get("MEMHORIZON_HOME") or ".memhorizon").expanduser().resolve()
+        require(path.is_dir() or not path.exists(), f"the home {path} is a file; give --home a folder")
+        return cls(path)
+
+    def create(self) -> None:
+        try:
+            self.logs.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot create the home {self.path}: {error.strerror}; give another --home") from error
+
+    def require_runs(self) -> None:
+        require(self.mlflow.is_file(), f"there are no runs in {self.path}; start with `memhorizon run smoke`, or give --home")
+
+    @property
+    def mlflow(self) -> Path:
+        return self.path / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.path / "artifacts"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.duckdb"
+
+    @property
+    def dashboard(self) -> Path:
+        return self.path / "dashboard" / "index.html"
+
+    @property
+    def prefect(self) -> Path:
+        return self.path / "prefect"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"

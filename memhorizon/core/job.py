@@ -1,0 +1,65 @@
+"""A job is one system on one shard of one benchmark."""
+
+from dataclasses import dataclass
+
+from memhorizon.core.benchmark import Shard
+from memhorizon.core.budget import Budget
+from memhorizon.core.context import Role
+from memhorizon.core.meter import Meter
+from memhorizon.core.model import ModelFiles, ModelSpec
+from memhorizon.core.sample import Sample
+from memhorizon.core.system import ORACLE, System
+
+# The systems against which the others' accuracy and perplexity are read.
+CEILING = ORACLE
+PERPLEXITY_REFERENCE = "recompute"
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobInfo:
+    """Where a job's samples belong in the results. It is stored with the run, whether or not the job ends."""
+
+    job_key: str
+    model: str
+    model_revision: str
+    budget: str
+    window: int
+    distance_unit: int
+    system: str
+    role: Role
+    benchmark: str
+    variant: str
+    track: str
+    condition: str
+    shard: int
+    accuracy_threshold: float
+    ratio_threshold: float
+
+    @property
+    def name(self) -> str:
+        condition = "" if self.condition == "plain" else f"/{self.condition}"
+        shard = f" #{self.shard + 1}" if self.shard else ""
+        return f"{self.system} {self.benchmark}/{self.track}{condition}{shard}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs, apart from the model's files."""
+
+    info: JobInfo
+    model: ModelSpec
+    files: ModelFiles
+    embedding_files: dict[str, ModelFiles]
+    budget: Budget
+    system: System
+    shard: Shard
+    model_tokens: int  # an estimate
+
+
+@dataclass(frozen=True)
+class JobResult:
+    samples: list[Sample]
+    meter: Meter
+    seconds: float
+    worker: str
+    device: str

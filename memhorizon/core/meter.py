@@ -1,0 +1,45 @@
+"""What a system used, as the harness counted it."""
+
+from dataclasses import dataclass, field
+
+from memhorizon.core.budget import Budget
+
+
+@dataclass
+class Meter:
+    """Totals and high-water marks over one job."""
+
+    stream_tokens: int = 0
+    questions: int = 0
+    keys_attended: int = 0
+    device_bytes: int = 0
+    external_bytes: int = 0
+    peak_memory_bytes: int | None = None
+
+    reads_with_notes: int = 0
+    reads_cut: int = 0
+    note_tokens: int = 0
+    embedded_tokens: int = 0
+    write_model_tokens: int = 0
+    write_rate: float = 0.0  # model tokens per stream token, in the costliest history
+    read_model_tokens: int = 0  # in the costliest read
+
+    write_seconds: float = 0.0
+    read_seconds: list[float] = field(default_factory=list)
+    timed_at: int | None = None  # the history's length when the two below were taken
+    token_seconds: list[float] = field(default_factory=list)
+    query_seconds: list[float] = field(default_factory=list)
+
+    def breaches(self, budget: Budget) -> list[str]:
+        """The limits that were passed. `read_tokens` cannot be: a longer read is cut."""
+        used_and_allowed = {
+            "window": (self.keys_attended, budget.window),
+            "external_bytes": (self.external_bytes, budget.external_bytes),
+            "write_tokens": (self.write_rate, budget.write_tokens),
+            "read_model_tokens": (self.read_model_tokens, budget.read_model_tokens),
+        }
+        return [
+            f"{name}: used {round(used, 4):,}, allowed {allowed:,}"
+            for name, (used, allowed) in used_and_allowed.items()
+            if allowed is not None and used > allowed
+        ]

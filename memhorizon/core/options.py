@@ -1,0 +1,126 @@
+"""Checks options against a dataclass's fields, and expands sweeps."""
+
+import copy
+import dataclasses
+import math
+import typing
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from memhorizon.core.errors import InputError, at, require, unknown
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Part(Generic[T]):
+    """A class with a checked value for each of its options."""
+
+    name: str
+    cls: type[T]
+    options: dict[str, Any]
+
+    def build(self) -> T:
+        return self.cls(**copy.deepcopy(self.options))
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        usual = defaults(self.cls)
+        return {key: value for key, value in self.options.items() if key not in usual or value != usual[key]}
+
+    @property
+    def label(self) -> str:
+        # A model's name is one of its options, and is not said twice.
+        return label(self.name, {key: value for key, value in self.changed().items() if (key, value) != ("name", self.name)})
+
+
+def label(name: str, options: Mapping[str, Any]) -> str:
+    return f"{name}({listed(options)})" if options else name
+
+
+def listed(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={show(value)}" for key, value in options.items())
+
+
+def show(value: object) -> str:
+    """A value as a suite would spell it."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(show, value))}]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def option_types(cls: type[Any]) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(cls):
+        return {}
+    hints = typing.get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
+
+
+def defaults(cls: type[Any]) -> dict[str, Any]:
+    found = {}
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        if field.init and field.default is not dataclasses.MISSING:
+            found[field.name] = field.default
+        elif field.init and field.default_factory is not dataclasses.MISSING:
+            found[field.name] = field.default_factory()
+    return found
+
+
+def parts(name: str, cls: type[T], given: object) -> list[Part[T]]:
+    """One part for each combination of swept values. A list is a sweep where the option takes no list."""
+    options = mapping(given)
+    types, usual = option_types(cls), defaults(cls)
+    choices = {key: [value] for key, value in usual.items()}
+    for key, value in options.items():
+        if key not in types:
+            raise unknown("option", key, types)
+        with at(key):
+            choices[key] = values(types[key], value)
+    for key in types:
+        require(key in choices, f"{key} is missing; add it")
+    found = [Part(name, cls, dict(zip(types, row, strict=True))) for row in product(*(choices[key] for key in types))]
+    for part in found:
+        part.build()  # the class checks what types cannot
+    return found
+
+
+def mapping(given: object) -> dict[str, Any]:
+    if given is not None and not isinstance(given, dict):
+        raise InputError(f"expected options as {{name: value}}, not {show(given)}")
+    return dict(given or {})
+
+
+def values(kind: Any, given: object) -> list[Any]:
+    """The one value, or the swept values, that `given` stands for."""
+    require(given != [], "the list is empty; give at least one value")
+    takes_list = typing.get_origin(kind) is tuple
+    if isinstance(given, list) and (not takes_list or all(isinstance(item, list) for item in given)):
+        return no_repeats([_checked(kind, item) for item in given])
+    return [_checked(kind, given)]
+
+
+def no_repeats(items: list[T]) -> list[T]:
+    for index, item in enumerate(items):
+        require(item not in items[:index], f"{show(item)} is given twice; remove one")
+    return items
+
+
+def _checked(kind: Any, value: object) -> Any:
+    if typing.get_origin(kind) is tuple and typing.get_args(kind)[1:] == (...,):
+        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return tuple(_checked(typing.get_args(kind)[0], item) for item in items)
+    if typing.get_origin(kind) is typing.Literal and value not in typing.get_args(kind):
+        raise unknown("choice", value, map(str, typing.get_args(kind)))
+    try:
+        checked = TypeAdapter(kind).validate_python(str(value) if isinstance(value, Path) else value)
+    except ValidationError as error:
+        raise InputError(f"{show(value)} will not do: {error.errors()[0]['msg'].lower()}") from None
+    require(isinstance(checked, bool) or not isinstance(value, bool), f"{show(value)} will not do: give a number")
+    require(not isinstance(checked, float) or math.isfinite(checked), f"{value} will not do: give a finite number")
+    return checked

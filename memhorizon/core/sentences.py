@@ -1,0 +1,12 @@
+"""Cuts prose into sentences."""
+
+import re
+from itertools import pairwise
+
+_END = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\be\.g)(?<!\bi\.e)[.!?]["'”’)]*(?=\s)|[。！？]|(?=\n)""")  # noqa: RUF001
+
+
+def sentences(text: str) -> list[str]:
+    """Pieces that join to `text` again. White space goes with the sentence after it."""
+    cuts = [0, *(match.end() for match in _END.finditer(text)), len(text)]
+    return [text[start:end] for start, end in pairwise(cuts) if end > start]

@@ -1,0 +1,79 @@
+"""Memory outside the model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from memhorizon.core.episode import Event
+from memhorizon.core.footprint import Shared
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """What a store learns of a question. The options are left out: matching on them is not recall."""
+
+    text: str
+    time: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Text for the reader, with the ids of the events behind it."""
+
+    text: str
+    sources: tuple[str, ...] = ()
+
+
+class Services(Shared, ABC):
+    """What the harness lends to a store, and meters."""
+
+    @abstractmethod
+    def count(self, text: str) -> int:
+        """The tokens that a note with this text takes from `max_tokens`."""
+
+    @abstractmethod
+    def embed(self, model: str, texts: Sequence[str]) -> "Tensor":
+        """A unit vector for each text, as [texts, dimensions] on the CPU."""
+
+    @abstractmethod
+    def complete(self, prompt: str, max_tokens: int) -> str:
+        """The reader's continuation of `prompt`, paid from `write_tokens` or `read_model_tokens`."""
+
+
+class Store(ABC):
+    """Subclass this as a dataclass: its `init` fields are its options. Each history gets a new instance."""
+
+    def open(self, services: Services) -> None:
+        """Called once, before the first write."""
+        self.services = services
+
+    @abstractmethod
+    def write(self, event: Event) -> None:
+        """Takes each event as it arrives."""
+
+    @abstractmethod
+    def read(self, query: Query, max_tokens: int) -> list[Note]:
+        """Notes for a question, in the order to show them. What passes `max_tokens` is cut from the end.
+
+        A read must leave the store as it was.
+        """
+
+    def flush(self) -> None:
+        """Finishes work put off by `write`. Called before reads and size checks, and charged as writing."""
+        return
+
+    def end_conversation(self) -> None:
+        return
+
+    def size(self) -> int:
+        """Bytes kept where the meter cannot see them: in files, or in another process."""
+        return 0
+
+    def embedding_models(self) -> Sequence[str]:
+        """The models that it will pass to `Services.embed`, so that the plan can check and pin them."""
+        return ()

@@ -1,0 +1,139 @@
+"""A suite: the models, budgets, systems and benchmarks to cross."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from memhorizon.core import registry
+from memhorizon.core.benchmark import Benchmark
+from memhorizon.core.budget import Budget
+from memhorizon.core.document import find_suite, override, parse, tier
+from memhorizon.core.errors import InputError, at, require, unknown
+from memhorizon.core.model import ModelSpec
+from memhorizon.core.options import Part, listed, mapping, no_repeats, parts, values
+from memhorizon.core.system import System, parts_of, systems
+
+T = TypeVar("T")
+
+_REQUIRED = ("model", "budget", "systems", "benchmarks")
+_KEYS = (*_REQUIRED, "name", "seed", "distance_unit")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A benchmark with its options and a seed. `label` is empty unless the suite has several of them."""
+
+    benchmark: Part[Benchmark]
+    seed: int
+    place: str
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    source: str  # what errors call it
+    folder: Path  # where its relative paths start
+    document: dict[str, Any]
+    models: list[Part[ModelSpec]]
+    budgets: list[Budget]
+    distance_unit: int
+    systems: list[System]
+    variants: list[Variant]
+
+
+def load_suite(suite: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Suite:
+    """Reads and checks a file, a built-in suite or a mapping, without touching any model or data."""
+    name, source, folder = "suite", "suite", Path.cwd()
+    if isinstance(suite, Mapping):
+        document = copy.deepcopy(dict(suite))
+    else:
+        path, built_in = find_suite(suite)
+        name, source, folder = path.stem, str(suite), folder if built_in else path.resolve().parent
+        with at(source):
+            document = parse(path.read_bytes())
+    require(isinstance(document, dict), f"{source}: a suite is a mapping with the keys {', '.join(_REQUIRED)}")
+    for assignment in overrides:
+        override(document, assignment)
+    with at(source):
+        return _checked(document, name, source, folder)
+
+
+def _checked(document: dict[str, Any], name: str, source: str, folder: Path) -> Suite:
+    for key in document:
+        if key not in _KEYS:
+            raise unknown("key", key, _KEYS)
+    for key in _REQUIRED:
+        require(document.get(key) not in (None, []), f"{key} is missing or empty; add it")
+    models = [part for _, part in _each(document, "model", _models, lambda part: part.label)]
+    budgets = [budget for _, budget in _each(document, "budget", _budgets, lambda budget: budget.label)]
+    chosen = [replace(system, place=place) for place, system in _each(document, "systems", systems, lambda s: s.label)]
+    benchmarks = _each(document, "benchmarks", lambda entry: parts_of(registry.benchmark, entry), lambda p: p.label)
+    with at("seed"):
+        seeds = values(int, document.get("seed", 0))
+    unit = _single(document, "distance_unit", int, budgets[0].window)
+    require(unit >= 1, f"distance_unit is {unit}; it must be 1 or more tokens")
+    variants = [Variant(part, seed, place) for place, part in benchmarks for seed in seeds]
+    name = _single(document, "name", str, name)
+    return Suite(name, source, folder, document, models, budgets, unit, chosen, _labelled(variants))
+
+
+def _single(document: dict[str, Any], key: str, kind: type[T], default: T) -> T:
+    with at(key):
+        found: list[T] = values(kind, document.get(key, default))
+        require(len(found) == 1, "it cannot be swept; give one value")
+    return found[0]
+
+
+def _each(
+    document: dict[str, Any], key: str, read: Callable[[Any], list[T]], name: Callable[[T], str]
+) -> list[tuple[str, T]]:
+    """What the entries under `key` stand for, each with its place in the suite."""
+    given = document[key]
+    entries = {f"{key}[{i}]": entry for i, entry in enumerate(given)} if isinstance(given, list) else {key: given}
+    found: list[tuple[str, T]] = []
+    for place, entry in entries.items():
+        with at(place):
+            found += [(place, item) for item in read(entry)]
+            no_repeats([name(item) for _, item in found])
+    return found
+
+
+def _models(entry: object) -> list[Part[ModelSpec]]:
+    found = parts("", ModelSpec, {"name": str(entry)} if isinstance(entry, str | Path) else entry)
+    return [replace(part, name=part.options["name"]) for part in found]
+
+
+def _budgets(entry: object) -> list[Budget]:
+    given = tier(entry) if isinstance(entry, str) else mapping(entry)
+    if "external_bytes" in given:
+        with at("external_bytes"):
+            given["external_bytes"] = _bytes(given["external_bytes"])
+    return [part.build() for part in parts("budget", Budget, given)]
+
+
+def _bytes(size: object) -> object:
+    if isinstance(size, list):
+        return [_bytes(item) for item in size]
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(size)) if isinstance(size, str) else size
+    except ValidationError:
+        raise InputError(f'"{size}" is not a size; write it like 500KB, 16MB or 1GiB') from None
+
+
+def _labelled(variants: list[Variant]) -> list[Variant]:
+    """Names each variant by what sets it apart from the others of its benchmark."""
+
+    def settings(variant: Variant) -> dict[str, Any]:
+        return variant.benchmark.options | {"seed": variant.seed}
+
+    found = []
+    for variant in variants:
+        peers = [settings(other) for other in variants if other.benchmark.name == variant.benchmark.name]
+        apart = {key: value for key, value in settings(variant).items() if any(peer[key] != value for peer in peers)}
+        found.append(replace(variant, label=listed(apart)))
+    return found

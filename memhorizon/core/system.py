@@ -1,0 +1,111 @@
+"""A system is one context and any number of stores."""
+
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, TypeVar
+
+from memhorizon.core import registry
+from memhorizon.core.context import Context, Role
+from memhorizon.core.errors import InputError, at, require, unknown
+from memhorizon.core.options import Part, label, mapping, option_types, parts, show
+from memhorizon.core.store import Store
+
+T = TypeVar("T")
+
+ORACLE = "oracle"
+USUAL_CONTEXT = "sinks"  # what a store is paired with unless the suite says otherwise
+
+
+@dataclass(frozen=True)
+class System:
+    label: str
+    context: Part[Context]
+    stores: tuple[Part[Store], ...] = ()
+    oracle: bool = False  # the runner hands it each question's evidence
+    place: str = field(default="", compare=False)  # where the suite names it, for errors
+
+    @property
+    def role(self) -> Role:
+        if self.oracle:
+            return "reference"
+        role = self.context.cls.role
+        return "system" if role == "control" and self.stores else role
+
+    @property
+    def remembers(self) -> bool:
+        return self.context.cls.remembers or bool(self.stores)
+
+
+def system_names() -> list[str]:
+    return [*registry.context.classes, *registry.store.classes, ORACLE]
+
+
+def systems(entry: object) -> list[System]:
+    """The systems that one entry of a suite's `systems` stands for."""
+    name, given = named(entry)
+    if name in registry.context.classes or (":" in name and issubclass(registry.import_class(name), Context)):
+        return [System(part.label, part) for part in parts_of(registry.context, entry)]
+    if name in registry.store.classes or ":" in name:
+        return _around_store(name, given)
+    if name == ORACLE:
+        require(not given, "oracle takes no options")
+        return [System(ORACLE, parts_of(registry.context, "none")[0], oracle=True)]
+    if "stores" in given:
+        return _composed(name, given)
+    raise unknown("system", name, system_names())
+
+
+def named(entry: object) -> tuple[str, dict[str, Any]]:
+    """Reads `name` or `{name: {options}}`."""
+    if isinstance(entry, str):
+        return entry, {}
+    if isinstance(entry, dict) and len(entry) == 1:
+        ((name, options),) = entry.items()
+        with at(str(name)):
+            return str(name), mapping(options)
+    if isinstance(entry, dict) and entry:
+        first, *rest = map(str, entry)
+        raise InputError(f"an entry has one name; indent {', '.join(rest)} under {first}, or start a new entry")
+    raise InputError(f"expected a name or {{name: {{options}}}}, not {show(entry)}")
+
+
+def parts_of(kind: registry.Registry[T], entry: object) -> list[Part[T]]:
+    name, given = named(entry)
+    cls = kind.get(name)
+    with at(name):
+        return parts(name, cls, given)
+
+
+def _contexts(given: object) -> list[Part[Context]]:
+    require(given != [], "context: the list is empty; give at least one")
+    with at("context"):
+        return [part for entry in _listed(given) for part in parts_of(registry.context, entry)]
+
+
+def _listed(given: object) -> list[Any]:
+    return given if isinstance(given, list) else [given]
+
+
+def _around_store(name: str, given: dict[str, Any]) -> list[System]:
+    own = "context" in option_types(registry.store.get(name))
+    with at(name):
+        contexts = _contexts(USUAL_CONTEXT if own else given.pop("context", USUAL_CONTEXT))
+    found = []
+    for store, context in product(parts_of(registry.store, {name: given}), contexts):
+        unusual = {} if context.label == USUAL_CONTEXT else {"context": context.label}
+        found.append(System(label(name, store.changed() | unusual), context, (store,)))
+    return found
+
+
+def _composed(name: str, given: dict[str, Any]) -> list[System]:
+    with at(name):
+        for key in given.keys() - {"context", "stores"}:
+            raise unknown("option", key, ["context", "stores"])
+        choices: list[list[Any]] = [_contexts(given.get("context", USUAL_CONTEXT))]
+        with at("stores"):
+            choices += [parts_of(registry.store, entry) for entry in _listed(given["stores"])]
+    found = []
+    for context, *stores in product(*choices):
+        swept = [part.label for part, among in zip([context, *stores], choices, strict=True) if len(among) > 1]
+        found.append(System(f"{name}({', '.join(swept)})" if swept else name, context, tuple(stores)))
+    return found

@@ -1,0 +1,63 @@
+"""Slow answers for the engine's tests, which share no code with it."""
+
+import copy
+
+import torch
+from transformers import AttentionInterface
+
+
+def _attend(module, query, key, value, _mask, *, scaling, loop, sliding_window=None, **_):
+    """One query against a list of unrotated keys, all rotated afresh at their places in the list."""
+    keys, values = loop["cache"].setdefault(module.layer_idx, ([], []))
+    keys.append(key)
+    values.append(value)
+    if len(keys) > loop["window"]:
+        del keys[loop["sinks"]], values[loop["sinks"]]
+    key, value = torch.cat(keys, dim=2), torch.cat(values, dim=2)
+    cos, sin = (part[0] for part in loop["rotary"](key, torch.arange(len(keys))[None]))
+
+    def rotate(x, cos, sin):
+        half = cos.shape[-1] // 2
+        a, b, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
+        cos, sin = cos[:, :half], sin[:, :half]
+        return torch.cat([a * cos - b * sin, b * cos + a * sin, rest], dim=-1)
+
+    query, key = rotate(query, cos[-1:], sin[-1:]), rotate(key, cos, sin)
+    first = -(sliding_window or len(keys))
+    groups = query.shape[1] // key.shape[1]
+    key, value = (x[:, :, first:].repeat_interleave(groups, dim=1) for x in (key, value))
+    return ((query @ key.transpose(2, 3) * scaling).softmax(-1) @ value).transpose(1, 2), None
+
+
+AttentionInterface.register("test_loop", _attend)
+
+
+class _NoRotation(torch.nn.Module):
+    def __init__(self, rotary):
+        super().__init__()
+        self.rotary = rotary
+
+    def forward(self, x, position_ids):
+        cos, sin = self.rotary(x, position_ids)
+        return torch.ones_like(cos), torch.zeros_like(sin)
+
+
+@torch.no_grad()
+def loop_losses(model, ids, window, sinks):
+    """StreamingLLM as published: one token a step, evicting the oldest key that is not a sink."""
+    model = copy.deepcopy(model)
+    model.config._attn_implementation = "test_loop"
+    loop = {"cache": {}, "window": window, "sinks": sinks, "rotary": model.base_model.rotary_emb}
+    model.base_model.rotary_emb = _NoRotation(loop["rotary"])
+    logits = [model(torch.tensor([[token]]), use_cache=False, loop=loop).logits[0, 0] for token in ids[:-1]]
+    return torch.nn.functional.cross_entropy(torch.stack(logits), torch.tensor(ids)[1:], reduction="none")
+
+
+@torch.no_grad()
+def stock_losses(model, ids):
+    logits = model(torch.tensor([ids])).logits[0, :-1]
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(ids)[1:], reduction="none")
+
+
+def recomputed_losses(model, ids, window):
+    return torch.stack([stock_losses(model, ids[max(0, end - window) : end + 1])[-1] for end in range(1, len(ids))])
