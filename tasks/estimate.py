@@ -1,0 +1,28 @@
+"""Estimates how long jobs take on this machine."""
+
+import functools
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from memhorizon.backends.hardware import matmul_rate
+from memhorizon.backends.readers.files import load_config
+from memhorizon.backends.readers.local import choose_device
+from memhorizon.core.job import Job
+from memhorizon.core.model import ModelFiles, ModelSpec
+
+# Rough, from a 135M model on two cores: the engine's share of the matrix-product limit, and a job's fixed cost.
+_EFFICIENCY = 0.8
+_SECONDS_A_JOB = 1.0
+
+
+def estimated_seconds(job: Job) -> float:
+    return _SECONDS_A_JOB + job.model_tokens * _seconds_a_token(job.model, job.files)
+
+
+@functools.cache
+def _seconds_a_token(spec: ModelSpec, files: ModelFiles) -> float:
+    with torch.device("meta"):
+        parameters: int = AutoModelForCausalLM.from_config(load_config(files)).num_parameters()
+    device = choose_device("auto" if spec.device != "cpu" else "cpu")
+    return 2 * parameters / (_EFFICIENCY * matmul_rate(device, spec.dtype if device != "cpu" else "float32"))

@@ -1,0 +1,64 @@
+"""A job's key hashes all that decides its result, so a result is reused only where it would be the same."""
+
+import functools
+import hashlib
+import inspect
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import memhorizon
+from memhorizon.core.benchmark import Shard
+from memhorizon.core.options import Part
+from memhorizon.core.system import System
+
+# Code that turns a shard into samples. The code that builds shards is covered by their content.
+_SOURCES = (
+    "core/*.py",
+    "tasks/**/*.py",
+    "backends/readers/*.py",
+    "backends/contexts/*.py",
+    "backends/stores/*.py",
+    "backends/embedding.py",
+    "backends/hardware.py",
+)
+_LIBRARIES = ("torch", "transformers", "tokenizers", "bm25s", "sentence-transformers")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def library_versions() -> dict[str, str]:
+    # "+cpu" and "+cu130" are builds of one version, and a driver's may differ from its workers'.
+    return {name: version(name).partition("+")[0] for name in _LIBRARIES}
+
+
+@functools.cache
+def code_version() -> str:
+    root = Path(memhorizon.__file__).parent
+    paths = sorted(path for pattern in _SOURCES for path in root.glob(pattern))
+    return digest([path.read_text(encoding="utf-8") for path in paths], library_versions())
+
+
+def shard_digest(shard: Shard) -> str:
+    return digest(_class_version(type(shard)), asdict(shard))
+
+
+def system_digest(system: System) -> str:
+    parts: list[Part[Any]] = [system.context, *system.stores]
+    return digest(system.oracle, [(_class_version(part.cls), part.options) for part in parts])
+
+
+def _class_version(cls: type[Any]) -> str:
+    """Covers a plug-in's own module and those of its bases, though not what they import."""
+    sources = []
+    for base in cls.__mro__[:-1]:
+        try:
+            sources.append(inspect.getsource(inspect.getmodule(base) or base))
+        except (OSError, TypeError):
+            sources.append(uuid4().hex)  # typed at a prompt: it cannot be told whether it changed
+    return digest(cls.__module__, cls.__qualname__, sources)
