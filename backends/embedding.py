@@ -24,9 +24,13 @@ class Embedder:
 
     def embed(self, name: str, texts: Sequence[str]) -> tuple[Tensor, int]:
         """Unit vectors, and the tokens that the model read for them."""
-        require(name in self.files, f'a store embeds with "{name}"; return that name from its embedding_models()')
+        require(
+            name in self.files, f'a store embeds with "{name}"; return that name from its embedding_models()'
+        )
         model = _model(self.files[name], self.device)
-        vectors = model.encode(list(texts), normalize_embeddings=True, convert_to_tensor=True, show_progress_bar=False)
+        vectors = model.encode(
+            list(texts), normalize_embeddings=True, convert_to_tensor=True, show_progress_bar=False
+        )
         tokens = model.tokenizer(list(texts), truncation=True, max_length=model.max_seq_length)["input_ids"]
         return vectors.float().cpu(), sum(map(len, tokens))
 

@@ -27,7 +27,12 @@ def stream_losses(
     itself included. A `stride` above 1 makes "recompute" faster and approximate. `chunk`, the tokens in
     one pass, changes only speed and memory. The model is left as it was.
     """
-    contexts = {"window": Window, "sinks": lambda: Sinks(sinks), "recompute": lambda: Recompute(stride), "dense": Dense}
+    contexts = {
+        "window": Window,
+        "sinks": lambda: Sinks(sinks),
+        "recompute": lambda: Recompute(stride),
+        "dense": Dense,
+    }
     if context not in contexts:
         raise unknown("context", context, contexts)
     require(window >= 1, f"window is {window}; it must be 1 or more")

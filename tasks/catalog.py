@@ -22,4 +22,6 @@ def load_catalog() -> None:
         try:
             plugin.load()
         except Exception as error:
-            raise InputError(f"the plug-in {plugin.value} did not load: {first_line(error)}; mend or uninstall it") from error
+            raise InputError(
+                f"the plug-in {plugin.value} did not load: {first_line(error)}; mend or uninstall it"
+            ) from error

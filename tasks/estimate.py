@@ -11,8 +11,8 @@ from memhorizon.backends.readers.local import choose_device
 from memhorizon.core.job import Job
 from memhorizon.core.model import ModelFiles, ModelSpec
 
-# Rough, from a 135M model on two cores: the engine's share of the matrix-product limit, and a job's fixed cost.
-_EFFICIENCY = 0.8
+# Both are rough, from a 135M model on two cores.
+_EFFICIENCY = 0.65  # the engine's share of the matrix-product limit
 _SECONDS_A_JOB = 1.0
 
 

@@ -31,7 +31,9 @@ def run_job(job: Job) -> JobResult:
             runner = Runner(job.system, reader, embedder, job.budget, meter)
             samples += runner.play(episode, timed=index == job.shard.index == 0)
         seconds = time.perf_counter() - start
-    return JobResult(samples, meter, seconds, f"{socket.gethostname()}:{os.getpid()}", _describe(reader.device))
+    return JobResult(
+        samples, meter, seconds, f"{socket.gethostname()}:{os.getpid()}", _describe(reader.device)
+    )
 
 
 def _reader(spec: ModelSpec, files: ModelFiles) -> LocalReader:
@@ -44,4 +46,8 @@ def _reader(spec: ModelSpec, files: ModelFiles) -> LocalReader:
 
 
 def _describe(device: str) -> str:
-    return torch.cuda.get_device_name(device) if device.startswith("cuda") else f"cpu ({torch.get_num_threads()} threads)"
+    return (
+        torch.cuda.get_device_name(device)
+        if device.startswith("cuda")
+        else f"cpu ({torch.get_num_threads()} threads)"
+    )

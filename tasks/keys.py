@@ -6,13 +6,12 @@ import inspect
 import json
 from dataclasses import asdict
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import memhorizon
 from memhorizon.core.benchmark import Shard
-from memhorizon.core.options import Part
 from memhorizon.core.system import System
 
 # Code that turns a shard into samples. The code that builds shards is covered by their content.
@@ -39,7 +38,7 @@ def library_versions() -> dict[str, str]:
 
 @functools.cache
 def code_version() -> str:
-    root = Path(memhorizon.__file__).parent
+    root = Path(str(files("memhorizon")))
     paths = sorted(path for pattern in _SOURCES for path in root.glob(pattern))
     return digest([path.read_text(encoding="utf-8") for path in paths], library_versions())
 
@@ -49,8 +48,7 @@ def shard_digest(shard: Shard) -> str:
 
 
 def system_digest(system: System) -> str:
-    parts: list[Part[Any]] = [system.context, *system.stores]
-    return digest(system.oracle, [(_class_version(part.cls), part.options) for part in parts])
+    return digest(system.oracle, [(_class_version(part.cls), part.options) for part in system.parts])
 
 
 def _class_version(cls: type[Any]) -> str:

@@ -47,7 +47,9 @@ class MeteredServices(Services):
 class Memory:
     """The stores of one history."""
 
-    def __init__(self, stores: Sequence[Store], reader: Reader, embedder: "Embedder", budget: Budget, meter: Meter) -> None:
+    def __init__(
+        self, stores: Sequence[Store], reader: Reader, embedder: "Embedder", budget: Budget, meter: Meter
+    ) -> None:
         self._stores = stores
         self._tokenizer = reader.tokenizer
         self._services = MeteredServices(reader, embedder)
@@ -106,7 +108,7 @@ class Memory:
         self._meter.write_rate = max(self._meter.write_rate, self._write_tokens / max(1, stream_tokens))
 
     def _cut(self, notes: list[Note], room: int) -> list[Note]:
-        kept = []
+        kept: list[Note] = []
         for note in notes:
             if (cost := self._services.count(note.text)) > room:
                 return kept + self._shortened(note, room)

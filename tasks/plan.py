@@ -31,7 +31,9 @@ def make_plan(suite: Suite) -> Plan:
         return Plan(suite, [job for model in suite.models for job in _jobs(suite, model, embeddings)])
 
 
-def _jobs(suite: Suite, model: Part[ModelSpec], embeddings: dict[str, dict[str, ModelFiles]]) -> Iterator[Job]:
+def _jobs(
+    suite: Suite, model: Part[ModelSpec], embeddings: dict[str, dict[str, ModelFiles]]
+) -> Iterator[Job]:
     spec = model.build()
     with at("model"):
         files = locate(spec.name, spec.revision, suite.folder)
@@ -44,7 +46,9 @@ def _jobs(suite: Suite, model: Part[ModelSpec], embeddings: dict[str, dict[str, 
     for variant in suite.variants:
         benchmark = variant.benchmark.build()
         with at(f"{variant.place}: {variant.benchmark.name}"):
-            shards = benchmark.shards(Setting(tokenizer, suite.distance_unit, variant.seed, suite.folder, sinks))
+            shards = benchmark.shards(
+                Setting(tokenizer, suite.distance_unit, variant.seed, suite.folder, sinks)
+            )
         for shard in shards:
             content = digest(code_version(), files.revision, spec.dtype, spec.device, shard_digest(shard))
             for budget, (system, role) in product(suite.budgets, _cast(suite.systems, shard)):
@@ -69,7 +73,16 @@ def _jobs(suite: Suite, model: Part[ModelSpec], embeddings: dict[str, dict[str, 
                     accuracy_threshold=benchmark.thresholds().accuracy,
                     ratio_threshold=benchmark.thresholds().perplexity_ratio,
                 )
-                yield Job(info, spec, files, embedding_files, budget, system, shard, _tokens(system, budget, shard.work))
+                yield Job(
+                    info,
+                    spec,
+                    files,
+                    embedding_files,
+                    budget,
+                    system,
+                    shard,
+                    _tokens(system, budget, shard.work),
+                )
 
 
 def _cast(named: list[System], shard: Shard) -> list[tuple[System, Role]]:
@@ -89,7 +102,8 @@ def _check_fit(config: Any, system: System, budget: Budget, work: Work) -> None:
         require(
             context.reserved() + notes + work.longest_question <= budget.window,
             f"window ({budget.window}) cannot hold {context.reserved()} sinks, {notes} tokens of notes and a "
-            f"question of {work.longest_question} tokens; raise window" + (" or lower read_tokens" if notes else ""),
+            f"question of {work.longest_question} tokens; raise window"
+            + (" or lower read_tokens" if notes else ""),
         )
 
 

@@ -6,7 +6,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, assert_never
 
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import Answer, EndConversation, Episode, Event, Passage, Probes, Question, Step, Turn
+from memhorizon.core.episode import (
+    Answer,
+    EndConversation,
+    Episode,
+    Event,
+    Passage,
+    Probes,
+    Question,
+    Step,
+    Turn,
+)
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt, Reader
 from memhorizon.core.sample import Sample
@@ -24,7 +34,9 @@ _TIMED_QUESTIONS = 3
 class Runner:
     """One history: a fresh context and fresh stores, which see only events, queries and prompts."""
 
-    def __init__(self, system: System, reader: Reader, embedder: "Embedder", budget: Budget, meter: Meter) -> None:
+    def __init__(
+        self, system: System, reader: Reader, embedder: "Embedder", budget: Budget, meter: Meter
+    ) -> None:
         self._system = system
         self._meter = meter
         self._session = reader.open(system.context.build(), budget.window)
@@ -89,7 +101,10 @@ class Runner:
         self._answers |= zip(new, self._session.answer(new), strict=True)
         self._meter.questions += len(questions)
         self._weigh_context()
-        return [replace(self._answers[prompt], notes="".join(prompt.notes), sources=sources) for prompt, sources in recalled]
+        return [
+            replace(self._answers[prompt], notes="".join(prompt.notes), sources=sources)
+            for prompt, sources in recalled
+        ]
 
     def _recall(self, question: Question) -> tuple[Prompt, frozenset[str]]:
         """The prompt for a question, and the benchmark's ids of the events behind its notes."""

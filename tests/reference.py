@@ -60,4 +60,6 @@ def stock_losses(model, ids):
 
 
 def recomputed_losses(model, ids, window):
-    return torch.stack([stock_losses(model, ids[max(0, end - window) : end + 1])[-1] for end in range(1, len(ids))])
+    return torch.stack(
+        [stock_losses(model, ids[max(0, end - window) : end + 1])[-1] for end in range(1, len(ids))]
+    )

@@ -36,7 +36,8 @@ FAMILIES = {
         "qwen3",
         {
             "head_dim": 16,
-            "rope_parameters": ROPE | {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024},
+            "rope_parameters": ROPE
+            | {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024},
         },
     ),
     "gpt_neox": ("gpt_neox", {"rope_parameters": ROPE | {"partial_rotary_factor": 0.5}}),
@@ -65,7 +66,9 @@ def model(name="llama", vocabulary=97, **changes):
     if kind in ("llama", "mistral", "qwen2", "qwen3"):
         settings |= {"num_key_value_heads": 2, "rope_parameters": dict(ROPE)}
     torch.manual_seed(0)
-    built = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **settings | special | changes)).eval()
+    built = AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(kind, **settings | special | changes)
+    ).eval()
     for key, parameter in built.named_parameters():
         if key.endswith("bias"):
             torch.nn.init.normal_(parameter, std=0.2)

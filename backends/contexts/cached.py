@@ -45,7 +45,9 @@ class Sinks(Context):
         return self.count
 
     def check(self, window: int) -> None:
-        require(self.count < window, f"{self.count} sinks fill the window ({window}); use fewer, or raise window")
+        require(
+            self.count < window, f"{self.count} sinks fill the window ({window}); use fewer, or raise window"
+        )
 
 
 @context("dense")
@@ -83,7 +85,9 @@ class CachedView(View):
         losses: list[float] = []
         if reached:
             unread, last = self._take()
-            losses = self._engine.feed(self._state, [*unread, *last, *reached[:-1]], reached[0 if last else 1 :])
+            losses = self._engine.feed(
+                self._state, [*unread, *last, *reached[:-1]], reached[0 if last else 1 :]
+            )
             self._waiting_sinks.clear()
             self._waiting.clear()
             self._length = self._state.length

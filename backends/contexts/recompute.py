@@ -30,7 +30,10 @@ class Recompute(Context):
         return RecomputedView(engine, window, min(self._stride(window), window - len(prefix)), prefix)
 
     def check(self, window: int) -> None:
-        require(self._stride(window) <= window, f"stride ({self.stride}) is longer than window ({window}); lower it")
+        require(
+            self._stride(window) <= window,
+            f"stride ({self.stride}) is longer than window ({window}); lower it",
+        )
 
     def model_tokens(self, work: Work, window: int) -> int:
         # Questions of one length that are asked together share a pass; about a third do.
@@ -55,10 +58,15 @@ class RecomputedView(View):
         losses: list[float | None] = []
         while len(losses) < len(tokens):
             # Until the window is full, one pass is exact for all the tokens that fit.
-            targets = tokens[len(losses) : len(losses) + max(self._stride, self._room + 1 - len(self._recent))]
+            targets = tokens[
+                len(losses) : len(losses) + max(self._stride, self._room + 1 - len(self._recent))
+            ]
             inputs = self._window(targets[:-1])
             unscored = max(0, len(targets) - len(inputs))  # the stream's very first token
-            losses += [*[None] * unscored, *self._engine.feed(self._engine.start(), inputs, targets[unscored:])]
+            losses += [
+                *[None] * unscored,
+                *self._engine.feed(self._engine.start(), inputs, targets[unscored:]),
+            ]
             self.append(targets)
         return losses
 
@@ -72,7 +80,9 @@ class RecomputedView(View):
         scores: dict[int, list[float]] = {}
         for length, group in by_length.items():
             history = self._prefix + self._recent[max(0, len(self._recent) + length - self._room) :]
-            scores |= zip(group, self._engine.score(self._engine.start(), history, list(group.values())), strict=True)
+            scores |= zip(
+                group, self._engine.score(self._engine.start(), history, list(group.values())), strict=True
+            )
         return [scores.get(index) for index in range(len(probes))]
 
     def decode(self, prompt: Tokens) -> Iterator[int]:

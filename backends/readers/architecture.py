@@ -20,7 +20,9 @@ def refusal(config: Any) -> str | None:
     if config.model_type not in _FAMILIES:
         return f'the streaming engine knows {", ".join(_FAMILIES)}, and this model is "{config.model_type}"'
     if (scheme := config.rope_parameters["rope_type"]) not in _FIXED_ROTARY:
-        return f'this model\'s rotary scheme, "{scheme}", changes with the length, so cached keys would go stale'
+        return (
+            f'this model\'s rotary scheme, "{scheme}", changes with the length, so cached keys would go stale'
+        )
     return None
 
 

@@ -57,7 +57,10 @@ class Pass:
         ends = torch.tensor(tree.ends, device=like.device)
         ancestors = (rows <= rows[:, None]) & (rows[:, None] < ends)
         self._visible = torch.cat([ancestors.new_ones(len(rows), len(cache.positions)), ancestors], dim=1)
-        queries, keys = self.positions.to(like.device, torch.int32), key_positions.to(like.device, torch.int32)
+        queries, keys = (
+            self.positions.to(like.device, torch.int32),
+            key_positions.to(like.device, torch.int32),
+        )
         self._distance = queries[:, None] - keys  # [queries, keys]
 
         if cache.window is not None:
@@ -75,7 +78,9 @@ class Pass:
 
         self.keys_attended = int(self._visible.sum(dim=1).max())
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, sliding: int | None) -> Tensor:
+    def attend(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, sliding: int | None
+    ) -> Tensor:
         """Takes rotated [1, heads or kv heads, tokens, dim] tensors and returns [1, tokens, heads, dim]."""
         past_key, past_value = self.cache.layers.get(layer, (key[:, :, :0], value[:, :, :0]))
         key, value = torch.cat([past_key, key], dim=2), torch.cat([past_value, value], dim=2)

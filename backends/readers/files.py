@@ -22,9 +22,14 @@ def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
     """A folder, which may be relative to `folder`, wins over a hub name."""
     given = Path(name).expanduser()
     if path := next((path.resolve() for path in (folder / given, given) if path.is_dir()), None):
-        require((path / "config.json").is_file(), f"{path} has no config.json; name a folder that save_pretrained wrote")
+        require(
+            (path / "config.json").is_file(),
+            f"{path} has no config.json; name a folder that save_pretrained wrote",
+        )
         require(revision is None, f"{path} is a folder, which has no revisions; remove revision")
-        require(any(file.suffix in _WEIGHTS for file in path.iterdir()), f"{path} has no weights (*.safetensors)")
+        require(
+            any(file.suffix in _WEIGHTS for file in path.iterdir()), f"{path} has no weights (*.safetensors)"
+        )
         return ModelFiles(str(path), _hash_folder(path), local=True)
     require(not name.startswith(("/", ".", "~")), f"there is no folder {name}; check the path")
     with _explained(f'"{name}" is not a folder and could not be fetched from the hub'):
@@ -72,5 +77,7 @@ def _hash_folder(path: Path) -> str:
     for file in sorted([*path.glob("*"), *path.glob("[0-9]_*/*")]):
         if file.suffix in _PARTS and file.is_file():
             with file.open("rb") as stream:
-                digest.update(str(file.relative_to(path)).encode() + hashlib.file_digest(stream, "sha256").digest())
+                digest.update(
+                    str(file.relative_to(path)).encode() + hashlib.file_digest(stream, "sha256").digest()
+                )
     return digest.hexdigest()

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, pairwise, takewhile
-from os.path import commonprefix
 from typing import Any, Self
 
 import torch
@@ -39,13 +38,15 @@ class LocalReader(Reader):
     @classmethod
     def load(cls, spec: ModelSpec, files: ModelFiles) -> Self:
         device = choose_device(spec.device)
-        model: Any
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             files.location, dtype=getattr(torch, spec.dtype), output_loading_info=True, **pinned(files)
         )
+        model, report = loaded
         # transformers fills missing weights with random ones, which would give plausible wrong scores.
         missing = sorted(report["missing_keys"])
-        require(not missing, f"{files.location} lacks {len(missing)} weights, such as {', '.join(missing[:2])}")
+        require(
+            not missing, f"{files.location} lacks {len(missing)} weights, such as {', '.join(missing[:2])}"
+        )
         return cls(engine_for(model.to(device), spec.chunk, packed=True), load_tokenizer(files), device)
 
     def open(self, context: Context, window: int) -> "LocalSession":
@@ -60,7 +61,9 @@ class LocalReader(Reader):
 class LocalSession:
     """Turns text into tokens for a context's view, and watches what the engine does for it."""
 
-    def __init__(self, engine: Engine[Any], tokenizer: StreamTokenizer, context: Context, window: int) -> None:
+    def __init__(
+        self, engine: Engine[Any], tokenizer: StreamTokenizer, context: Context, window: int
+    ) -> None:
         self._engine = engine
         self._tokenizer = tokenizer
         self._view = context.open(engine, window, tokenizer.prefix)
@@ -117,7 +120,8 @@ class LocalSession:
     def _probe(self, prompt: Prompt) -> Probe:
         # An option can merge with the end of the question, so each is tokenised together with it.
         wholes = [self._tokenizer.encode(prompt.text + option) for option in prompt.options]
-        shared = min(len(commonprefix(wholes)), min(map(len, wholes)) - 1)
+        same = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*(w[:-1] for w in wholes), strict=False))
+        shared = len(list(same))
         require(shared > 0, f"the question {prompt.text!r} is too short to score options after")
         return Probe((*self._notes(prompt), *wholes[0][:shared]), tuple(tuple(w[shared:]) for w in wholes))
 

@@ -41,7 +41,9 @@ class StreamingEngine(Engine[Cache]):
             hidden = self._run(state, grow(tokens[start : start + self.chunk]))[max(0, unscored - start) :]
             if len(hidden):
                 wanted = torch.tensor(targets[len(losses) : len(losses) + len(hidden)], device=hidden.device)
-                losses += torch.nn.functional.cross_entropy(self._logits(hidden), wanted, reduction="none").tolist()
+                losses += torch.nn.functional.cross_entropy(
+                    self._logits(hidden), wanted, reduction="none"
+                ).tolist()
         return losses
 
     @torch.inference_mode()
@@ -77,7 +79,10 @@ class StreamingEngine(Engine[Cache]):
         """The last layer's output, as [tokens, hidden]."""
         hidden: Tensor = self._embed(torch.tensor([tree.tokens], device=self._embed.weight.device))
         step = Pass(cache, tree, self._frequencies, like=hidden)
-        cos, sin = ((part * self._rotary_scale).to(hidden)[None] for part in rotation(step.positions, self._frequencies))
+        cos, sin = (
+            (part * self._rotary_scale).to(hidden)[None]
+            for part in rotation(step.positions, self._frequencies)
+        )
         for layer in self._layers:
             hidden = layer(hidden, attention_mask=None, position_embeddings=(cos, sin), stream_pass=step)
         step.finish()

@@ -25,5 +25,7 @@ class StreamTokenizer:
 
     def _raw(self, text: str) -> list[int]:
         # Text that spells a special token, such as "</s>", stays text.
-        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+        ids: list[int] = self._tokenizer.encode(
+            text, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
         return ids

@@ -49,7 +49,9 @@ class Retrieval(Store):
 
     def write(self, event: Event) -> None:
         for sentence in sentences(event.text):
-            self._records += [Note(text, (event.id,)) for text in textwrap.wrap(sentence.strip(), self.record_chars)]
+            self._records += [
+                Note(text, (event.id,)) for text in textwrap.wrap(sentence.strip(), self.record_chars)
+            ]
 
     def flush(self) -> None:
         texts = [record.text for record in self._records[self._indexed :]]
@@ -71,7 +73,9 @@ class Retrieval(Store):
             if cost <= max_tokens or not chosen:
                 chosen.append(index)
                 max_tokens -= cost
-        return [self._records[index] for index in (chosen[::-1] if self.order == "best_last" else sorted(chosen))]
+        return [
+            self._records[index] for index in (chosen[::-1] if self.order == "best_last" else sorted(chosen))
+        ]
 
     def _index_words(self, texts: list[str]) -> None:
         import bm25s
@@ -99,7 +103,9 @@ class Retrieval(Store):
 def _words(texts: list[str]) -> list[list[str]]:
     import bm25s
 
-    words: list[list[str]] = bm25s.tokenize(texts, token_pattern=r"\w+", return_ids=False, show_progress=False)
+    words: list[list[str]] = bm25s.tokenize(
+        texts, token_pattern=r"\w+", return_ids=False, show_progress=False
+    )
     return words
 
 

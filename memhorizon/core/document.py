@@ -21,7 +21,10 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
-                require(key.value not in seen, f'line {key.start_mark.line + 1}: "{key.value}" is given twice; remove one')
+                require(
+                    key.value not in seen,
+                    f'line {key.start_mark.line + 1}: "{key.value}" is given twice; remove one',
+                )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -88,7 +91,9 @@ def _assign(node: Any, path: list[str], value: object, under: str = "") -> Any:
         swept = under in ("model", "budget")
         if not swept and step not in map(_name, node):
             raise unknown(f"entry in {under} named", step, map(_name, node))
-        return [_assign(entry, path, value, under) if swept or _name(entry) == step else entry for entry in node]
+        return [
+            _assign(entry, path, value, under) if swept or _name(entry) == step else entry for entry in node
+        ]
     if isinstance(node, str):
         node = {"name": node} if under == "model" else tier(node) if under == "budget" else {node: {}}
     node = {} if node is None else node

@@ -26,7 +26,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     names = sorted(known)
     if close := difflib.get_close_matches(str(name), names, n=1):
         return InputError(f'no {kind} "{name}"; did you mean "{close[0]}"?')
-    return InputError(f'no {kind} "{name}"; ' + (f"choose from {', '.join(names)}" if names else "there are none"))
+    return InputError(
+        f'no {kind} "{name}"; ' + (f"choose from {', '.join(names)}" if names else "there are none")
+    )
 
 
 def require(condition: object, message: str) -> None:

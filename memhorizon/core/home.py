@@ -22,10 +22,15 @@ class Home:
         try:
             self.logs.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"cannot create the home {self.path}: {error.strerror}; give another --home") from error
+            raise InputError(
+                f"cannot create the home {self.path}: {error.strerror}; give another --home"
+            ) from error
 
     def require_runs(self) -> None:
-        require(self.mlflow.is_file(), f"there are no runs in {self.path}; start with `memhorizon run smoke`, or give --home")
+        require(
+            self.mlflow.is_file(),
+            f"there are no runs in {self.path}; start with `memhorizon run smoke`, or give --home",
+        )
 
     @property
     def mlflow(self) -> Path:

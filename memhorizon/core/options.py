@@ -35,7 +35,10 @@ class Part(Generic[T]):
     @property
     def label(self) -> str:
         # A model's name is one of its options, and is not said twice.
-        return label(self.name, {key: value for key, value in self.changed().items() if (key, value) != ("name", self.name)})
+        return label(
+            self.name,
+            {key: value for key, value in self.changed().items() if (key, value) != ("name", self.name)},
+        )
 
 
 def label(name: str, options: Mapping[str, Any]) -> str:
@@ -84,7 +87,10 @@ def parts(name: str, cls: type[T], given: object) -> list[Part[T]]:
             choices[key] = values(types[key], value)
     for key in types:
         require(key in choices, f"{key} is missing; add it")
-    found = [Part(name, cls, dict(zip(types, row, strict=True))) for row in product(*(choices[key] for key in types))]
+    found = [
+        Part(name, cls, dict(zip(types, row, strict=True)))
+        for row in product(*(choices[key] for key in types))
+    ]
     for part in found:
         part.build()  # the class checks what types cannot
     return found
@@ -121,6 +127,10 @@ def _checked(kind: Any, value: object) -> Any:
         checked = TypeAdapter(kind).validate_python(str(value) if isinstance(value, Path) else value)
     except ValidationError as error:
         raise InputError(f"{show(value)} will not do: {error.errors()[0]['msg'].lower()}") from None
-    require(isinstance(checked, bool) or not isinstance(value, bool), f"{show(value)} will not do: give a number")
-    require(not isinstance(checked, float) or math.isfinite(checked), f"{value} will not do: give a finite number")
+    require(
+        isinstance(checked, bool) or not isinstance(value, bool), f"{show(value)} will not do: give a number"
+    )
+    require(
+        not isinstance(checked, float) or math.isfinite(checked), f"{value} will not do: give a finite number"
+    )
     return checked

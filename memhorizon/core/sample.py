@@ -27,7 +27,7 @@ class Sample:
     option_scores: tuple[float, ...] | None = None
     evidence: str | None = None
     notes: str | None = None
-    retrieved: bool | None = None  # whether the notes held all the evidence
+    retrieved: bool | None = None  # whether the notes held the evidence that decides the answer
     answer: str | None = None
     expected: str | None = None
     abstain: bool | None = None  # whether the right answer is to abstain

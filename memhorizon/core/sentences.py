@@ -3,7 +3,9 @@
 import re
 from itertools import pairwise
 
-_END = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\be\.g)(?<!\bi\.e)[.!?]["'”’)]*(?=\s)|[。！？]|(?=\n)""")  # noqa: RUF001
+_END = re.compile(
+    r"""(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\be\.g)(?<!\bi\.e)[.!?]["'”’)]*(?=\s)|[\u3002\uff01\uff1f]|(?=\n)"""
+)
 
 
 def sentences(text: str) -> list[str]:

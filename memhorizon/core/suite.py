@@ -56,7 +56,9 @@ def load_suite(suite: str | Path | Mapping[str, Any], overrides: Sequence[str] =
         name, source, folder = path.stem, str(suite), folder if built_in else path.resolve().parent
         with at(source):
             document = parse(path.read_bytes())
-    require(isinstance(document, dict), f"{source}: a suite is a mapping with the keys {', '.join(_REQUIRED)}")
+    require(
+        isinstance(document, dict), f"{source}: a suite is a mapping with the keys {', '.join(_REQUIRED)}"
+    )
     for assignment in overrides:
         override(document, assignment)
     with at(source):
@@ -71,8 +73,13 @@ def _checked(document: dict[str, Any], name: str, source: str, folder: Path) -> 
         require(document.get(key) not in (None, []), f"{key} is missing or empty; add it")
     models = [part for _, part in _each(document, "model", _models, lambda part: part.label)]
     budgets = [budget for _, budget in _each(document, "budget", _budgets, lambda budget: budget.label)]
-    chosen = [replace(system, place=place) for place, system in _each(document, "systems", systems, lambda s: s.label)]
-    benchmarks = _each(document, "benchmarks", lambda entry: parts_of(registry.benchmark, entry), lambda p: p.label)
+    chosen = [
+        replace(system, place=place)
+        for place, system in _each(document, "systems", systems, lambda s: s.label)
+    ]
+    benchmarks = _each(
+        document, "benchmarks", lambda entry: parts_of(registry.benchmark, entry), lambda p: p.label
+    )
     with at("seed"):
         seeds = values(int, document.get("seed", 0))
     unit = _single(document, "distance_unit", int, budgets[0].window)
@@ -94,7 +101,9 @@ def _each(
 ) -> list[tuple[str, T]]:
     """What the entries under `key` stand for, each with its place in the suite."""
     given = document[key]
-    entries = {f"{key}[{i}]": entry for i, entry in enumerate(given)} if isinstance(given, list) else {key: given}
+    entries = (
+        {f"{key}[{i}]": entry for i, entry in enumerate(given)} if isinstance(given, list) else {key: given}
+    )
     found: list[tuple[str, T]] = []
     for place, entry in entries.items():
         with at(place):
@@ -134,6 +143,10 @@ def _labelled(variants: list[Variant]) -> list[Variant]:
     found = []
     for variant in variants:
         peers = [settings(other) for other in variants if other.benchmark.name == variant.benchmark.name]
-        apart = {key: value for key, value in settings(variant).items() if any(peer[key] != value for peer in peers)}
+        apart = {
+            key: value
+            for key, value in settings(variant).items()
+            if any(peer[key] != value for peer in peers)
+        }
         found.append(replace(variant, label=listed(apart)))
     return found

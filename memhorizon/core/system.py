@@ -32,8 +32,8 @@ class System:
         return "system" if role == "control" and self.stores else role
 
     @property
-    def remembers(self) -> bool:
-        return self.context.cls.remembers or bool(self.stores)
+    def parts(self) -> list[Part[Any]]:
+        return [self.context, *self.stores]
 
 
 def system_names() -> list[str]:
@@ -65,7 +65,9 @@ def named(entry: object) -> tuple[str, dict[str, Any]]:
             return str(name), mapping(options)
     if isinstance(entry, dict) and entry:
         first, *rest = map(str, entry)
-        raise InputError(f"an entry has one name; indent {', '.join(rest)} under {first}, or start a new entry")
+        raise InputError(
+            f"an entry has one name; indent {', '.join(rest)} under {first}, or start a new entry"
+        )
     raise InputError(f"expected a name or {{name: {{options}}}}, not {show(entry)}")
 
 
@@ -106,6 +108,8 @@ def _composed(name: str, given: dict[str, Any]) -> list[System]:
             choices += [parts_of(registry.store, entry) for entry in _listed(given["stores"])]
     found = []
     for context, *stores in product(*choices):
-        swept = [part.label for part, among in zip([context, *stores], choices, strict=True) if len(among) > 1]
+        swept = [
+            part.label for part, among in zip([context, *stores], choices, strict=True) if len(among) > 1
+        ]
         found.append(System(f"{name}({', '.join(swept)})" if swept else name, context, tuple(stores)))
     return found

@@ -58,7 +58,9 @@ class ThreeH(Benchmark):
         require(self.length >= 1, f"length is {self.length:g}; it must be 1 or more distance units")
         require(self.margin >= 0, f"margin is {self.margin}; it must be 0 or more tokens")
         require(0 < self.threshold <= 1, f"threshold is {self.threshold:g}; give a share, such as 0.75")
-        require(self.tolerance >= 1, f"tolerance is {self.tolerance:g}; give a ratio of 1 or more, such as 1.1")
+        require(
+            self.tolerance >= 1, f"tolerance is {self.tolerance:g}; give a ratio of 1 or more, such as 1.1"
+        )
         require(not (self.text and self.dataset), "text and dataset are both given; keep one")
 
     def thresholds(self) -> Thresholds:
@@ -81,18 +83,26 @@ class ThreeH(Benchmark):
         enough = max(_TEXT_READ, round(2 * longest))
         if self.dataset:
             with at("dataset"):
-                rows = dataset_text(self.dataset, self.dataset_config, self.dataset_split, self.dataset_column)
+                rows = dataset_text(
+                    self.dataset, self.dataset_config, self.dataset_split, self.dataset_column
+                )
                 return Corpus(f"the data set {self.dataset}", rows, setting.tokenizer, enough)
         if self.text:
             with at("text"):
-                return Corpus(", ".join(self.text), file_text(self.text, setting.folder), setting.tokenizer, enough)
+                return Corpus(
+                    ", ".join(self.text), file_text(self.text, setting.folder), setting.tokenizer, enough
+                )
         return Corpus("the default text", default_text(), setting.tokenizer, enough)
 
     def _stability(self, setting: Setting, corpus: Corpus) -> Iterator[Shard]:
         tokens = round(self.length * setting.unit)
         rng = random.Random(f"{setting.seed}/stability")
-        for index, sentences in enumerate(corpus.passages(rng, tokens, self.passages, "the stability stream")):
-            yield StabilityShard("stability", "plain", index, Work(tokens, tokens), sentences, self.length, setting.unit)
+        for index, sentences in enumerate(
+            corpus.passages(rng, tokens, self.passages, "the stability stream")
+        ):
+            yield StabilityShard(
+                "stability", "plain", index, Work(tokens, tokens), sentences, self.length, setting.unit
+            )
 
     def _recall(self, setting: Setting, corpus: Corpus, track: str, condition: str) -> Iterator[Shard]:
         templates = vocabulary().templates["overwritten" if condition == "overwritten" else track]

@@ -35,8 +35,8 @@ class Corpus:
             require(
                 latest >= 0,
                 f"{self._name} has {self._starts[-1]:,} tokens, too few for {purpose} of "
-                f"{f'{count} × ' if count > 1 else ''}{tokens:,}; text is never repeated, so give a longer `text` "
-                "or shorten the stream",
+                f"{f'{count} × ' if count > 1 else ''}{tokens:,}; text is never repeated, so give a "
+                "longer `text` or shorten the stream",
             )
         first, found = rng.randint(0, latest), []
         for _ in range(count):
@@ -48,7 +48,9 @@ class Corpus:
     def rarest(self, words: Sequence[str], at_least: int) -> list[str]:
         """The words that the text never uses, topped up to `at_least` with those that it uses least."""
         ranked = sorted(words, key=lambda word: self._words[word.lower()])
-        return [word for index, word in enumerate(ranked) if index < at_least or not self._words[word.lower()]]
+        return [
+            word for index, word in enumerate(ranked) if index < at_least or not self._words[word.lower()]
+        ]
 
 
 def _pieces(paragraph: str) -> list[str]:

@@ -40,7 +40,9 @@ class Drawer:
     No probed key, and no option of a probed access item, is used by any other item.
     """
 
-    def __init__(self, rng: random.Random, tokenizer: Tokenizer, names: Sequence[str], condition: str) -> None:
+    def __init__(
+        self, rng: random.Random, tokenizer: Tokenizer, names: Sequence[str], condition: str
+    ) -> None:
         self._rng = rng
         self._tokenizer = tokenizer
         self._condition = condition
@@ -67,7 +69,11 @@ class Drawer:
             # One twin binds the value to another key. Always abstaining then never gets both twins right.
             twin = self._rng.randrange(2)
             lines, expected = [lines[0]] * 2, [options[0]] * 2
-            lines[twin], expected[twin], evidence[twin] = _line(template.fact, keys[1], values[0]), ABSTAIN, False
+            lines[twin], expected[twin], evidence[twin] = (
+                _line(template.fact, keys[1], values[0]),
+                ABSTAIN,
+                False,
+            )
             options.append(ABSTAIN)
         fact = Statement((lines[0], lines[1]), self._count(lines[0]), (evidence[0], evidence[1]))
 
@@ -104,13 +110,15 @@ class Drawer:
         """`count` choices, in random order, that give lines of one token length."""
         choices = list(pool)
         self._rng.shuffle(choices)
-        by_length = defaultdict(list)
+        by_length: dict[int, list[str]] = defaultdict(list)
         for choice in choices:
             group = by_length[self._count(line(choice))]
             group.append(choice)
             if len(group) == count:
                 return self._rng.sample(group, count)
-        raise InputError(f"the model's tokenizer gives no {count} lines like {line(choices[0])!r} one length, as twins need")
+        raise InputError(
+            f"twins need {count} lines like {line(choices[0])!r} of one length, and this tokenizer gives none"
+        )
 
     def _constant(self, text: str, *, evidence: bool) -> Statement:
         return Statement((text, text), self._count(text), (evidence, evidence))

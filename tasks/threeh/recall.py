@@ -12,6 +12,8 @@ from memhorizon.tasks.threeh.filler import Filler
 from memhorizon.tasks.threeh.items import ABSTAIN
 from memhorizon.tasks.threeh.layout import Ask, Line
 
+_TARGET = "fact {}"  # the id of the event that decides a fact's answer
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -24,7 +26,9 @@ class Stream:
 
 def work_of(streams: list[Stream], tokenizer: Tokenizer) -> Work:
     items = [ask.item for stream in streams for ask in stream.asks]
-    longest = max(len(tokenizer.encode(item.question + option)) - 1 for item in set(items) for option in item.options)
+    longest = max(
+        len(tokenizer.encode(item.question + option)) - 1 for item in set(items) for option in item.options
+    )
     return Work(
         stream_tokens=2 * sum(stream.asks[-1].position for stream in streams),
         questions=2 * len(items),
@@ -58,7 +62,9 @@ class RecallShard(Shard):
                 yield Event(text)
                 position += tokens
             if isinstance(entry, Line):
-                event = Event(entry.statement.texts[twin], id=f"line {start}")
+                event = Event(
+                    entry.statement.texts[twin], id=_TARGET.format(entry.fact) if entry.target else ""
+                )
                 if entry.target:
                     starts[entry.fact] = position
                 if entry.statement.evidence[twin]:
@@ -66,13 +72,18 @@ class RecallShard(Shard):
                 yield event
                 position += len(tokenizer.encode(event.text))
                 continue
-            questions = [Question(ask.item.question, ask.item.options, evidence=evidence.get(ask.fact, ())) for ask in entry]
+            questions = [
+                Question(ask.item.question, ask.item.options, evidence=evidence.get(ask.fact, ()))
+                for ask in entry
+            ]
             answers = yield Probes(tuple(questions))
             for ask, question, answer in zip(entry, questions, answers, strict=True):
                 samples.append(self._sample(ask, twin, question, answer, starts[ask.fact], position))
         return samples
 
-    def _sample(self, ask: Ask, twin: int, question: Question, answer: Answer, start: int, position: int) -> Sample:
+    def _sample(
+        self, ask: Ask, twin: int, question: Question, answer: Answer, start: int, position: int
+    ) -> Sample:
         item, expected = ask.item, ask.item.expected[twin]
         cluster = f"{self.track}/{ask.condition}/{ask.fact}"
         return Sample(
@@ -92,7 +103,7 @@ class RecallShard(Shard):
             option_scores=answer.scores or None,
             evidence="".join(event.text for event in question.evidence),
             notes=answer.notes,
-            retrieved=all(event.id in answer.sources for event in question.evidence) if question.evidence else None,
+            retrieved=None if expected == ABSTAIN else _TARGET.format(ask.fact) in answer.sources,
             answer=None if answer.text is None else answer.text.strip(),
             expected=expected.strip(),
             abstain=expected == ABSTAIN,

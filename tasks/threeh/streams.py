@@ -37,7 +37,11 @@ class StreamBuilder:
         return self._by_position() if self.condition == "position" else self._by_distance()
 
     def _by_distance(self) -> Iterator[Stream]:
-        each = 3 if self.condition == "similar" else 1 + sum(bool(t.earlier) for t in self.templates) / len(self.templates)
+        each = (
+            3
+            if self.condition == "similar"
+            else 1 + sum(bool(t.earlier) for t in self.templates) / len(self.templates)
+        )
         count = self.facts if self.strict else math.ceil(self.facts * each / _PACKED_STATEMENTS)
         for index in range(count):
             facts = range(index * self.facts // count, (index + 1) * self.facts // count)
@@ -90,7 +94,9 @@ class StreamBuilder:
         names = self.corpus.rarest(vocabulary().names, _FEWEST_NAMES)
         drawer = Drawer(rng, self.setting.tokenizer, names, self.condition)
         items = [drawer.draw(self.templates[fact % len(self.templates)], probed=True) for fact in facts]
-        background = (lambda: drawer.draw(rng.choice(self.templates), probed=False)) if self.background else None
+        background = (
+            (lambda: drawer.draw(rng.choice(self.templates), probed=False)) if self.background else None
+        )
         step = max(1, round(self.spacing * self.setting.unit))
         return rng, items, Layout(self.setting.unit, step, self.margin, background)
 

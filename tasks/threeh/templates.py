@@ -29,5 +29,9 @@ class Vocabulary:
 @functools.cache
 def vocabulary() -> Vocabulary:
     data = yaml.safe_load((files(__package__) / "templates.yaml").read_text(encoding="utf-8"))
-    templates = {group: [Template(**entry) for entry in data[group]] for group in ("access", "overwritten", "utility")}
-    return Vocabulary(templates, data["implications"], *(data[key].split() for key in ("words", "names", "surnames")))
+    templates = {
+        group: [Template(**entry) for entry in data[group]] for group in ("access", "overwritten", "utility")
+    }
+    return Vocabulary(
+        templates, data["implications"], *(data[key].split() for key in ("words", "names", "surnames"))
+    )

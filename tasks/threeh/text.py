@@ -9,7 +9,9 @@ from memhorizon.core.errors import InputError, first_line, require, unknown
 _SUFFIXES = (".txt", ".text", ".md", ".rst")
 _GUTENBERG_START = re.compile(r"^\W*START OF (THE|THIS) PROJECT GUTENBERG[^*]{0,300}\*+", re.M | re.I)
 _GUTENBERG_END = re.compile(r"^\W*END OF (THE |THIS )?PROJECT GUTENBERG", re.M | re.I)
-_GUTENBERG_CREDIT = re.compile(r"\A\s*(Produced by|E-?text prepared by|Transcribed from) .*?(\n\s*\n|\Z)", re.S)
+_GUTENBERG_CREDIT = re.compile(
+    r"\A\s*(Produced by|E-?text prepared by|Transcribed from) .*?(\n\s*\n|\Z)", re.S
+)
 
 
 def paragraphs(text: str) -> list[str]:
@@ -31,7 +33,11 @@ def default_text() -> Iterator[str]:
         for block in topics[name].split("\n\n"):
             paragraph = " ".join(block.split())
             letters = sum(character.isalpha() or character == " " for character in paragraph)
-            prose = paragraph.endswith((".", ":", ".)")) and len(paragraph) > 80 and letters > 0.9 * len(paragraph)
+            prose = (
+                paragraph.endswith((".", ":", ".)"))
+                and len(paragraph) > 80
+                and letters > 0.9 * len(paragraph)
+            )
             # Topics overlap, and a repeated paragraph would be easy for whichever system can see it twice.
             if prose and not re.search(r">>>|::=|\+--| \| ", paragraph) and paragraph not in seen:
                 seen.add(paragraph)
@@ -61,7 +67,9 @@ def _files(name: str, folder: Path) -> list[Path]:
         raise InputError(f"there is no file or folder {folder / given}; check the path")
     if not path.is_dir():
         return [path]
-    visible = (file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts))
+    visible = (
+        file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts)
+    )
     found = sorted(file for file in visible if file.suffix.lower() in _SUFFIXES and file.is_file())
     require(found, f"{path} holds no file that ends in {', '.join(_SUFFIXES)}; name the files themselves")
     return found
@@ -83,12 +91,17 @@ def dataset_text(name: str, config: str | None, split: str, column: str) -> Iter
     try:
         from datasets import load_dataset
     except ImportError:
-        raise InputError('it needs the datasets library; run pip install ".[datasets]" in the checkout') from None
+        raise InputError(
+            'it needs the datasets library; run pip install ".[datasets]" in the checkout'
+        ) from None
     try:
         for row in load_dataset(name, config, split=split, streaming=True):
             if column not in row:
                 raise unknown("dataset_column", column, row)
-            require(isinstance(row[column], str | None), f'the column "{column}" does not hold text; set dataset_column')
+            require(
+                isinstance(row[column], str | None),
+                f'the column "{column}" does not hold text; set dataset_column',
+            )
             yield from paragraphs(row[column] or "")
     except InputError:
         raise

@@ -108,5 +108,15 @@ def test_cuda_equals_the_loop(family):
 def test_importing_the_package_loads_no_heavy_library():
     code = "import sys, memhorizon.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    heavy = {"torch", "transformers", "mlflow", "prefect", "distributed", "duckdb", "polars", "plotly", "numpy"}
+    heavy = {
+        "torch",
+        "transformers",
+        "mlflow",
+        "prefect",
+        "distributed",
+        "duckdb",
+        "polars",
+        "plotly",
+        "numpy",
+    }
     assert not heavy & set(loaded.split())

@@ -103,7 +103,9 @@ def test_a_very_long_history_is_answered_exactly_from_its_two_ends():
         view.append([1] * 1000)
     view.append(ids[4:])
     assert footprint(view) < 1000
-    assert view.score(PROBES[:1])[0] == pytest.approx(expected_scores(model, "sinks", ids, PROBES[0]), abs=1e-3)
+    assert view.score(PROBES[:1])[0] == pytest.approx(
+        expected_scores(model, "sinks", ids, PROBES[0]), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
@@ -172,7 +174,9 @@ def test_none_sees_no_history():
     model = tiny.model()
     view = NoHistory().open(engine_for(model), W)
     view.append(tiny.ids(9))
-    assert view.score(PROBES[:1])[0] == pytest.approx(expected_scores(model, "dense", [], PROBES[0]), abs=1e-3)
+    assert view.score(PROBES[:1])[0] == pytest.approx(
+        expected_scores(model, "dense", [], PROBES[0]), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("family", ["qwen2", "gpt_neox"])
