@@ -1,0 +1,84 @@
+"""A Dask cluster on this machine."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import dask
+import torch
+from dask.system import CPU_COUNT
+from distributed import LocalCluster
+
+from memhorizon.backends.process import LOOPBACK, Process, python_module
+from memhorizon.backends.servers import prefect_environment
+from memhorizon.core.home import Home
+
+# Each worker holds a copy of the model, and a small model gains little from more threads than this.
+_CORES_A_WORKER = 8
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    workers: tuple[Process, ...] = ()  # those that this command started
+
+    def check(self) -> None:
+        """Raises ServiceError once no worker is left, since jobs would wait for ever."""
+        if self.workers and all(worker.popen.poll() is not None for worker in self.workers):
+            self.workers[0].check()
+
+
+def local_worker_count(gpus: bool) -> int:
+    return (torch.cuda.device_count() if gpus else 0) or max(1, CPU_COUNT // _CORES_A_WORKER)
+
+
+@contextmanager
+def local_cluster(home: Home, count: int, gpus: bool) -> Iterator[Cluster]:
+    """Workers are separate programs, so a script that calls `memhorizon.run` needs no `__main__` guard."""
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="memhorizon-"))
+        # Without a time to live, a worker that is busy in one long call is not taken for dead.
+        stack.enter_context(dask.config.set({"distributed.scheduler.worker-ttl": None}))
+        scheduler = LocalCluster(
+            n_workers=0,
+            host=LOOPBACK,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(scheduler)
+        arguments = ["distributed.cli.dask_worker", scheduler.scheduler_address]
+        arguments += ["--host", LOOPBACK, "--nthreads", "1"]
+        # A memory limit would pause a worker for good once its model filled most of it.
+        arguments += ["--memory-limit", "0", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        arguments += ["--local-directory", scratch]
+        workers = [
+            stack.enter_context(
+                python_module(f"Worker {i + 1}", arguments, _environment(home, i, count, gpus), home.logs)
+            )
+            for i in range(count)
+        ]
+        yield Cluster(scheduler.scheduler_address, tuple(workers))
+
+
+def _environment(home: Home, index: int, count: int, gpus: bool) -> dict[str, str]:
+    # Dask's nanny sets one thread unless these are set already.
+    threads = str(max(1, min(CPU_COUNT, torch.get_num_threads()) // count))
+    env = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads) | prefect_environment(home)
+    # It would also have glibc return memory after every tensor, which slows each pass.
+    env["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
+    env["MALLOC_MMAP_THRESHOLD_"] = str(2**25)
+    # The imports then overlap the start of Prefect's server.
+    env["DASK_DISTRIBUTED__WORKER__PRELOAD"] = '["memhorizon.tasks.job", "prefect.task_engine"]'
+    # Both wake many times a second and take the GIL, which would show in the latencies.
+    env["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+    env["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "1s"
+    env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)  # noqa: PTH100
+    if gpus and (available := torch.cuda.device_count()) and count > 1:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(available)))
+        env["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % available]
+    return env

@@ -1,0 +1,119 @@
+"""DuckDB, built from MLflow and published by rename, so that no reader ever blocks a run."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from memhorizon.backends.tables import schema_of, table_of
+from memhorizon.backends.tracking import Outcome, StoredRun
+from memhorizon.core.errors import InputError, first_line, require
+from memhorizon.core.home import Home
+from memhorizon.core.job import JobInfo
+from memhorizon.core.meter import Meter
+from memhorizon.core.sample import Sample
+
+Database = duckdb.DuckDBPyConnection
+
+_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+
+_RUNS = schema_of(run=str, suite=str, status=str, started_ms=int, mlflow_run_id=str)
+_JOBS = schema_of(JobInfo, Outcome, Meter, run=str, job=int, mlflow_run_id=str)
+_SAMPLES = schema_of(Sample, run=str, job=int)
+
+_VIEWS = """
+CREATE VIEW runs AS
+    SELECT run, suite, status, make_timestamp(started_ms * 1000) AS started, mlflow_run_id FROM stored.runs;
+CREATE VIEW jobs AS SELECT * FROM stored.jobs;
+CREATE VIEW samples AS
+    SELECT s.run, j.model, j.budget, j.system, j.benchmark, j.variant, s.* EXCLUDE (run), j.mlflow_run_id
+    FROM stored.samples s JOIN stored.jobs j USING (run, job);
+"""
+
+
+@contextmanager
+def building(home: Home) -> Iterator[Database]:
+    """A new database that replaces the published one if the block ends well."""
+    with tempfile.TemporaryDirectory(dir=home.path, prefix=".building-") as folder:
+        # Views remember the name of their catalog, which is the file's.
+        path = Path(folder, home.results.name)
+        with duckdb.connect(path, config=_OFFLINE) as db:
+            db.execute("CREATE SCHEMA stored")
+            yield db
+        home.results.with_name(f"{home.results.name}.wal").unlink(missing_ok=True)
+        path.replace(home.results)
+
+
+def load(db: Database, runs: Iterable[StoredRun]) -> None:
+    for name, schema in (("runs", _RUNS), ("jobs", _JOBS), ("samples", _SAMPLES)):
+        db.from_arrow(schema.empty_table()).create(f"stored.{name}")
+    for run in runs:
+        row = {"run": run.name, "suite": run.suite, "status": run.status, "started_ms": run.started_ms}
+        _insert(db, "runs", table_of([row | {"mlflow_run_id": run.mlflow_run_id}], _RUNS))
+        jobs, samples = [], []
+        for index, job in enumerate(run.jobs):
+            place = {"run": run.name, "job": index}
+            jobs.append(place | {"mlflow_run_id": job.mlflow_run_id} | asdict(job.info) | asdict(job.outcome))
+            jobs[-1] |= asdict(job.meter) if job.meter else {}
+            if (table := job.samples) is not None:
+                for column, value in place.items():
+                    table = table.append_column(column, pa.repeat(value, len(table)))
+                samples.append(table)
+        _insert(db, "jobs", table_of(jobs, _JOBS))
+        if samples:
+            _insert(db, "samples", pa.concat_tables(samples, promote_options="default"))
+    db.execute(_VIEWS)
+
+
+def frame(db: Database, sql: str, *parameters: object) -> pl.DataFrame:
+    return pl.DataFrame(db.sql(sql, params=parameters or None).to_arrow_table())
+
+
+def add_view(db: Database, name: str, rows: pl.DataFrame) -> None:
+    db.from_arrow(rows.to_arrow()).create(f"stored.{name}")
+    db.execute(f"CREATE VIEW {name} AS SELECT * FROM stored.{name}")
+
+
+@contextmanager
+def reading(home: Home) -> Iterator[Database]:
+    """The published database. Queries can neither change it nor touch any other file."""
+    if not home.results.is_file():
+        home.require_runs()
+        raise InputError(f"{home.results} is missing; rebuild it with `memhorizon report`")
+    # Attached to a private instance, since a second `connect` would get the file as it was at the first.
+    with duckdb.connect(config=_OFFLINE) as db:
+        path = str(home.results).replace("'", "''")
+        try:
+            db.execute(f"ATTACH '{path}' AS results (READ_ONLY); USE results")
+        except duckdb.Error as error:
+            raise InputError(
+                f"cannot open {home.results}: {first_line(error)}; rebuild it with `memhorizon report`"
+            ) from error
+        db.execute("SET enable_external_access = false; SET lock_configuration = true")
+        yield db
+
+
+def query(home: Home, sql: str) -> pa.Table:
+    """Runs a user's query."""
+    with reading(home) as db:
+        try:
+            statements = db.extract_statements(sql)
+            require(len(statements) == 1, f"give one SQL statement, not {len(statements)}")
+            require(statements[0].type.name in ("SELECT", "EXPLAIN"), "queries are read-only; give a SELECT")
+            return db.sql(sql).to_arrow_table()
+        except duckdb.Error as error:
+            raise InputError(str(error)) from None
+
+
+def _insert(db: Database, table: str, rows: pa.Table) -> None:
+    db.register("incoming", rows)
+    db.execute(f"INSERT INTO stored.{table} BY NAME SELECT * FROM incoming")
+    db.unregister("incoming")

@@ -1,0 +1,1 @@
+"""Statistics over the samples in DuckDB."""

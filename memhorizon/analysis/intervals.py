@@ -1,0 +1,58 @@
+"""95% intervals for clustered samples."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scipy.special import ndtri, stdtrit
+
+_Z = float(ndtri(0.975))
+
+
+class Estimate(NamedTuple):
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+class Mean(NamedTuple):
+    value: float
+    variance: float | None  # of the mean; None from a single cluster
+    clusters: int
+
+
+def clustered_mean(totals: Sequence[float], sizes: Sequence[int]) -> Mean:
+    """The mean over all samples, from each cluster's total and size."""
+    count, clusters = sum(sizes), len(sizes)
+    mean = math.fsum(totals) / count
+    spread = math.fsum((total - mean * size) ** 2 for total, size in zip(totals, sizes, strict=True))
+    return Mean(mean, spread / count**2 * clusters / (clusters - 1) if clusters > 1 else None, clusters)
+
+
+def proportion(hits: Sequence[int], sizes: Sequence[int]) -> Estimate:
+    """Wilson's interval at the effective sample size, which lies between the clusters and the samples."""
+    share, variance, clusters = clustered_mean(hits, sizes)
+    if variance is None or share in (0, 1):
+        count = float(clusters)  # nothing shows how alike a cluster's samples are, so assume the worst
+    else:
+        count = max(clusters, min(sum(sizes), share * (1 - share) / variance if variance else math.inf))
+    centre = share + _Z**2 / (2 * count)
+    half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    scale = 1 + _Z**2 / count
+    return Estimate(
+        share, 0.0 if share == 0 else (centre - half) / scale, 1.0 if share == 1 else (centre + half) / scale
+    )
+
+
+def exponential(mean: Mean) -> Estimate:
+    """A perplexity, or a ratio of two, from a mean loss, with Student's interval."""
+    if mean.variance is None:
+        return Estimate(math.exp(mean.value))
+    half = float(stdtrit(mean.clusters - 1, 0.975)) * math.sqrt(mean.variance)
+    return Estimate(*(math.exp(min(mean.value + shift, 700)) for shift in (0, -half, half)))
+
+
+def difference(first: Mean, second: Mean) -> Mean:
+    """Between the means of two independent groups. The smaller one sets the degrees of freedom."""
+    variance = None if first.variance is None or second.variance is None else first.variance + second.variance
+    return Mean(first.value - second.value, variance, min(first.clusters, second.clusters))
