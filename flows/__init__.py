@@ -1,0 +1,1 @@
+"""The flows. They only put the steps in order."""

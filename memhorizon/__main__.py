@@ -1,0 +1,3 @@
+from memhorizon.cli.main import main
+
+main()

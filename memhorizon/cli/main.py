@@ -1,0 +1,134 @@
+"""The `memhorizon` command."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memhorizon import __version__
+from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.home import Home
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where runs are kept; else MEMHORIZON_HOME, else ./.memhorizon."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def about(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """How far back does a language model's memory keep working, at the same budget?"""
+    if version:
+        print(f"memhorizon {__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def run(
+    suite: Annotated[
+        str, typer.Argument(help="A suite file, or a built-in suite: smoke, quick, cpu, paper.")
+    ],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change the suite, as in threeh.samples=48."),
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The size of the local cluster.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the jobs, tokens and estimated time.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Run even the jobs that have finished before.")
+    ] = False,
+    home: HomeOption = None,
+) -> None:
+    """Run a suite, and print its horizons."""
+    from memhorizon.core.suite import load_suite
+    from memhorizon.tasks.catalog import load_catalog
+
+    # The suite is checked before the heavy libraries load, so that a mistake is reported at once.
+    load_catalog()
+    loaded, place = load_suite(suite, overrides or ()), Home.find(home)
+
+    from memhorizon.cli import output, progress
+    from memhorizon.tasks.plan import make_plan
+
+    plan = make_plan(loaded)
+    if dry_run:
+        output.show_plan(plan)
+        return
+
+    from memhorizon.flows.run import run_plan
+
+    with progress.Reporter() as reporter:
+        results = run_plan(plan, place, reporter, scheduler=scheduler, workers=workers, fresh=fresh)
+    output.show_results(results, place)
+    raise typer.Exit(1 if results.unfinished.height else 0)
+
+
+@app.command()
+def report(
+    run: Annotated[str | None, typer.Option(metavar="NAME", help="The run to show; else the newest.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Rebuild DuckDB and the dashboard from MLflow."""
+    place = Home.find(home)
+    place.require_runs()
+
+    from memhorizon.backends.tracking import Tracker
+    from memhorizon.cli.output import show_results
+    from memhorizon.flows.report import report as rebuild
+
+    show_results(rebuild(place, Tracker(place), run), place)
+
+
+@app.command()
+def ui(home: HomeOption = None) -> None:
+    """Serve the dashboard, MLflow and Prefect on loopback, until Ctrl-C."""
+    place = Home.find(home)
+    place.require_runs()
+
+    from memhorizon.cli.ui import serve
+
+    serve(place)
+
+
+@app.command()
+def sql(query: str, as_json: JsonOption = False, home: HomeOption = None) -> None:
+    """Run a read-only query on the views runs, jobs, samples, scores, horizons and costs."""
+    from memhorizon.backends import warehouse
+    from memhorizon.cli.rows import show_rows
+
+    show_rows(warehouse.query(Home.find(home), query), as_json=as_json)
+
+
+@app.command()
+def systems(as_json: JsonOption = False) -> None:
+    """List the memory systems, with their options."""
+    from memhorizon.cli.systems import show_systems
+
+    show_systems(as_json=as_json)
+
+
+def main() -> None:
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # Being told to stop, or losing the terminal, cleans up as Ctrl-C does.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
+    try:
+        app(prog_name="memhorizon")
+    except (InputError, ServiceError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

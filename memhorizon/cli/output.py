@@ -1,0 +1,55 @@
+"""What `run` and `report` print."""
+
+from typing import TYPE_CHECKING
+
+from memhorizon.cli.terminal import duration, say, show_table
+from memhorizon.core.home import Home
+
+if TYPE_CHECKING:
+    from memhorizon.analysis.results import Results
+    from memhorizon.core.job import Job
+    from memhorizon.tasks.plan import Plan
+
+
+def show_plan(plan: "Plan") -> None:
+    from memhorizon.tasks.estimate import estimated_seconds
+
+    jobs = list({job.info.job_key: job for job in plan.jobs}.values())
+    swept = [
+        name for name in ("model", "budget", "variant") if len({getattr(job.info, name) for job in jobs}) > 1
+    ]
+    groups: dict[tuple[str, ...], list[Job]] = {}
+    for job in jobs:
+        info = job.info
+        key = (*(getattr(info, name) for name in swept), f"{info.benchmark}/{info.track}", info.system)
+        groups.setdefault(key, []).append(job)
+
+    def totals(group: list["Job"]) -> list[str]:
+        counts = [(1, job.shard.work.questions, job.model_tokens) for job in group]
+        return [
+            *(f"{sum(column):,}" for column in zip(*counts, strict=True)),
+            duration(sum(map(estimated_seconds, group))),
+        ]
+
+    header = [*swept, "track", "system", "jobs", "questions", "tokens", "time"]
+    show_table(header, [[*key, *totals(group)] for key, group in groups.items()])
+    count, _, tokens, time = totals(jobs)
+    say(
+        f"\n{count} jobs, about {tokens} model tokens. Estimated time: {time} for one worker on this machine,"
+    )
+    say("apart from starting up and from jobs that can be reused.")
+
+
+def show_results(results: "Results", home: Home) -> None:
+    from memhorizon.analysis.summary import comparisons, problems
+
+    for comparison in comparisons(results):
+        table = comparison.horizon_table()
+        say(f"\nHorizons: {comparison.title}\n")
+        show_table(table.header, table.rows)
+        say(f"\n{comparison.legend}")
+    say()
+    for problem in problems(results):
+        say(f"! {problem}")
+    say(f"Run:       {results.run}")
+    say(f"Dashboard: {home.dashboard}")
