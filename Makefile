@@ -1,0 +1,41 @@
+# Each target builds .venv first, from requirements.lock. They need Python 3.11 or newer and a package index.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: quickstart install test lint benchmark lock
+
+quickstart: $(READY)
+	$(BIN)/memhorizon run quick
+
+install: $(READY)
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p memhorizon
+	$(BIN)/mypy benchmarks
+	$(BIN)/lint-imports
+
+benchmark: $(READY)
+	$(BIN)/python benchmarks/streaming.py
+
+# pip installs torch, since it honours the user's choice of build (CPU or CUDA); uv is quicker for the rest.
+$(READY): requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock uv torch
+	index=$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}; \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python $${index:+--default-index "$$index"} \
+		--compile-bytecode --requirement requirements.lock --editable .
+	touch $@
+
+# torch's CUDA libraries are left out: each build of torch pins its own.
+lock: $(READY)
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--constraint requirements.lock --no-header --no-annotate \
+		| grep -vE '^(nvidia-|cuda-|triton)' > requirements.lock.new
+	test -s requirements.lock.new && mv requirements.lock.new requirements.lock
