@@ -75,6 +75,8 @@ class Drawer:
                 False,
             )
             options.append(ABSTAIN)
+        if not probed:  # strict twins differ in their one probed value alone
+            lines[1] = lines[0]
         fact = Statement((lines[0], lines[1]), self._count(lines[0]), (evidence[0], evidence[1]))
 
         statements = [fact]

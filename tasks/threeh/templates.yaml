@@ -12,17 +12,18 @@ access:
     fact: The code name of {key} is {value}.
     question: The code name of {key} is
 
+# No word of a question picks out the newer statement, so a keyword search cannot pass by matching it.
 overwritten:
   - name: secret_word
     earlier: The secret word for {key} is {value}.
-    fact: The secret word for {key} is now {value}.
+    fact: The secret word for {key} has changed to {value}.
     question: The secret word for {key} is now
   - name: password
-    earlier: "{key}'s password is {value}."
-    fact: "{key}'s password is now {value}."
-    question: "{key}'s password is now"
+    earlier: "{key}'s password was {value}."
+    fact: "{key}'s password is {value}."
+    question: "{key}'s password is"
   - name: code_name
-    earlier: The code name of {key} is {value}.
+    earlier: The code name of {key} is now {value}.
     fact: The code name of {key} is now {value}.
     question: The code name of {key} is now
 
