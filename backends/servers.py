@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from memhorizon.backends.process import LOOPBACK, Process, free_port, python_module
-from memhorizon.core.home import Home
+from memhorizon.core.home import Home, sqlite_url
 
 # A proxy named in the environment cannot reach this machine's loopback.
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -54,7 +54,7 @@ def prefect_server(home: Home, *, ui: bool) -> Iterator[Server]:
     arguments += ["--ui" if ui else "--no-ui"]
     env = prefect_environment(home) | {
         "PREFECT_API_URL": f"{url}/api",
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.prefect / 'prefect.db'}",
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": sqlite_url(home.prefect / "prefect.db", "sqlite+aiosqlite"),
         # By default any web page that the user has open may call the API.
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": url,
         "PREFECT_UI_API_URL": f"{url}/api",

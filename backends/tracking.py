@@ -12,7 +12,6 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,7 +22,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from memhorizon.backends.tables import from_row, schema_of, table_of
 from memhorizon.core.errors import InputError, require
-from memhorizon.core.home import Home
+from memhorizon.core.home import Home, sqlite_url
 from memhorizon.core.job import Job, JobInfo, JobResult
 from memhorizon.core.meter import Meter
 from memhorizon.core.sample import Sample
@@ -68,7 +67,7 @@ class StoredRun:
 class Tracker:
     def __init__(self, home: Home) -> None:
         home.create()
-        self.uri = f"sqlite:///{quote(str(home.mlflow), safe='/ ')}"
+        self.uri = sqlite_url(home.mlflow)
         self._lock = FileLock(home.path / "mlflow.lock")
         with self._lock:  # the first command creates the tables, and a second must wait for that
             self._client = MlflowClient(self.uri, registry_uri=self.uri)

@@ -38,8 +38,12 @@ def job_metrics(result: JobResult) -> dict[str, float]:
 
 
 def run_metrics(results: Results) -> dict[str, float]:
-    """Headline horizons, in distance units. A lower bound is named as one."""
+    """Headline horizons, in distance units. A lower bound is named as one.
+
+    A metric cannot carry a warning, so incomplete and over-budget results are left out.
+    """
     swept = [column for column in MATCH if results.jobs[column].n_unique() > 1]
+    sound = results.horizons.filter("headline", "complete", ~pl.col("over_budget")).drop_nulls("horizon")
     return {
         ".".join(
             [
@@ -47,5 +51,5 @@ def run_metrics(results: Results) -> dict[str, float]:
                 *(row[c] for c in ("system", *swept)),
             ]
         ): row["horizon"]
-        for row in results.horizons.filter("headline", pl.col("horizon").is_not_null()).iter_rows(named=True)
+        for row in sound.iter_rows(named=True)
     }

@@ -4,8 +4,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 from memhorizon.core.errors import InputError, require
+
+
+def sqlite_url(path: Path, dialect: str = "sqlite") -> str:
+    return f"{dialect}:///{quote(str(path), safe='/ ')}"
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,7 @@ class Home:
     def find(cls, given: str | Path | None = None) -> Self:
         path = Path(given or os.environ.get("MEMHORIZON_HOME") or ".memhorizon").expanduser().resolve()
         require(path.is_dir() or not path.exists(), f"the home {path} is a file; give --home a folder")
+        require("?" not in str(path), f'DuckDB cannot write under {path}; give a --home without a "?"')
         return cls(path)
 
     def create(self) -> None:
