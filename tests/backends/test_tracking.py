@@ -1,0 +1,83 @@
+import shutil
+
+import pytest
+from mlflow import MlflowClient
+
+from memhorizon.backends import warehouse
+from memhorizon.backends.tracking import Outcome, Tracker
+from memhorizon.core.errors import InputError
+from memhorizon.core.home import Home
+from memhorizon.core.job import Job, JobResult
+from memhorizon.core.meter import Meter
+from memhorizon.core.model import ModelSpec
+from memhorizon.flows.report import report
+from tests.stored import answers, info
+
+RESULT = JobResult(answers({1: "11 10"}), Meter(questions=4, token_seconds=[0.5]), 2.0, "worker", "cpu")
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("home"))
+    tracker, infos = Tracker(home), [info("a"), info("failed"), info("never")]
+    _, run_id = tracker.start_run("it's a suite", infos, {})
+    jobs = [Job(about, ModelSpec("m"), None, {}, None, None, None, 0) for about in infos]
+    outcome = Outcome("finished", seconds=2.0, worker="worker", device="cpu")
+    tracker.log_job(run_id, 0, jobs[0], outcome, RESULT, {"pass@1": 0.5, "ratio": float("inf")})
+    tracker.log_job(run_id, 1, jobs[1], Outcome("failed", error="boom"), None, {})
+    return home
+
+
+@pytest.fixture
+def home(original, tmp_path):
+    """A copy under an awkward name, which must stand on its own."""
+    return Home(shutil.copytree(original.path, tmp_path / "it's 100% é#"))
+
+
+def test_a_result_comes_back_as_it_was_stored(home):
+    tracker = Tracker(home)
+    assert tracker.earlier_result(info("a")) == RESULT
+    assert tracker.earlier_result(info("failed")) is None
+    found = report(home, tracker)
+    assert found.jobs["status"].to_list() == ["finished", "failed", "missing"]
+    assert MlflowClient(tracker.uri).get_run(found.jobs["mlflow_run_id"][0]).data.metrics == {"pass_1": 0.5}
+
+
+def test_a_damaged_result_is_missing_and_is_run_again(home):
+    (samples,) = home.artifacts.rglob("samples.parquet")
+    samples.write_bytes(samples.read_bytes()[:100])
+    tracker = Tracker(home)
+    assert tracker.earlier_result(info("a")) is None
+    assert report(home, tracker).jobs["status"][0] == "missing"
+
+
+def test_a_newer_format_is_refused(home):
+    tracker = Tracker(home)
+    MlflowClient(tracker.uri).set_tag(next(tracker.runs()).mlflow_run_id, "memhorizon.format", 99)
+    with pytest.raises(InputError, match="format 99"):
+        report(home, tracker)
+
+
+def test_an_open_reader_does_not_block_a_rebuild_and_the_next_one_sees_it(home):
+    tracker = Tracker(home)
+    report(home, tracker)
+    with warehouse.reading(home):
+        tracker.start_run("it's a suite", [info("a")], {})
+        report(home, tracker)
+        assert warehouse.query(home, "SELECT count(DISTINCT run) AS n FROM runs").to_pylist() == [{"n": 2}]
+
+
+def test_queries_are_read_only(home, tmp_path):
+    report(home, Tracker(home))
+    (tmp_path / "other.csv").write_text("a\n1\n")
+    for sql in (
+        "DROP VIEW scores",
+        "SELECT 1; SELECT 2",
+        f"COPY scores TO '{tmp_path}/out.csv'",
+        f"EXPLAIN ANALYZE COPY scores TO '{tmp_path}/out.csv'",
+        f"SELECT * FROM '{tmp_path}/other.csv'",
+    ):
+        with pytest.raises(InputError):
+            warehouse.query(home, sql)
+    assert not (tmp_path / "out.csv").exists()
+    assert warehouse.query(home, "FROM scores").num_rows == 2

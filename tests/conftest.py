@@ -1,0 +1,29 @@
+import pytest
+
+from memhorizon.tasks.catalog import load_catalog
+from tests import tiny
+
+load_catalog()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_outside_services():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("MEMHORIZON_HOME", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("tiny-llama"))
+
+
+@pytest.fixture
+def suite(model_folder):
+    return {
+        "model": str(model_folder),
+        "budget": {"window": 64, "read_tokens": 24},
+        "systems": ["sinks", "retrieval"],
+        "benchmarks": [{"threeh": {"distances": [1, 2], "samples": 4, "spacing": 0.5, "length": 4}}],
+    }

@@ -1,0 +1,57 @@
+"""Stores that misbehave, named in suites as `tests.plugins:Class`."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memhorizon import Note, Store
+
+
+@dataclass
+class Everything(Store):
+    """Returns all that it was told, newest first, and claims to take no room."""
+
+    _events: list = field(default_factory=list, init=False)
+
+    def write(self, event):
+        self._events.append(event)
+
+    def read(self, query, max_tokens):
+        return [Note(event.text, (event.id,)) for event in reversed(self._events)]
+
+    def size(self):
+        return -(10**9)
+
+
+@dataclass
+class Talkative(Store):
+    def write(self, event):
+        self.services.complete(" the" * 3, 2)
+
+    def read(self, query, max_tokens):
+        self.services.complete(" the" * 7, 4)
+        return []
+
+
+@dataclass
+class Broken(Store):
+    def write(self, event):
+        raise RuntimeError("<b>the index</b> is corrupt")
+
+    def read(self, query, max_tokens):
+        return []
+
+
+@dataclass
+class Stuck(Store):
+    """Says in a file that it has started, then never ends."""
+
+    signal: str
+
+    def write(self, event):
+        Path(self.signal).write_text(str(os.getpid()))
+        time.sleep(3600)
+
+    def read(self, query, max_tokens):
+        return []

@@ -1,0 +1,78 @@
+"""A scripted reader, and shortcuts for playing episodes without a cluster."""
+
+from pathlib import Path
+
+from memhorizon.backends.embedding import Embedder
+from memhorizon.core.benchmark import Setting
+from memhorizon.core.budget import Budget
+from memhorizon.core.episode import Answer
+from memhorizon.core.meter import Meter
+from memhorizon.core.reader import Reader
+from memhorizon.core.system import systems
+from memhorizon.tasks.runner import Runner
+from memhorizon.tasks.threeh.benchmark import ThreeH
+from tests import tiny
+
+UNIT = 128
+
+
+class ScriptedReader(Reader):
+    """Keeps the whole history as text, and answers with `choose(history, prompt)`."""
+
+    device = "cpu"
+
+    def __init__(self, choose=lambda history, prompt: (prompt.options or ["said"])[0]):
+        self.tokenizer = tiny.tokenizer()
+        self.choose = choose
+        self.sessions = []
+
+    def open(self, context, window):
+        self.sessions.append(ScriptedSession(self))
+        return self.sessions[-1]
+
+    def complete(self, prompt, max_tokens):
+        return " the" * max_tokens
+
+
+class ScriptedSession:
+    keys_attended = 0
+
+    def __init__(self, reader):
+        self.reader, self.events, self.asked, self.length = reader, [], [], 0
+
+    def observe(self, event):
+        self.events.append(event)
+        self.length += len(self.reader.tokenizer.encode(event.text))
+
+    def losses(self, events):
+        """Each token's loss is its position."""
+        start = self.length
+        for event in events:
+            self.observe(event)
+        return [float(position) if position else None for position in range(start, self.length)]
+
+    def answer(self, prompts):
+        history = [event.text for event in self.events]
+        self.asked += [(history, prompt) for prompt in prompts]
+        return [Answer(self.reader.choose(history, prompt)) for prompt in prompts]
+
+    def device_bytes(self):
+        return 0
+
+
+def shards(seed=1000, unit=UNIT, **options):
+    return ThreeH(**options).shards(Setting(tiny.tokenizer(), unit, seed, Path.cwd(), sinks=4))
+
+
+def play(episodes, system="sinks", reader=None, budget=None):
+    """The samples and the meter."""
+    (chosen,), reader, meter = systems(system), reader or ScriptedReader(), Meter()
+    budget = budget or Budget(UNIT, 48)
+    samples = []
+    for episode in episodes:
+        samples += Runner(chosen, reader, Embedder({}), budget, meter).play(episode)
+    return samples, meter
+
+
+def episodes_of(found):
+    return (episode for shard in found for episode in shard.episodes(tiny.tokenizer()))

@@ -1,0 +1,72 @@
+"""Runs with made-up samples, whose right scores can be worked out by hand."""
+
+from dataclasses import asdict
+
+from memhorizon.analysis.results import derive_views, read_results
+from memhorizon.backends import warehouse
+from memhorizon.backends.tables import table_of
+from memhorizon.backends.tracking import SAMPLES, Outcome, StoredJob, StoredRun
+from memhorizon.core.home import Home
+from memhorizon.core.job import JobInfo
+from memhorizon.core.meter import Meter
+from memhorizon.core.sample import Sample
+
+
+def info(system, track="access", **changes):
+    fields = {"job_key": system + track, "model": "m", "model_revision": "r", "budget": "W=10", "window": 10}
+    fields |= {"distance_unit": 10, "system": system, "role": "reference" if system == "oracle" else "system"}
+    fields |= {"benchmark": "threeh", "variant": "", "track": track, "condition": "plain", "shard": 0}
+    return JobInfo(**fields | {"accuracy_threshold": 0.75, "ratio_threshold": 1.1} | changes)
+
+
+def job(system, samples=(), *, status="finished", meter=None, **changes):
+    about = info(system, samples[0].track if samples else "access", **changes)
+    if status in ("failed", "missing"):
+        return StoredJob(about, None, Outcome(status, error="Traceback\nOSError: <b>full</b>"))
+    outcome = Outcome(status, breaches="window: used 11" if status == "over_budget" else None, device="cpu")
+    return StoredJob(about, "id", outcome, meter or Meter(), table_of(map(asdict, samples), SAMPLES))
+
+
+def answers(by_distance, track="access"):
+    """`{1: "11 10 ??"}` is three facts at 1W: both twins right, one right, and out of reach."""
+    return [
+        Sample(
+            track=track,
+            sample_id=f"{fact}/{distance}/{twin}",
+            cluster=str(fact),
+            twin=twin,
+            distance=distance,
+            distance_tokens=round(10 * distance),
+            chance=0.25,
+            correct={"1": True, "0": False, "?": None}[mark],
+        )
+        for distance, marks in by_distance.items()
+        for fact, pair in enumerate(marks.split())
+        for twin, mark in enumerate(pair)
+    ]
+
+
+def blocks(by_distance):
+    """`{1: [(loss, tokens), ...]}`."""
+    return [
+        Sample(
+            track="stability",
+            sample_id=f"{distance}/{index}",
+            cluster=f"{distance}/{index}",
+            distance=distance,
+            distance_tokens=10 * distance,
+            loss=loss,
+            tokens=tokens,
+        )
+        for distance, losses in by_distance.items()
+        for index, (loss, tokens) in enumerate(losses)
+    ]
+
+
+def results(folder, *jobs, name="run"):
+    home = Home(folder)
+    with warehouse.building(home) as db:
+        warehouse.load(db, [StoredRun(name, "suite", "id", "finished", 0, list(jobs))])
+        derive_views(db)
+    with warehouse.reading(home) as db:
+        return read_results(db)
