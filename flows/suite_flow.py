@@ -43,15 +43,11 @@ _batches: dict[str, Batch] = {}
 
 def run_flow(run: str, batch: Batch, api_url: str, home: Home) -> None:
     runner: Any = DaskTaskRunner(address=batch.cluster.address)
-    # Not decorators: those hide the function's name, and pickle would then copy it with its globals.
+    # Not a decorator: that hides the function's name, and pickle would then copy it with its globals.
     suite_flow = flow(
-        _run_jobs,
-        name="memhorizon-run",
-        flow_run_name=_literal(run),
-        task_runner=runner,
-        persist_result=False,
-    )
-    settings = {PREFECT_API_URL: api_url, PREFECT_LOCAL_STORAGE_PATH: home.prefect / "storage"}
+        name="memhorizon-run", flow_run_name=_literal(run), task_runner=runner, persist_result=False
+    )(_run_jobs)
+    settings: Any = {PREFECT_API_URL: api_url, PREFECT_LOCAL_STORAGE_PATH: home.prefect / "storage"}
     _batches[run] = batch
     try:
         with temporary_settings(settings), suppress(JobsFailedError):
@@ -63,7 +59,7 @@ def run_flow(run: str, batch: Batch, api_url: str, home: Home) -> None:
 
 def _run_jobs(run: str) -> None:
     batch = _batches[run]
-    job_task = task(_run_job, name="job", cache_policy=NO_CACHE, persist_result=False)
+    job_task = task(name="job", cache_policy=NO_CACHE, persist_result=False)(_run_job)
     waiting: dict[Any, Job] = {}
     for index, job in enumerate(batch.jobs):
         named = job_task.with_options(task_run_name=_literal(job.info.name))

@@ -1,5 +1,6 @@
 """Runs one job on a worker."""
 
+import gc
 import os
 import socket
 import time
@@ -39,9 +40,11 @@ def run_job(job: Job) -> JobResult:
 def _reader(spec: ModelSpec, files: ModelFiles) -> LocalReader:
     if (spec, files) not in _loaded:
         _loaded.clear()
+        gc.unfreeze()
         release_memory()
         transformers_logging.disable_progress_bar()
         _loaded[spec, files] = LocalReader.load(spec, files)
+        gc.freeze()  # the libraries' objects would otherwise be searched for garbage before every job
     return _loaded[spec, files]
 
 

@@ -14,6 +14,7 @@ from memhorizon.core.episode import (
     Passage,
     Probes,
     Question,
+    Script,
     Step,
     Turn,
 )
@@ -43,7 +44,6 @@ class Runner:
         self._memory = Memory([part.build() for part in system.stores], reader, embedder, budget, meter)
         self._benchmark_ids: dict[str, str] = {}  # by the id that the system sees
         self._conversation = 0
-        self._answers: dict[Prompt, Answer] = {}
         self._latest: deque[tuple[Prompt, float]] = deque(maxlen=_TIMED_QUESTIONS)
 
     def play(self, episode: Episode, *, timed: bool = False) -> list[Sample]:
@@ -72,9 +72,11 @@ class Runner:
                 self._weigh_context()
                 return losses
             case Probes():
-                return self._ask(step.questions)
+                return self._ask([step])
+            case Script():
+                return self._ask(step.steps)
             case Turn(question):
-                (answer,) = self._ask([question])
+                (answer,) = self._ask([Probes((question,))])
                 self._take(Event(f"{question.text}{answer.text or ''}\n", time=question.time))
                 return answer
             case EndConversation():
@@ -91,20 +93,34 @@ class Runner:
         self._memory.write(opaque)
         return opaque
 
-    def _ask(self, questions: Sequence[Question]) -> list[Answer]:
-        self._memory.settle()
-        recalled = [self._recall(question) for question in questions]
-        prompts = [prompt for prompt, _ in recalled]
-        if self._system.context.cls.remembers:
-            self._answers.clear()  # otherwise the same prompt always gets the same answer
-        new = list(dict.fromkeys(prompt for prompt in prompts if prompt not in self._answers))
-        self._answers |= zip(new, self._session.answer(new), strict=True)
-        self._meter.questions += len(questions)
+    def _ask(self, steps: Sequence[Event | Probes]) -> list[Answer]:
+        """The stores take the steps one by one, so none sees an event or a question early."""
+        script: list[Event | Prompt] = []
+        recalled: list[tuple[Prompt, frozenset[str]]] = []
+        for step in steps:
+            if isinstance(step, Event):
+                script.append(self._admit(step))
+                continue
+            self._memory.settle()
+            asked = [self._recall(question) for question in step.questions]
+            script += [prompt for prompt, _ in asked]
+            recalled += asked
+        answers = self._answer(script)
+        self._meter.questions += len(recalled)
         self._weigh_context()
         return [
-            replace(self._answers[prompt], notes="".join(prompt.notes), sources=sources)
-            for prompt, sources in recalled
+            replace(answer, notes="".join(prompt.notes), sources=sources)
+            for answer, (prompt, sources) in zip(answers, recalled, strict=True)
         ]
+
+    def _answer(self, script: list[Event | Prompt]) -> list[Answer]:
+        if self._system.context.cls.remembers:
+            return self._session.answer(script)
+        # Without a history, the same prompt always gets the same answer.
+        prompts = [step for step in script if isinstance(step, Prompt)]
+        events, distinct = [step for step in script if isinstance(step, Event)], list(dict.fromkeys(prompts))
+        answers = dict(zip(distinct, self._session.answer([*events, *distinct]), strict=True))
+        return [answers[prompt] for prompt in prompts]
 
     def _recall(self, question: Question) -> tuple[Prompt, frozenset[str]]:
         """The prompt for a question, and the benchmark's ids of the events behind its notes."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from memhorizon.backends.embedding import Embedder
 from memhorizon.core.benchmark import Setting
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import Answer
+from memhorizon.core.episode import Answer, Event
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Reader
 from memhorizon.core.system import systems
@@ -51,10 +51,15 @@ class ScriptedSession:
             self.observe(event)
         return [float(position) if position else None for position in range(start, self.length)]
 
-    def answer(self, prompts):
-        history = [event.text for event in self.events]
-        self.asked += [(history, prompt) for prompt in prompts]
-        return [Answer(self.reader.choose(history, prompt)) for prompt in prompts]
+    def answer(self, steps):
+        answers = []
+        for step in steps:
+            if isinstance(step, Event):
+                self.observe(step)
+            else:
+                self.asked.append(([event.text for event in self.events], step))
+                answers.append(Answer(self.reader.choose(*self.asked[-1])))
+        return answers
 
     def device_bytes(self):
         return 0

@@ -4,10 +4,10 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, ClassVar
 
-from memhorizon.core.context import Context, Role, View
+from memhorizon.core.context import Context, Leg, Role, View
 from memhorizon.core.engine import Engine, Probe, Tokens
 from memhorizon.core.errors import require
 from memhorizon.core.registry import context
@@ -88,20 +88,19 @@ class CachedView(View):
             losses = self._engine.feed(
                 self._state, [*unread, *last, *reached[:-1]], reached[0 if last else 1 :]
             )
-            self._waiting_sinks.clear()
-            self._waiting.clear()
-            self._length = self._state.length
+            self._rewind()
         self.append(tokens[len(reached[:-1]) :])
         return [*[None] * (len(reached) - len(losses)), *losses, *[None] * (len(tokens) - len(reached))]
 
     def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
-        fits = [probe.length <= self._room for probe in probes]
-        if not any(fits):
-            return [None] * len(probes)
-        unread, last = self._take()
-        asked = [Probe(last + probe.prompt, probe.options) for probe in compress(probes, fits)]
-        scores = iter(self._engine.score(self._state, unread, asked))
-        return [next(scores) if fit else None for fit in fits]
+        return self._score_together([((), probes)])
+
+    def score_along(self, legs: Sequence[Leg]) -> list[list[float] | None]:
+        # A leg longer than the model's reach starts a new group, so that its oldest tokens are skipped.
+        reach = self._waiting.maxlen or sys.maxsize
+        starts = [index for index, (tokens, _) in enumerate(legs) if not index or len(tokens) > reach]
+        groups = (legs[start:end] for start, end in pairwise([*starts, len(legs)]))
+        return [scores for group in groups for scores in self._score_together(group)]
 
     def decode(self, prompt: Tokens) -> Iterator[int]:
         if len(prompt) > self._room:
@@ -120,6 +119,37 @@ class CachedView(View):
     @property
     def _room(self) -> int:
         return max(0, self._limit - self._length)
+
+    def _score_together(self, legs: Sequence[Leg]) -> list[list[float] | None]:
+        self.append(legs[0][0])
+        later: list[int] = []
+        placed: list[tuple[int, Probe]] = []  # each probe, after so many of the later tokens
+        for index, (tokens, probes) in enumerate(legs):
+            later += tokens if index else ()
+            placed += [(len(later), probe) for probe in probes]
+        fits = [place + probe.length <= self._room for place, probe in placed]
+        if not (asked := list(compress(placed, fits))):
+            self.append(later)
+            return [None] * len(placed)
+
+        unread, last = self._take()
+        stream = [*unread, *last, *later[: asked[-1][0]]]
+        trunk, branches = stream[:-1], []
+        for place, probe in asked:
+            # Each probe reads the token before it again, since the stream's last one keeps waiting.
+            end = len(unread) + len(last) + place
+            start = max(0, end - 1)
+            branches.append(Probe((*stream[start:end], *probe.prompt), probe.options, len(trunk) - start))
+        scores = iter(self._engine.score(self._state, trunk, branches))
+        self._rewind()
+        self.append([*stream[-1:], *later[asked[-1][0] :]])
+        return [next(scores) if fit else None for fit in fits]
+
+    def _rewind(self) -> None:
+        """Makes the history end where the model's state does."""
+        self._waiting_sinks.clear()
+        self._waiting.clear()
+        self._length = self._state.length
 
     def _take(self) -> tuple[list[int], tuple[int, ...]]:
         """The waiting tokens, which the caller must feed, and apart from them the history's last token.

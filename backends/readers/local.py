@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice, pairwise, takewhile
+from itertools import chain, groupby, islice, pairwise, takewhile
 from typing import Any, Self
 
 import torch
@@ -80,11 +80,15 @@ class LocalSession:
         _check_finite(loss for loss in losses if loss is not None)
         return losses
 
-    def answer(self, prompts: Sequence[Prompt]) -> list[Answer]:
+    def answer(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
+        answers = []
         with self._watched():
-            probes = [self._probe(prompt) for prompt in prompts if prompt.options]
-            scores = iter(self._view.score(probes) if probes else ())
-            return [_choose(p, next(scores)) if p.options else self._generate(p) for p in prompts]
+            for free, run in groupby(steps, lambda step: isinstance(step, Prompt) and not step.options):
+                if free:
+                    answers += [self._generate(step) for step in run if isinstance(step, Prompt)]
+                else:
+                    answers += self._choose_along(list(run))
+        return answers
 
     # Results come back as Python numbers, so a GPU has finished its work when the clock is read.
     def time_answer(self, prompt: Prompt) -> float | None:
@@ -116,6 +120,18 @@ class LocalSession:
 
     def _notes(self, prompt: Prompt) -> list[int]:
         return [token for note in prompt.notes for token in self._tokenizer.encode(note)]
+
+    def _choose_along(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
+        legs: list[tuple[list[int], list[Probe]]] = [([], [])]
+        for step in steps:
+            if isinstance(step, Prompt):
+                legs[-1][1].append(self._probe(step))
+            elif legs[-1][1]:
+                legs.append((self._take(step), []))
+            else:
+                legs[-1][0].extend(self._take(step))
+        prompts = [step for step in steps if isinstance(step, Prompt)]
+        return [_choose(*pair) for pair in zip(prompts, self._view.score_along(legs), strict=True)]
 
     def _probe(self, prompt: Prompt) -> Probe:
         # An option can merge with the end of the question, so each is tokenised together with it.

@@ -51,12 +51,14 @@ class StockEngine(Engine[History]):
 
     @torch.inference_mode()
     def score(self, state: History, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
-        self.feed(state, tokens)
-        scores = []
+        fed, scores = 0, []
         for probe in probes:
+            self.feed(state, tokens[fed : len(tokens) - probe.back])
+            fed = len(tokens) - probe.back
             fork = state.fork()
             first = self._run(fork, probe.prompt, 1)[0]
             scores.append([float(first[option[0]]) - self._rest(fork, option) for option in probe.options])
+        self.feed(state, tokens[fed:])
         return scores
 
     @torch.inference_mode()

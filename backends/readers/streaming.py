@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from memhorizon.backends.readers.attention import IMPLEMENTATION, Cache, Pass, rotation
-from memhorizon.backends.readers.tree import Tree, batches, grow
+from memhorizon.backends.readers.tree import Tree, grow, passes
 from memhorizon.core.engine import Engine, Probe, Tokens
 
 
@@ -48,25 +48,18 @@ class StreamingEngine(Engine[Cache]):
 
     @torch.inference_mode()
     def score(self, state: Cache, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
-        # The last part of the stream rides with the first probes, which saves a pass.
-        trunk = self._feed_all_but_last_chunk(state, tokens)
         scores: list[list[float]] = []
-        for batch in batches(probes, self.chunk):
+        for trunk, batch in passes(tokens, probes, self.chunk):
             tree = grow(trunk, batch)
-            trunk = ()
-            scores += self._score_tree(self._run(state, tree), tree, batch)
-        self.feed(state, trunk)
+            hidden = self._run(state, tree)
+            scores += self._score_tree(hidden, tree, batch) if batch else []
         return scores
 
     @torch.inference_mode()
     def next_token(self, state: Cache, tokens: Tokens) -> int:
-        hidden = self._run(state, grow(self._feed_all_but_last_chunk(state, tokens)))
-        return int(self._logits(hidden[-1:]).argmax())
-
-    def _feed_all_but_last_chunk(self, state: Cache, tokens: Tokens) -> Tokens:
         split = max(0, len(tokens) - 1) // self.chunk * self.chunk
         self.feed(state, tokens[:split])
-        return tokens[split:]
+        return int(self._logits(self._run(state, grow(tokens[split:]))[-1:]).argmax())
 
     def _score_tree(self, hidden: Tensor, tree: Tree, probes: Sequence[Probe]) -> list[list[float]]:
         rows = [row for probe in tree.rows for option in probe for row in option]

@@ -1,7 +1,8 @@
 """Packs probes into one pass as a prefix tree, so that tokens they share are read once."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from memhorizon.core.engine import Probe, Tokens
 
@@ -10,7 +11,7 @@ from memhorizon.core.engine import Probe, Tokens
 class Tree:
     """Tokens in depth-first order: token j is an ancestor of token i if `j <= i < ends[j]`.
 
-    The first `trunk` tokens continue the stream, and the probes branch from the last of them.
+    The first `trunk` tokens continue the stream, and the probes branch from them.
     """
 
     trunk: int
@@ -22,36 +23,53 @@ class Tree:
 
 
 def grow(trunk: Tokens, probes: Sequence[Probe] = ()) -> Tree:
-    tokens, depths = list(trunk), list(range(len(trunk)))
-    ends = [0] * len(trunk)
-    paths: dict[tuple[int, ...], list[int]] = {}
+    tree = Tree(len(trunk), list(trunk), list(range(len(trunk))), [len(trunk)] * len(trunk))
+    paths: dict[int, dict[tuple[int, ...], list[int]]] = {}
+    for back in sorted({probe.back for probe in probes}):  # depth first: the latest fork comes first
+        branches = {p.prompt + option[:-1] for p in probes if p.back == back for option in p.options}
+        paths[back] = _branch(tree, len(trunk) - back, branches)
+    tree.rows = [
+        [paths[p.back][p.prompt + option[:-1]][len(p.prompt) - 1 :] for option in p.options] for p in probes
+    ]
+    return tree
+
+
+def _branch(tree: Tree, fork: int, branches: set[tuple[int, ...]]) -> dict[tuple[int, ...], list[int]]:
+    """Adds branches after the trunk's first `fork` tokens, and returns the rows of each."""
+    tokens = tree.tokens
+    paths = {}
     path: list[int] = []
-    for branch in sorted({probe.prompt + option[:-1] for probe in probes for option in probe.options}):
+    for branch in sorted(branches):
         shared = 0
         while shared < min(len(path), len(branch)) and tokens[path[shared]] == branch[shared]:
             shared += 1
         path = path[:shared] + list(range(len(tokens), len(tokens) + len(branch) - shared))
         tokens += branch[shared:]
-        depths += range(len(trunk) + shared, len(trunk) + len(branch))
-        ends += [0] * (len(branch) - shared)
+        tree.depths += range(fork + shared, fork + len(branch))
+        tree.ends += [0] * (len(branch) - shared)
         for row in path:
-            ends[row] = len(tokens)
+            tree.ends[row] = len(tokens)
         paths[branch] = path
-    ends[: len(trunk)] = [len(tokens)] * len(trunk)
-    rows = [[paths[p.prompt + option[:-1]][len(p.prompt) - 1 :] for option in p.options] for p in probes]
-    return Tree(len(trunk), tokens, depths, ends, rows)
+    tree.ends[:fork] = [len(tokens)] * fork
+    return paths
 
 
-def batches(probes: Sequence[Probe], size: int) -> Iterator[list[Probe]]:
-    """Runs of probes with about `size` tokens. A longer probe goes alone."""
-    batch: list[Probe] = []
-    used = 0
-    for probe in probes:
-        length = len(probe.prompt) + sum(len(option) - 1 for option in probe.options)
-        if batch and used + length > size:
-            yield batch
-            batch, used = [], 0
-        batch.append(probe)
-        used += length
-    if batch:
-        yield batch
+def passes(tokens: Tokens, probes: Sequence[Probe], size: int) -> Iterator[tuple[Tokens, list[Probe]]]:
+    """Cuts a stream and its probes into trees of at most `size` tokens. A longer probe goes alone."""
+    waiting, start = deque(probes), 0
+    while waiting or start < len(tokens):
+        end, room, batch = start, size, []
+        while room > 0:
+            place = len(tokens) - (waiting[0].back if waiting else 0)
+            step = min(place - end, room)
+            end, room = end + step, room - step
+            if not waiting or end < place or room < min(size, _size(waiting[0])):
+                break
+            room -= _size(waiting[0])
+            batch.append(waiting.popleft())
+        yield tokens[start:end], [replace(probe, back=probe.back - len(tokens) + end) for probe in batch]
+        start = end
+
+
+def _size(probe: Probe) -> int:
+    return len(probe.prompt) + sum(len(option) - 1 for option in probe.options)

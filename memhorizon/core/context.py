@@ -9,6 +9,7 @@ from memhorizon.core.engine import Engine, Probe, Tokens
 
 # Only a "system" is ranked. A "reference" ignores the budget, and a "control" checks the benchmark.
 Role: TypeAlias = Literal["system", "reference", "control"]
+Leg: TypeAlias = tuple[Tokens, Sequence[Probe]]
 
 
 class View(ABC):
@@ -25,6 +26,14 @@ class View(ABC):
     @abstractmethod
     def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
         """Each option's log-probability. The history stays as it was."""
+
+    def score_along(self, legs: Sequence[Leg]) -> list[list[float] | None]:
+        """Appends each leg's tokens and scores its probes. A view may do that in fewer passes."""
+        scores = []
+        for tokens, probes in legs:
+            self.append(tokens)
+            scores += self.score(probes)
+        return scores
 
     @abstractmethod
     def decode(self, prompt: Tokens) -> Iterator[int]:

@@ -16,6 +16,7 @@ class Probe:
 
     prompt: tuple[int, ...]
     options: tuple[tuple[int, ...], ...]
+    back: int = 0  # it branches off this many tokens before the end of those that are fed with it
 
     @property
     def length(self) -> int:
@@ -56,7 +57,10 @@ class Engine(Shared, ABC, Generic[StateT]):
 
     @abstractmethod
     def score(self, state: StateT, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
-        """Adds `tokens` to the state, then gives each option's log-probability. Probes leave no trace."""
+        """Adds `tokens` to the state, and gives each option's log-probability.
+
+        The probes come in the order of their places, and leave no trace.
+        """
 
     @abstractmethod
     def next_token(self, state: StateT, tokens: Tokens) -> int:

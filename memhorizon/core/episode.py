@@ -55,6 +55,16 @@ class Probes:
 
 
 @dataclass(frozen=True, slots=True)
+class Script:
+    """Steps that depend on no answer. The episode receives all their answers at the end, as one list.
+
+    A system sees the same as if they had come one by one, but the model can read them in fewer passes.
+    """
+
+    steps: tuple[Event | Probes, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Turn:
     """A question that joins the history with its answer. The episode receives the answer."""
 
@@ -73,7 +83,7 @@ class EndConversation:
     """The events after this belong to a new conversation."""
 
 
-Step: TypeAlias = Event | Probes | Turn | Passage | EndConversation
+Step: TypeAlias = Event | Probes | Script | Turn | Passage | EndConversation
 
 # An episode scores the answers itself and returns the samples, so gold never leaves it.
 Episode: TypeAlias = Generator[Step, Any, list[Sample]]

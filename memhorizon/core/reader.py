@@ -31,8 +31,8 @@ class Session(Protocol):
     def losses(self, events: Sequence[Event]) -> list[float | None]:
         """Observes the events and returns the loss of each of their tokens."""
 
-    def answer(self, prompts: Sequence[Prompt]) -> list[Answer]:
-        """Answers each prompt apart from the others, leaving the history as it was."""
+    def answer(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
+        """Observes the events, and answers each prompt from the history before it. Prompts leave no trace."""
 
     def time_answer(self, prompt: Prompt) -> float | None:
         """Seconds to answer one prompt on its own."""

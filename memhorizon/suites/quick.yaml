@@ -4,4 +4,4 @@ seed: 0
 budget: {window: 128, read_tokens: 48, external_bytes: 4MB}
 systems: [window, sinks, recompute, retrieval, dense]
 benchmarks:
-  - threeh: {distances: [0.25, 0.5, 1, 2, 4, 8], samples: 24, length: 16}
+  - threeh: {distances: [0.25, 0.5, 1, 2, 4, 8], samples: 24, length: 8}

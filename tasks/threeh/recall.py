@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from memhorizon.core.benchmark import Shard, Work
-from memhorizon.core.episode import Answer, Episode, Event, Probes, Question
+from memhorizon.core.episode import Answer, Episode, Event, Probes, Question, Script
 from memhorizon.core.reader import Tokenizer
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.threeh.filler import Filler
@@ -56,30 +56,32 @@ class RecallShard(Shard):
         position = 0
         starts: dict[int | None, int] = {}
         evidence: dict[int | None, tuple[Event, ...]] = {}
-        samples = []
+        steps: list[Event | Probes] = []
+        asked: list[tuple[Ask, Question, int]] = []
         for start, entry in script:
             for text, tokens in filler.lines(start - position):
-                yield Event(text)
+                steps.append(Event(text))
                 position += tokens
             if isinstance(entry, Line):
-                event = Event(
-                    entry.statement.texts[twin], id=_TARGET.format(entry.fact) if entry.target else ""
-                )
+                event = Event(entry.statement.texts[twin], _TARGET.format(entry.fact) if entry.target else "")
                 if entry.target:
                     starts[entry.fact] = position
                 if entry.statement.evidence[twin]:
                     evidence[entry.fact] = (*evidence.get(entry.fact, ()), event)
-                yield event
+                steps.append(event)
                 position += len(tokenizer.encode(event.text))
                 continue
             questions = [
                 Question(ask.item.question, ask.item.options, evidence=evidence.get(ask.fact, ()))
                 for ask in entry
             ]
-            answers = yield Probes(tuple(questions))
-            for ask, question, answer in zip(entry, questions, answers, strict=True):
-                samples.append(self._sample(ask, twin, question, answer, starts[ask.fact], position))
-        return samples
+            steps.append(Probes(tuple(questions)))
+            asked += [(ask, question, position) for ask, question in zip(entry, questions, strict=True)]
+        answers = yield Script(tuple(steps))
+        return [
+            self._sample(ask, twin, question, answer, starts[ask.fact], position)
+            for (ask, question, position), answer in zip(asked, answers, strict=True)
+        ]
 
     def _sample(
         self, ask: Ask, twin: int, question: Question, answer: Answer, start: int, position: int

@@ -95,7 +95,7 @@ def test_a_mistake_names_its_place_and_the_fix(path, old, new, message):
 def test_the_built_in_suites_keep_their_protocols():
     assert built_in_suites() == ["cpu", "paper", "quick", "smoke"]
     for name, window, samples, tokens in [
-        ("quick", 128, 24, 2048),
+        ("quick", 128, 24, 1024),
         ("cpu", 256, 96, 16384),
         ("paper", 2048, 500, 131072),
     ]:

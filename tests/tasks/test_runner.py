@@ -8,7 +8,7 @@ from memhorizon import Query, Store
 from memhorizon.backends.readers.local import LocalSession
 from memhorizon.core import registry
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import EndConversation, Event, Probes, Question, Turn
+from memhorizon.core.episode import EndConversation, Event, Probes, Question, Script, Turn
 from memhorizon.core.reader import Prompt
 from memhorizon.core.system import ORACLE, system_names
 from tests import plugins, tiny
@@ -94,6 +94,20 @@ def test_a_turn_joins_the_history_and_a_probe_does_not():
         ("turn? said\n", 0),
         ("later", 1),
     ]
+
+
+@pytest.mark.parametrize("name", system_names())
+def test_a_script_gets_the_answers_of_its_steps_taken_one_by_one(name):
+    whole = next(next(episodes_of(shards(unit=64, tracks=("utility",), samples=8, distances=(0.5, 1, 4)))))
+    free = Probes((Question("And then", max_tokens=2),))
+    steps = (*whole.steps[:30], free, *whole.steps[30:])
+    together, apart = [], []
+    play([script(Script(steps), replies=together)], name, tiny.reader(), Budget(64, 24))
+    play([script(*steps, replies=apart)], name, tiny.reader(), Budget(64, 24))
+    assert len(together[0]) == 13
+    for found, expected in zip(together[0], [answer for batch in apart for answer in batch], strict=True):
+        assert (found.text, found.notes) == (expected.text, expected.notes)
+        assert found.scores == pytest.approx(expected.scores, abs=1e-3)
 
 
 def test_the_oracle_is_handed_the_evidence():

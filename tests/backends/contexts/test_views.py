@@ -10,6 +10,7 @@ from memhorizon.backends.contexts.none import NoHistory
 from memhorizon.backends.contexts.recompute import Recompute
 from memhorizon.backends.readers.architecture import engine_for
 from memhorizon.backends.readers.prepack import PackedLinear
+from memhorizon.core.context import View
 from memhorizon.core.engine import Probe
 from memhorizon.core.footprint import footprint
 from tests import reference, tiny
@@ -94,6 +95,21 @@ def test_any_mix_of_appends_losses_and_probes_equals_the_loop(name, chunk, steps
         if step == "probe":
             ((score,),) = view.score([Probe((ids[done],), ((ids[done + 1],),))])
             assert -score == pytest.approx(expected[done + 1], abs=1e-3)
+
+
+@pytest.mark.parametrize(("family", "name"), [case for case in CASES if case[1] != "recompute"])
+@settings(max_examples=8, derandomize=True, deadline=None)
+@given(
+    chunk=st.sampled_from([3, 30, 256]),
+    shape=st.lists(st.tuples(st.integers(0, 40), st.lists(st.sampled_from(PROBES), max_size=2)), max_size=5),
+)
+def test_probes_along_a_stream_equal_probes_asked_one_place_at_a_time(family, name, chunk, shape):
+    model = tiny.model(family, max_position_embeddings=64)  # so that dense runs out on the way
+    legs = [(tiny.ids(count, seed), probes) for seed, (count, probes) in enumerate(shape)]
+    together, apart = view_of(model, name, [], chunk), view_of(model, name, [])
+    found, expected = together.score_along(legs), View.score_along(apart, legs)
+    assert found == [scores and pytest.approx(scores, abs=1e-3) for scores in expected]
+    assert together.losses([1, 2]) == pytest.approx(apart.losses([1, 2]), abs=1e-3)
 
 
 def test_a_very_long_history_is_answered_exactly_from_its_two_ends():
