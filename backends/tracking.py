@@ -29,6 +29,8 @@ from memhorizon.core.sample import Sample
 
 FORMAT = 1
 EXPERIMENT = "memhorizon"
+# Makes MLflow's UI open on runs and metrics, and not on traces.
+_AS_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 SAMPLES = schema_of(Sample)
 
 
@@ -74,7 +76,7 @@ class Tracker:
             root = home.artifacts.as_uri()
             experiment = self._client.get_experiment_by_name(EXPERIMENT)
             self.experiment_id: str = (
-                experiment.experiment_id if experiment else self._client.create_experiment(EXPERIMENT, root)
+                experiment.experiment_id if experiment else self._client.create_experiment(EXPERIMENT, root, _AS_RUNS)
             )
             if experiment and experiment.lifecycle_stage == "deleted":
                 raise InputError(
@@ -134,7 +136,7 @@ class Tracker:
         tags |= {
             "memhorizon.job_key": job.info.job_key,
             "memhorizon.status": outcome.status,
-            "memhorizon.reused": outcome.reused,
+            "memhorizon.reused": str(outcome.reused).lower(),
         }
         if note := outcome.error or outcome.breaches:
             tags["mlflow.note.content"] = "".join(f"    {line}\n" for line in note[-3000:].splitlines())
