@@ -1,4 +1,4 @@
-# Wordings were chosen by the ceiling of SmolLM2-135M-Instruct on items drawn apart from any suite's seed.
+# Wordings were chosen by SmolLM2-135M-Instruct's score with the evidence in view, on seeds that no suite uses.
 
 # A question is the start of a sentence, which each option completes.
 access:
@@ -34,23 +34,23 @@ utility:
     implies: language
     fact: "{key} has just moved to {value}."
     question: "{key} books a language course in"
-  - name: job_application
+  - name: next_step
     kind: plan
-    implies: workplace
-    fact: "{key} plans to become a {value}."
-    question: Next, {key} applies for a job at the
+    implies: language
+    fact: "Step one: {key} moves to {value}."
+    question: "Step two: {key} learns to speak"
   - name: new_destination
     kind: instruction
     implies: country
     earlier: "{key} was to be sent to {value}."
     fact: "Update: send {key} to {value} instead."
     question: "Update: get {key} a visa for"
-  - name: real_job
+  - name: real_home
     kind: contradiction
-    implies: work
-    earlier: Some think {key} is a {value}.
-    fact: Actually, {key} is a {value}.
-    question: Actually, {key} works with
+    implies: country
+    earlier: Some think {key} is from {value}.
+    fact: Actually, {key} lives in {value}.
+    question: Actually, {key} needs a visa for
   - name: new_job
     kind: decision
     implies: workplace
@@ -67,12 +67,12 @@ utility:
     earlier: "{key} was told to go to {value}."
     fact: Now {key} must go to {value} instead.
     question: Now {key} must learn to speak
-  - name: birthplace
+  - name: mother_tongue
     kind: contradiction
-    implies: country
-    earlier: Some say {key} is from {value}.
-    fact: In fact, {key} was born in {value}.
-    question: In fact, {key} is a citizen of
+    implies: language
+    earlier: Some say {key} lives in {value}.
+    fact: In fact, {key} comes from {value}.
+    question: In fact, {key} speaks
 
 implications:
   language: {
@@ -86,9 +86,6 @@ implications:
   workplace: {
     nurse: hospital, teacher: school, farmer: farm, waiter: restaurant, pilot: airport, judge: court,
     priest: church, librarian: library, chemist: laboratory, sailor: harbor, banker: bank }
-  work: {
-    nurse: patients, teacher: students, farmer: crops, chef: food, pilot: planes, mechanic: cars,
-    librarian: books, plumber: pipes, dentist: teeth, banker: money, carpenter: wood }
 
 words: >-
   apple river candle tiger marble violin pepper anchor ladder button forest copper garden rabbit mirror
