@@ -82,10 +82,13 @@ def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
         thresholds, on=MATCH, maintain_order="left"
     )
 
+    # Without its whole ceiling, a horizon cannot be told from one that is not measurable.
+    unsure = set(jobs.filter(~DONE, system=CEILING).select(*MATCH, "track").rows())
     rows = []
     for _, curve in curves.group_by(CURVE, maintain_order=True):
         points = curve.sort("distance").to_dicts()
-        rows.append(_row(points[0], points))
+        known = tuple(points[0][key] for key in (*MATCH, "track")) not in unsure
+        rows.append(_row(points[0], points if known else []))
     scored = {tuple(row[key] for key in (*ENTRY, "track", "condition")) for row in rows}
     for job in jobs.filter(~DONE, pl.col("condition") != "position").iter_rows(named=True):
         if (curve_key := tuple(job[key] for key in (*ENTRY, "track", "condition"))) not in scored:

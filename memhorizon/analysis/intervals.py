@@ -21,7 +21,7 @@ class Mean(NamedTuple):
     clusters: int
 
 
-def clustered_mean(totals: Sequence[float], sizes: Sequence[int]) -> Mean:
+def clustered_mean(totals: Sequence[float], sizes: Sequence[float]) -> Mean:
     """The mean over all samples, from each cluster's total and size."""
     count, clusters = sum(sizes), len(sizes)
     mean = math.fsum(totals) / count
@@ -31,11 +31,13 @@ def clustered_mean(totals: Sequence[float], sizes: Sequence[int]) -> Mean:
 
 def proportion(hits: Sequence[int], sizes: Sequence[int]) -> Estimate:
     """Wilson's interval at the effective sample size, which lies between the clusters and the samples."""
-    share, variance, clusters = clustered_mean(hits, sizes)
-    if variance is None or share in (0, 1):
-        count = float(clusters)  # nothing shows how alike a cluster's samples are, so assume the worst
-    else:
-        count = max(clusters, min(sum(sizes), share * (1 - share) / variance if variance else math.inf))
+    total, clusters = sum(sizes), len(sizes)
+    share, size = sum(hits) / total, total / clusters
+    # A made-up cluster all right and one all wrong make a cluster's samples count as alike until the
+    # data shows otherwise. Without them, a perfect score would have no variance to judge by.
+    padded = clustered_mean([*hits, size, 0], [*sizes, size, size])
+    effective = padded.value * (1 - padded.value) / (padded.variance or math.inf)
+    count = max(clusters, min(total, effective * clusters / (clusters + 1)))
     centre = share + _Z**2 / (2 * count)
     half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
     scale = 1 + _Z**2 / count

@@ -22,6 +22,17 @@ def test_twins_that_always_disagree_count_no_more_than_their_number():
     assert proportion([1] * 10, [2] * 10)[1:] == wilson(10, 20)
 
 
+@pytest.mark.parametrize("facts", [2, 10, 12, 48])
+def test_a_miss_never_lifts_a_good_scores_lower_edge(facts):
+    def low(halves, blanks):
+        return proportion([1] * halves + [0] * blanks + [2] * (facts - halves - blanks), [2] * facts).low
+
+    for halves in range(facts // 2):
+        for blanks in range(facts // 4 + 1):
+            assert low(halves + 1, blanks) < low(halves, blanks)
+            assert low(halves, blanks + 1) < low(halves + 1, blanks)
+
+
 @pytest.mark.parametrize("share", [0.25, 0.75, 0.95])
 @pytest.mark.parametrize("facts", [12, 48])
 def test_intervals_cover_the_truth_when_twins_are_alike(share, facts):

@@ -53,6 +53,11 @@ def test_a_ceiling_under_the_threshold_is_not_a_horizon_of_zero(tmp_path):
     assert run_metrics(found) == {}
 
 
+def test_a_horizon_is_missing_while_its_ceiling_is(tmp_path):
+    found = results(tmp_path, job("a", answers({1: WRONG})), job("oracle", status="failed"))
+    assert one(found.horizons, "status", "horizon", system="a", metric="accuracy") == ("missing", None)
+
+
 def test_perplexity_is_weighted_by_tokens_and_paired_with_the_reference(tmp_path):
     reference = blocks({1: [(2, 1), (3, 3)], 2: [(5, 2), (1, 2)], 4: [(1, 2), (1, 2)], 8: [(1, 2), (1, 2)]})
     own = blocks({1: [(2, 1), (3, 3)], 2: [(5.1, 2), (1, 2)], 4: [(2, 2), (1, 2)], 8: [(1, 2), (None, 2)]})
