@@ -17,10 +17,10 @@ class Embedder:
     files: Mapping[str, ModelFiles]  # by the name that a store uses
     device: str = "cpu"
 
-    def load(self) -> None:
-        """Loads the models now, so that no store's time includes that."""
-        for files in self.files.values():
-            _model(files, self.device)
+    def load(self) -> int:
+        """Loads the models now, so that no store's time includes that. Returns the bytes of their weights."""
+        models = [_model(files, self.device) for files in self.files.values()]
+        return sum(weight.nbytes for model in models for weight in model.parameters())
 
     def embed(self, name: str, texts: Sequence[str]) -> tuple[Tensor, int]:
         """Unit vectors, and the tokens that the model read for them."""

@@ -10,25 +10,31 @@ from contextlib import contextmanager, suppress
 import psutil
 import torch
 
+from memhorizon.core.errors import require
 from memhorizon.core.meter import Meter
 
 
 @contextmanager
-def peak_memory(device: str, meter: Meter) -> Iterator[None]:
-    """Records the peak with the model included: allocated on a GPU, or the process's resident size."""
+def peak_memory(device: str, meter: Meter, weights: int) -> Iterator[None]:
+    """Records the bytes of `weights` plus the most that memory rose: allocated on a GPU, or resident.
+
+    A worker's whole size would also charge a job for what earlier ones left loaded.
+    """
     if device.startswith("cuda"):
         torch.cuda.reset_peak_memory_stats(device)
+        start = torch.cuda.memory_allocated(device)
         yield
-        meter.peak_memory_bytes = torch.cuda.max_memory_allocated(device)
+        meter.peak_memory_bytes = weights + torch.cuda.max_memory_allocated(device) - start
         return
 
     release_memory()
     process, done = psutil.Process(), threading.Event()
-    meter.peak_memory_bytes = process.memory_info().rss
+    start = peak = process.memory_info().rss
 
     def watch() -> None:
-        while not done.wait(0.02):
-            meter.peak_memory_bytes = max(meter.peak_memory_bytes or 0, process.memory_info().rss)
+        nonlocal peak
+        while not done.wait(0.05):
+            peak = max(peak, process.memory_info().rss)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -37,6 +43,16 @@ def peak_memory(device: str, meter: Meter) -> Iterator[None]:
     finally:
         done.set()
         watcher.join()
+    meter.peak_memory_bytes = weights + max(peak, process.memory_info().rss) - start
+
+
+def check_local_device(device: str) -> None:
+    if device.startswith("cuda"):
+        found = torch.cuda.device_count()
+        require(
+            int(device.partition(":")[2] or 0) < found,
+            f'model: device is "{device}", and this machine has {found} GPUs; use auto, or give --scheduler',
+        )
 
 
 def release_memory() -> None:

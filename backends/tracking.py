@@ -76,7 +76,9 @@ class Tracker:
             root = home.artifacts.as_uri()
             experiment = self._client.get_experiment_by_name(EXPERIMENT)
             self.experiment_id: str = (
-                experiment.experiment_id if experiment else self._client.create_experiment(EXPERIMENT, root, _AS_RUNS)
+                experiment.experiment_id
+                if experiment
+                else self._client.create_experiment(EXPERIMENT, root, _AS_RUNS)
             )
             if experiment and experiment.lifecycle_stage == "deleted":
                 raise InputError(

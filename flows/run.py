@@ -8,6 +8,7 @@ from typing import Any
 import memhorizon
 from memhorizon.analysis.headline import run_metrics
 from memhorizon.analysis.results import Results
+from memhorizon.backends.hardware import check_local_device
 from memhorizon.backends.tracking import Tracker
 from memhorizon.core.errors import require
 from memhorizon.core.home import Home
@@ -47,6 +48,9 @@ def run_plan(
         from memhorizon.flows.remote import check_scheduler
 
         check_scheduler(scheduler)
+    else:
+        for model in plan.suite.models:
+            check_local_device(model.options["device"])
     listener.stage("opening MLflow")
     tracker = Tracker(home)
     name, run_id = tracker.start_run(plan.suite.name, [job.info for job in plan.jobs], _details(plan))

@@ -23,10 +23,10 @@ _loaded: dict[tuple[ModelSpec, ModelFiles], LocalReader] = {}
 def run_job(job: Job) -> JobResult:
     reader = _reader(job.model, job.files)
     embedder = Embedder(job.embedding_files, reader.device)
-    embedder.load()
+    weights = reader.weight_bytes + embedder.load()
     meter = Meter()
     samples = []
-    with peak_memory(reader.device, meter):
+    with peak_memory(reader.device, meter, weights):
         start = time.perf_counter()
         for index, episode in enumerate(job.shard.episodes(reader.tokenizer)):
             runner = Runner(job.system, reader, embedder, job.budget, meter)

@@ -79,14 +79,15 @@ class Memory:
         size = sum(footprint(store) + max(0, store.size()) for store in self._stores)
         self._meter.external_bytes = max(self._meter.external_bytes, size)
 
-    def read(self, query: Query) -> tuple[list[Note], float]:
+    def read(self, query: Query, *, probe: bool) -> tuple[list[Note], float]:
         """Notes from each store in turn, cut to the budget, and the seconds that the stores took."""
         if not self._stores:
             return [], 0.0
         limit = self._budget.read_tokens
         notes: list[Note] = []
+        stores = [store.fork() if probe else store for store in self._stores]
         spent, start = self._services.model_tokens, time.perf_counter()
-        for store in self._stores:
+        for store in stores:
             used = sum(self._services.count(note.text) for note in notes)
             room = max(0, (self._budget.window if limit is None else limit) - used)
             notes += [note for note in store.read(query, room) if note.text.strip()]

@@ -50,7 +50,9 @@ def _jobs(
                 Setting(tokenizer, suite.distance_unit, variant.seed, suite.folder, sinks)
             )
         for shard in shards:
-            content = digest(code_version(), files.revision, spec.dtype, spec.device, shard_digest(shard))
+            content = digest(
+                code_version(), files.revision, spec.dtype, spec.device, spec.chunk, shard_digest(shard)
+            )
             for budget, (system, role) in product(suite.budgets, _cast(suite.systems, shard)):
                 with at(f"{system.place or 'budget'}: {system.label}"):
                     _check_fit(config, system, budget, shard.work)

@@ -76,7 +76,7 @@ class Runner:
             case Script():
                 return self._ask(step.steps)
             case Turn(question):
-                (answer,) = self._ask([Probes((question,))])
+                (answer,) = self._ask([Probes((question,))], probe=False)
                 self._take(Event(f"{question.text}{answer.text or ''}\n", time=question.time))
                 return answer
             case EndConversation():
@@ -93,7 +93,7 @@ class Runner:
         self._memory.write(opaque)
         return opaque
 
-    def _ask(self, steps: Sequence[Event | Probes]) -> list[Answer]:
+    def _ask(self, steps: Sequence[Event | Probes], *, probe: bool = True) -> list[Answer]:
         """The stores take the steps one by one, so none sees an event or a question early."""
         script: list[Event | Prompt] = []
         recalled: list[tuple[Prompt, frozenset[str]]] = []
@@ -102,7 +102,7 @@ class Runner:
                 script.append(self._admit(step))
                 continue
             self._memory.settle()
-            asked = [self._recall(question) for question in step.questions]
+            asked = [self._recall(question, probe) for question in step.questions]
             script += [prompt for prompt, _ in asked]
             recalled += asked
         answers = self._answer(script)
@@ -122,13 +122,13 @@ class Runner:
         answers = dict(zip(distinct, self._session.answer([*events, *distinct]), strict=True))
         return [answers[prompt] for prompt in prompts]
 
-    def _recall(self, question: Question) -> tuple[Prompt, frozenset[str]]:
+    def _recall(self, question: Question, probe: bool) -> tuple[Prompt, frozenset[str]]:
         """The prompt for a question, and the benchmark's ids of the events behind its notes."""
         if self._system.oracle:
             texts, seconds = [event.text for event in question.evidence], 0.0
             sources = {event.id for event in question.evidence}
         else:
-            notes, seconds = self._memory.read(Query(question.text, question.time))
+            notes, seconds = self._memory.read(Query(question.text, question.time), probe=probe)
             texts = [note.text for note in notes]
             sources = {self._benchmark_ids.get(source, "") for note in notes for source in note.sources}
         prompt = Prompt(tuple(map(as_line, texts)), question.text, question.options, question.max_tokens)

@@ -25,6 +25,20 @@ class Everything(Store):
 
 
 @dataclass
+class Counting(Store):
+    """Says how often it has been read."""
+
+    _reads: int = field(default=0, init=False)
+
+    def write(self, event):
+        pass
+
+    def read(self, query, max_tokens):
+        self._reads += 1
+        return [Note(str(self._reads))]
+
+
+@dataclass
 class Talkative(Store):
     def write(self, event):
         self.services.complete(" the" * 3, 2)

@@ -13,6 +13,7 @@ from transformers.utils.hub import cached_file
 from memhorizon.backends.readers.tokenizer import StreamTokenizer
 from memhorizon.core.errors import InputError, first_line, require
 from memhorizon.core.model import ModelFiles
+from memhorizon.core.paths import existing
 
 _WEIGHTS = (".safetensors", ".bin")
 _PARTS = (*_WEIGHTS, ".json", ".txt", ".model")
@@ -20,8 +21,8 @@ _PARTS = (*_WEIGHTS, ".json", ".txt", ".model")
 
 def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
     """A folder, which may be relative to `folder`, wins over a hub name."""
-    given = Path(name).expanduser()
-    if path := next((path.resolve() for path in (folder / given, given) if path.is_dir()), None):
+    if (path := existing(name, folder)) and path.is_dir():
+        path = path.resolve()
         require(
             (path / "config.json").is_file(),
             f"{path} has no config.json; name a folder that save_pretrained wrote",

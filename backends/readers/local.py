@@ -30,10 +30,13 @@ def choose_device(wanted: str) -> str:
 class LocalReader(Reader):
     tokenizer: StreamTokenizer
 
-    def __init__(self, engine: Engine[Any], tokenizer: StreamTokenizer, device: str = "cpu") -> None:
+    def __init__(
+        self, engine: Engine[Any], tokenizer: StreamTokenizer, device: str = "cpu", weight_bytes: int = 0
+    ) -> None:
         self.engine = engine
         self.tokenizer = tokenizer
         self.device = device
+        self.weight_bytes = weight_bytes
 
     @classmethod
     def load(cls, spec: ModelSpec, files: ModelFiles) -> Self:
@@ -47,7 +50,8 @@ class LocalReader(Reader):
         require(
             not missing, f"{files.location} lacks {len(missing)} weights, such as {', '.join(missing[:2])}"
         )
-        return cls(engine_for(model.to(device), spec.chunk, packed=True), load_tokenizer(files), device)
+        engine = engine_for(model.to(device), spec.chunk, packed=True)
+        return cls(engine, load_tokenizer(files), device, sum(weight.nbytes for weight in model.parameters()))
 
     def open(self, context: Context, window: int) -> "LocalSession":
         return LocalSession(self.engine, self.tokenizer, context, window)

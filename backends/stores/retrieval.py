@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,9 @@ class Retrieval(Store):
         if texts and self.search != "bm25":
             vectors = self.services.embed(self.embedding_model, texts).numpy()
             self._vectors = np.concatenate([vectors] if self._vectors is None else [self._vectors, vectors])
+
+    def fork(self) -> Self:
+        return self
 
     def read(self, query: Query, max_tokens: int) -> list[Note]:
         votes: Counter[int] = Counter()

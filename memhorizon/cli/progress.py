@@ -87,7 +87,10 @@ class Reporter(Listener, ProgressColumn):
         )
 
     def _left(self) -> str:
-        return f"about {duration(max(0, self._finish - time.monotonic()))} remaining"
+        if self._ended == len(self._estimates):
+            return "none remaining"
+        left = self._finish - time.monotonic()
+        return f"about {duration(left)} remaining" if left >= 1 else "taking longer than estimated"
 
     def _say(self, text: str) -> None:
         self._console.print(literal(text), soft_wrap=True)

@@ -10,6 +10,7 @@ import yaml
 
 from memhorizon.core.budget import TIERS
 from memhorizon.core.errors import InputError, at, require, unknown
+from memhorizon.core.paths import existing
 
 _BUILT_IN = Path(str(files("memhorizon") / "suites"))
 
@@ -35,13 +36,13 @@ def built_in_suites() -> list[str]:
 
 def find_suite(name: str | Path) -> tuple[Path, bool]:
     """The suite's file, and whether it is built in."""
-    path = Path(name).expanduser()
-    if path.is_file():
+    path = existing(str(name))
+    if path and path.is_file():
         return path, False
     if str(name) in built_in_suites():
         return _BUILT_IN / f"{name}.yaml", True
-    require(not path.is_dir(), f"{name} is a folder; name a suite file")
-    require(not path.suffix and len(path.parts) == 1, f"there is no file {name}; check the path")
+    require(not path, f"{name} is a folder; name a suite file")
+    require(not re.search(r"[./]", str(name)), f"there is no file {name}; check the path")
     raise unknown("suite file or built-in suite", name, built_in_suites())
 
 
@@ -53,6 +54,8 @@ def parse(source: str | bytes) -> Any:
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
     except yaml.YAMLError as error:
         raise InputError("not a text file in UTF-8 or UTF-16; save it as one") from error
+    except ValueError as error:  # such as a date that does not exist
+        raise error if isinstance(error, InputError) else InputError(f"not valid YAML: {error}") from None
 
 
 def tier(name: str) -> dict[str, Any]:

@@ -3,12 +3,16 @@
 import gc
 import logging
 from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Self
 
 _WORD = 8
 
 
 class Shared:
     """Marks what belongs to the harness, such as the model, and so is charged to no system."""
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
 
 _NOT_DATA = (Shared, type, ModuleType, BuiltinFunctionType, logging.Logger)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import inspect
 import math
 import typing
 from collections.abc import Mapping
@@ -91,6 +92,8 @@ def parts(name: str, cls: type[T], given: object) -> list[Part[T]]:
         Part(name, cls, dict(zip(types, row, strict=True)))
         for row in product(*(choices[key] for key in types))
     ]
+    if inspect.isabstract(cls):
+        raise InputError(f"it is abstract; define {', '.join(sorted(vars(cls)['__abstractmethods__']))}")
     for part in found:
         part.build()  # the class checks what types cannot
     return found

@@ -1,10 +1,11 @@
 """Memory outside the model."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from memhorizon.core.episode import Event
 from memhorizon.core.footprint import Shared
@@ -58,10 +59,18 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, query: Query, max_tokens: int) -> list[Note]:
-        """Notes for a question, in the order to show them. What passes `max_tokens` is cut from the end.
+        """Notes for a question, in the order to show them. What passes `max_tokens` is cut from the end."""
 
-        A read must leave the store as it was.
+    def fork(self) -> Self:
+        """A copy for one probe to read, so that asking cannot rehearse a memory.
+
+        A store whose reads change nothing may return itself, which is quicker. One that holds what cannot
+        be copied, such as a connection, is read as it is, and its reads must then change nothing.
         """
+        try:
+            return copy.deepcopy(self)
+        except TypeError:
+            return self
 
     def flush(self) -> None:
         """Finishes work put off by `write`. Called before reads and size checks, and charged as writing."""

@@ -21,6 +21,7 @@ Condition = Literal["plain", "similar", "overwritten", "position", "absent"]
 Kind = Literal["instruction", "contradiction", "plan", "decision"]
 
 _TEXT_READ = 1_000_000  # tokens read from a large source, unless the streams need more
+_LONGEST = 10**9
 _SHARD_UNITS = 120  # the distance units of stream, twins included, after which a shard is closed
 
 
@@ -56,6 +57,10 @@ class ThreeH(Benchmark):
         for name in ("samples", "spacing", "passages"):
             require(getattr(self, name) > 0, f"{name} is {getattr(self, name)}; it must be above 0")
         require(self.length >= 1, f"length is {self.length:g}; it must be 1 or more distance units")
+        require(
+            max(self.length, self.spacing, *self.distances) <= _LONGEST,
+            f"a length is over {_LONGEST:,} distance units; shorten it",
+        )
         require(self.margin >= 0, f"margin is {self.margin}; it must be 0 or more tokens")
         require(0 < self.threshold <= 1, f"threshold is {self.threshold:g}; give a share, such as 0.75")
         require(
@@ -105,6 +110,7 @@ class ThreeH(Benchmark):
             )
 
     def _recall(self, setting: Setting, corpus: Corpus, track: str, condition: str) -> Iterator[Shard]:
+        corpus.require(max(self.distances) * setting.unit, f"the {track} stream")  # before drawing its facts
         templates = vocabulary().templates["overwritten" if condition == "overwritten" else track]
         builder = StreamBuilder(
             setting=setting,

@@ -32,18 +32,22 @@ class Corpus:
         latest = len(self._sentences)
         for _ in range(count):
             latest = bisect_right(self._starts, self._starts[latest] - tokens) - 1
-            require(
-                latest >= 0,
-                f"{self._name} has {self._starts[-1]:,} tokens, too few for {purpose} of "
-                f"{f'{count} × ' if count > 1 else ''}{tokens:,}; text is never repeated, so give a "
-                "longer `text` or shorten the stream",
-            )
+            # Passages are whole sentences, so several can need a little more than their sum.
+            if latest < 0:
+                self.require(max(count * tokens, self._starts[-1] + 1), purpose)
         first, found = rng.randint(0, latest), []
         for _ in range(count):
             last = bisect_left(self._starts, self._starts[first] + tokens)
             found.append(tuple(self._sentences[first:last]))
             first = last
         return found
+
+    def require(self, tokens: float, purpose: str) -> None:
+        require(
+            tokens <= self._starts[-1],
+            f"{self._name} has {self._starts[-1]:,} tokens, too few for {purpose} of {tokens:,.0f}; text is "
+            "never repeated, so give a longer `text` or shorten the stream (lengths are in distance units)",
+        )
 
     def rarest(self, words: Sequence[str], at_least: int) -> list[str]:
         """The words that the text never uses, topped up to `at_least` with those that it uses least."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from memhorizon.core.errors import InputError, first_line, require, unknown
+from memhorizon.core.paths import existing
 
 _SUFFIXES = (".txt", ".text", ".md", ".rst")
 _GUTENBERG_START = re.compile(r"^\W*START OF (THE|THIS) PROJECT GUTENBERG[^*]{0,300}\*+", re.M | re.I)
@@ -61,10 +62,8 @@ def file_text(names: Sequence[str], folder: Path) -> Iterator[str]:
 
 
 def _files(name: str, folder: Path) -> list[Path]:
-    given = Path(name).expanduser()
-    path = next((path for path in (folder / given, given) if name and path.exists()), None)
-    if path is None:
-        raise InputError(f"there is no file or folder {folder / given}; check the path")
+    if (path := existing(name, folder)) is None:
+        raise InputError(f"there is no file or folder {folder / name}; check the path")
     if not path.is_dir():
         return [path]
     visible = (

@@ -40,6 +40,25 @@ def command(monkeypatch, capsys, tmp_path, suite):
         ("run suite.yaml --set window", "--set window: expected KEY=VALUE"),
         ("run suite.yaml --home suite.yaml", "the home"),
         ("run suite.yaml --home what?", "DuckDB cannot write under"),
+        ("run suite.yaml --set model.device=cuda:99", 'model: device is "cuda:99", and this machine has'),
+        (
+            "run suite.yaml --set systems=['memhorizon:Store']",
+            "suite.yaml: systems[0]: memhorizon:Store: it is abstract; define read, write",
+        ),
+        ("run suite.yaml --set seed=2020-13-45", "--set seed=2020-13-45: not valid YAML"),
+        (
+            "run suite.yaml --set threeh.text=~nobody-here/x",
+            "suite.yaml: benchmarks[0]: threeh: text: there is no",
+        ),
+        (f"run suite.yaml --set model=./{'x' * 300}", "suite.yaml: model: there is no folder"),
+        (
+            "run suite.yaml --set threeh.length=1.0e+308",
+            "suite.yaml: benchmarks[0]: threeh: a length is over",
+        ),
+        (
+            "run suite.yaml --set threeh.distances=[131072]",
+            "suite.yaml: benchmarks[0]: threeh: the default text has",
+        ),
         ("run absent.yaml", "there is no file absent.yaml"),
         ("run quik", 'no suite file or built-in suite "quik"; did you mean "quick"?'),
         ("report", "there are no runs in"),

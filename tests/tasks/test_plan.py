@@ -45,6 +45,7 @@ def test_a_key_changes_with_all_that_decides_the_result_and_nothing_else(suite, 
         "budget.read_tokens=16",
         "retrieval.k=2",
         "model.dtype=bfloat16",
+        "model.chunk=7",
         f"model={copy}",
     ):
         assert not keys(suite, other) & before, other

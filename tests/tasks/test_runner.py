@@ -110,6 +110,16 @@ def test_a_script_gets_the_answers_of_its_steps_taken_one_by_one(name):
         assert found.scores == pytest.approx(expected.scores, abs=1e-3)
 
 
+def test_a_turn_may_change_a_store_and_a_probe_cannot():
+    reader, ask = ScriptedReader(), Question("?")
+    play(
+        [script(Probes((ask, ask)), Turn(ask), Probes((ask,)), Probes((ask,)))],
+        "tests.plugins:Counting",
+        reader,
+    )
+    assert [int(prompt.notes[0]) for _, prompt in reader.sessions[0].asked] == [1, 1, 1, 2, 2]
+
+
 def test_the_oracle_is_handed_the_evidence():
     reader = ScriptedReader()
     play([marked_episode()], ORACLE, reader)

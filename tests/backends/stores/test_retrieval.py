@@ -93,9 +93,9 @@ def test_vectors_count_as_external_bytes():
 
 @pytest.mark.parametrize("name", registry.store.classes)
 @pytest.mark.parametrize("lines", [LINES, [], ["", "...", "the"]])
-def test_a_read_leaves_any_store_as_it_was(name, lines):
+def test_a_probe_leaves_any_store_as_it_was(name, lines):
     store = filled(registry.store.get(name)(), lines)
     before = pickle.dumps(store)
-    notes = store.read(Query("the red fox"), 20)
+    notes = store.fork().read(Query("the red fox"), 20)
     assert pickle.dumps(store) == before
     assert {source for note in notes for source in note.sources} <= {str(i) for i in range(len(lines))}
