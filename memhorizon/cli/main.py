@@ -120,6 +120,26 @@ def systems(as_json: JsonOption = False) -> None:
     show_systems(as_json=as_json)
 
 
+@app.command()
+def check(file: str, as_json: JsonOption = False) -> None:
+    """Read a data file or a suite, and report on it."""
+    from memhorizon.cli.files import show_check
+
+    show_check(file, as_json=as_json)
+
+
+@app.command()
+def score(
+    data: Annotated[str, typer.Argument(help="A LongMemEval or LoCoMo file.")],
+    hypotheses: Annotated[str, typer.Argument(help="JSON Lines with question_id and hypothesis.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write a verdict for each question.")],
+) -> None:
+    """Score answers that were made elsewhere."""
+    from memhorizon.cli import files
+
+    files.score(data, hypotheses, out)
+
+
 def main() -> None:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

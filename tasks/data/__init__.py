@@ -1,0 +1,1 @@
+"""Reads data files: their bytes, then their formats."""

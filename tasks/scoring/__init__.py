@@ -1,0 +1,1 @@
+"""Decides whether a free answer is right."""

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from tests.datafiles import locomo, longmemeval, write
+
+
+@pytest.fixture
+def data(tmp_path):
+    rubric = longmemeval("taste", question_type="single-session-preference")
+    return write(tmp_path / "data.json", *map(longmemeval, ("right", "wrong", "skipped", "q_abs")), rubric)
+
+
+def answers(path, **given):
+    return write(path, *({"question_id": name, "hypothesis": text} for name, text in given.items()))
+
+
+def test_check_reports_on_data_answers_and_suites(command, data, tmp_path):
+    write(tmp_path / "locomo", locomo())
+    answers(tmp_path / "answers", right="3")
+    expected = {
+        "data.json": ["longmemeval", 5, 15],
+        "locomo": ["locomo", 3, 3],
+        "answers": ["hypotheses", 1, None],
+        "suite.yaml": ["suite", 16, None],
+    }
+    for name, values in expected.items():
+        report = json.loads(command("check", name, "--json")[1])
+        assert [report[key] for key in ("format", "questions", "turns")] == values
+        assert isinstance(report["repairs"], dict)
+    assert "5  histories sorted by date" in command("check", "data.json")[1]
+
+
+def test_missing_answers_stay_in_the_denominator_and_rubrics_leave_it(command, data, tmp_path):
+    answers(tmp_path / "answers", wrong="Two.", right="Three bikes.", q_abs="I don't know.", taste="Tea.")
+    code, output, _ = command("score", "data.json", "answers", "--out", "new/out.jsonl")
+    assert code == 0
+    rows = map(json.loads, (tmp_path / "new" / "out.jsonl").read_text().splitlines())
+    assert [(row["question_id"], row["status"], row["correct"]) for row in rows] == [
+        ("right", "scored", True),
+        ("wrong", "scored", False),
+        ("skipped", "missing", None),
+        ("q_abs", "scored", True),
+        ("taste", "unscored", None),
+    ]
+    (overall,) = [line.split() for line in output.splitlines() if line.startswith("overall")]
+    assert [overall[1], *overall[-4:]] == ["50.0%", "2", "4", "1", "1"]
+    assert "Of the 3 that have one, 66.7% are right" in output
+    assert "Always abstaining would earn 25.0%" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("data.json stray --out out", 'stray: record 1: question_id: the data has no question "other"'),
+        ("data.json twice --out out", 'twice: record 2: the question "right" is in record 1 too'),
+        ("good data.json --out out", "good holds hypotheses"),
+        ("data.json absent --out out", "there is no file absent"),
+        ("data.json good --out good", "--out would overwrite good"),
+        ("data.json good --out .", "cannot write"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(command, data, tmp_path, arguments, message):
+    answers(tmp_path / "stray", other="3")
+    before = answers(tmp_path / "good", right="3").read_text()
+    (tmp_path / "twice").write_text(before * 2)
+    code, _, error = command("score", *arguments.split())
+    assert (code, error[: len(message) + 7]) == (2, f"error: {message}")
+    assert not (tmp_path / "out").exists()
+    assert (tmp_path / "good").read_text() == before
