@@ -12,9 +12,9 @@ from typing import IO, Any
 
 import ijson
 
-from memhorizon.core.errors import InputError, at, first_line, require
+from memhorizon.core.errors import InputError, first_line, require
 
-# The largest real record, a history of LongMemEval M, is about 5.5 MB and 4 levels deep.
+# A record of LongMemEval M, the largest known file, averages 5.4 MB and is 4 levels deep.
 MOST_BYTES = 64 * 10**6
 MOST_DEPTH = 64
 
@@ -55,8 +55,7 @@ def records(path: Path) -> Generator[tuple[str, dict[str, Any]]]:
                 place = f"{path}: record {count + 1}"
     except (InputError, ijson.JSONError, UnicodeError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"{place}: {_reason(error)}") from None
-    with at(str(path)):
-        require(count, "it holds no records")
+    require(count, f"{path}: it holds no records")
 
 
 def _as_text(path: Path, stack: ExitStack) -> IO[str]:
