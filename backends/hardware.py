@@ -51,7 +51,7 @@ def check_local_device(device: str) -> None:
         found = torch.cuda.device_count()
         require(
             int(device.partition(":")[2] or 0) < found,
-            f'model: device is "{device}", and this machine has {found} GPUs; use auto, or give --scheduler',
+            f'device is "{device}", and this machine has {found} GPUs; use auto, or give --scheduler',
         )
 
 

@@ -36,4 +36,6 @@ def _arrow_type(hint: Any) -> pa.DataType:
         return _arrow_type(arguments[0])
     if origin in (list, tuple):
         return pa.list_(_arrow_type(arguments[0]))
+    if origin is dict:
+        return pa.map_(*map(_arrow_type, arguments))
     return pa.string() if origin is typing.Literal else _ARROW[hint]

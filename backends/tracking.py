@@ -38,13 +38,14 @@ SAMPLES = schema_of(Sample)
 class Outcome:
     """How a job ended: the `result.json` of its child run."""
 
-    status: str  # finished, over_budget or failed
+    status: str  # finished, over_budget, incomplete or failed
     error: str | None = None
     breaches: str | None = None
     reused: bool = False
     seconds: float | None = None
     worker: str | None = None
     device: str | None = None
+    judge_cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -154,15 +155,16 @@ class Tracker:
                     table_of(map(asdict, result.samples), SAMPLES), Path(folder, "samples.parquet")
                 )
             self._client.log_artifacts(run_id, folder)
-        self._log(run_id, metrics, asdict(job.info) | {"dtype": job.model.dtype})
-        self._client.set_terminated(run_id, "FINISHED" if result else "FAILED")
+        self._log(run_id, metrics, asdict(job.info) | {"dtype": getattr(job.model, "dtype", None)})
+        self._client.set_terminated(run_id, "FAILED" if outcome.error else "FINISHED")
 
     def earlier_result(self, job: JobInfo) -> JobResult | None:
         """The newest whole result stored under the job's key."""
         for run in self._search(job_key=job.job_key):
             stored = self._read_job(job, run)
-            if stored.meter and stored.samples is not None:
-                samples = [from_row(Sample, row) for row in stored.samples.to_pylist()]
+            if stored.meter and stored.samples is not None and not stored.meter.unanswered:
+                rows = stored.samples.to_pylist(maps_as_pydicts="strict")
+                samples = [from_row(Sample, row) for row in rows]
                 outcome = stored.outcome
                 return JobResult(
                     samples, stored.meter, outcome.seconds or 0, outcome.worker or "", outcome.device or ""

@@ -14,7 +14,7 @@ from memhorizon.backends.tables import schema_of, table_of
 from memhorizon.backends.tracking import Outcome, StoredRun
 from memhorizon.core.errors import InputError, first_line, require
 from memhorizon.core.home import Home
-from memhorizon.core.job import JobInfo
+from memhorizon.core.job import CEILING, JobInfo
 from memhorizon.core.meter import Meter
 from memhorizon.core.sample import Sample
 
@@ -29,13 +29,25 @@ _RUNS = schema_of(run=str, suite=str, status=str, started_ms=int, mlflow_run_id=
 _JOBS = schema_of(JobInfo, Outcome, Meter, run=str, job=int, mlflow_run_id=str)
 _SAMPLES = schema_of(Sample, run=str, job=int)
 
-_VIEWS = """
+_VIEWS = f"""
 CREATE VIEW runs AS
     SELECT run, suite, status, make_timestamp(started_ms * 1000) AS started, mlflow_run_id FROM stored.runs;
 CREATE VIEW jobs AS SELECT * FROM stored.jobs;
-CREATE VIEW samples AS
-    SELECT s.run, j.model, j.budget, j.system, j.benchmark, j.variant, s.* EXCLUDE (run), j.mlflow_run_id
+CREATE VIEW stored.placed AS
+    SELECT s.run, j.model, j.budget, j.system, j.benchmark, j.variant, s.* EXCLUDE (run),
+        j.mlflow_run_id, j.pooled
     FROM stored.samples s JOIN stored.jobs j USING (run, job);
+-- The oracle's answer to the same sample is the second ask, with the evidence handed over.
+CREATE VIEW samples AS
+    SELECT s.* EXCLUDE (pooled), o.correct AS oracle_correct,
+        CASE WHEN s.correct IS NOT FALSE THEN NULL
+             WHEN s.said THEN 'said_but_not_done'
+             WHEN NOT o.correct THEN 'reader_limit'
+             WHEN s.stale AND s.outdated_shown THEN 'stale'
+             WHEN s.evidence_stage = 'shown' THEN 'not_used'
+             ELSE coalesce(s.evidence_stage, 'unknown') END AS failure
+    FROM stored.placed s LEFT JOIN (SELECT * FROM stored.placed WHERE system = '{CEILING}') o
+    USING (run, model, budget, benchmark, variant, track, sample_id);
 """
 
 
@@ -64,6 +76,7 @@ def load(db: Database, runs: Iterable[StoredRun]) -> None:
             jobs.append(place | {"mlflow_run_id": job.mlflow_run_id} | asdict(job.info) | asdict(job.outcome))
             jobs[-1] |= asdict(job.meter) if job.meter else {}
             if (table := job.samples) is not None:
+                table = table.select([name for name in table.column_names if name in _SAMPLES.names])
                 for column, value in place.items():
                     table = table.append_column(column, pa.repeat(value, len(table)))
                 samples.append(table)

@@ -15,8 +15,7 @@ from memhorizon.tasks.data.history import GoldQuestion
 from memhorizon.tasks.data.records import records
 from memhorizon.tasks.scoring.hypotheses import read_questions
 from memhorizon.tasks.scoring.offline import judge
-
-VAGUE = "You mentioned that in an earlier conversation, and it seemed to matter to you."
+from memhorizon.tasks.scoring.verdicts import VAGUE
 
 
 def held_out(question: GoldQuestion) -> bool:

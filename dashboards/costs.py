@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import plotly.graph_objects as go
 
-from memhorizon.analysis.summary import Comparison, Table, system_text
+from memhorizon.analysis.summary import Comparison
+from memhorizon.analysis.tables import Table, system_text
 from memhorizon.dashboards.style import Style, blank, plain
 
 
@@ -29,18 +30,23 @@ COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "read_frequency": ("queries with notes", "{:.0%}".format),
     "read_tokens": ("tokens retrieved, a query", "{:.1f}".format),
     "reads_cut": ("reads cut", "{:,}".format),
+    "fixed_tokens": ("fixed prompt, tokens", "{:,}".format),
+    "input_tokens": ("tokens sent", "{:,}".format),
+    "output_tokens": ("tokens received", "{:,}".format),
+    "cost": ("cost", "{:.3g}".format),
 }
 
 
 def table(comparison: Comparison) -> Table:
+    shown = {column: about for column, about in COLUMNS.items() if comparison.costs[column].count()}
     rows = [
         [
             system_text(row),
-            *("–" if row[column] is None else form(row[column]) for column, (_, form) in COLUMNS.items()),
+            *("–" if row[column] is None else form(row[column]) for column, (_, form) in shown.items()),
         ]
         for row in comparison.costs.iter_rows(named=True)
     ]
-    return Table(["system", *(name for name, _ in COLUMNS.values())], rows)
+    return Table(["system", *(name for name, _ in shown.values())], rows)
 
 
 def bars(comparison: Comparison, looks: dict[str, Style], column: str) -> go.Figure:

@@ -6,7 +6,8 @@ from typing import Any
 import plotly.graph_objects as go
 import polars as pl
 
-from memhorizon.analysis.summary import METRIC_NAMES, Comparison, system_text
+from memhorizon.analysis.summary import METRIC_NAMES, Comparison
+from memhorizon.analysis.tables import system_text
 from memhorizon.dashboards.style import GUIDE, Style, blank, plain
 
 
@@ -25,7 +26,8 @@ def accuracy(comparison: Comparison, looks: dict[str, Style], points: pl.DataFra
     figure = _lines(comparison, looks, points, "distance from the fact", ".0%", counted)
     figure.update_yaxes(title=METRIC_NAMES[metric], tickformat=".0%", range=[-0.04, 1.04], dtick=0.25)
     _level(figure, comparison.accuracy_threshold, "threshold", "bottom left")
-    _level(figure, points["chance"][0], "chance", "top left", dash="dot")
+    if points["chance"].count():
+        _level(figure, points["chance"].drop_nulls()[0], "chance", "top left", dash="dot")
     return figure
 
 
@@ -90,6 +92,6 @@ def _hover(row: dict[str, Any], unit: str, form: str, counted: str) -> str:
     if row["value"] is None:
         return ""
     band = "" if row["low"] is None else f" [{row['low']:{form}}, {row['high']:{form}}]"
-    left_out = f", {row['unsupported']:,} out of reach" if row["unsupported"] else ""
+    left_out = f"; {row['exclusions']}" if row["exclusions"] else ""
     where = f"{plain(row['system'])} at {row['distance']:g}{unit}"
     return f"{where}<br>{row['value']:{form}}{band}<br>n = {row['n']:,} {counted}{left_out}"

@@ -8,6 +8,7 @@ from memhorizon.backends.cluster import Cluster, local_cluster, local_worker_cou
 from memhorizon.backends.servers import bypass_proxies, prefect_environment, prefect_server
 from memhorizon.core.home import Home
 from memhorizon.core.job import Job
+from memhorizon.core.model import ModelSpec
 from memhorizon.flows.recorder import Recorder
 from memhorizon.flows.remote import check_workers_reach
 
@@ -28,15 +29,16 @@ def fan_out(
         if scheduler:
             cluster = Cluster(scheduler)
         else:
-            gpus = any(job.model.device in ("auto", "cuda") for job in jobs)
+            gpus = any(
+                isinstance(job.model, ModelSpec) and job.model.device in ("auto", "cuda") for job in jobs
+            )
             count = min(len(jobs), workers or local_worker_count(gpus))
             cluster = stack.enter_context(local_cluster(home, count, gpus))
         if server:
             server.wait()
             url = f"{server.url}/api"
-        if scheduler:
-            check_workers_reach(scheduler, str(url))
-        run_flow(run, Batch(jobs, recorder, cluster), str(url), home)
+        size = check_workers_reach(scheduler, str(url)) if scheduler else len(cluster.workers)
+        run_flow(run, Batch(jobs, recorder, cluster, size), str(url), home)
 
 
 @contextmanager

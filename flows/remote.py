@@ -41,14 +41,17 @@ def check_scheduler(address: str) -> None:
             )
 
 
-def check_workers_reach(address: str, prefect_url: str) -> None:
+def check_workers_reach(address: str, prefect_url: str) -> int:
+    """Returns how many workers there are."""
     with Client(address, set_as_default=False) as client:
-        for worker, problem in client.run(_try, f"{prefect_url}/health").items():
+        problems = client.run(_try, f"{prefect_url}/health")
+        for worker, problem in problems.items():
             if problem:
                 raise ServiceError(
                     f"the worker {worker} cannot reach Prefect at {prefect_url} ({problem}); "
                     "set PREFECT_API_URL to a server that all workers can reach"
                 )
+    return len(problems)
 
 
 def _try(url: str) -> str | None:

@@ -10,14 +10,16 @@ from memhorizon.analysis.headline import run_metrics
 from memhorizon.analysis.results import Results
 from memhorizon.backends.hardware import check_local_device
 from memhorizon.backends.tracking import Tracker
-from memhorizon.core.errors import require
+from memhorizon.core.errors import at, require
 from memhorizon.core.home import Home
+from memhorizon.core.model import Endpoint, ModelSpec
 from memhorizon.core.suite import load_suite
 from memhorizon.flows.recorder import Listener, Recorder
 from memhorizon.flows.report import report
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.keys import code_version, library_versions
 from memhorizon.tasks.plan import Plan, make_plan
+from memhorizon.tasks.scoring.verdicts import open_scorer
 
 
 def run(
@@ -50,17 +52,24 @@ def run_plan(
         check_scheduler(scheduler)
     else:
         for model in plan.suite.models:
-            check_local_device(model.options["device"])
+            with at("model"):
+                _check_locally(model.build())
+    if plan.suite.judge:
+        with at("judge"):
+            _check_locally(plan.suite.judge.build())
+    for file, repairs in plan.repairs.items():
+        listener.mended(file, repairs)
     listener.stage("opening MLflow")
     tracker = Tracker(home)
     name, run_id = tracker.start_run(plan.suite.name, [job.info for job in plan.jobs], _details(plan))
-    recorder = Recorder(tracker, run_id, plan.jobs, listener)
     try:
-        if pending := recorder.pending(fresh=fresh):
-            # Prefect and Dask take seconds to load, which a run with nothing to do is spared.
-            from memhorizon.flows.fan_out import fan_out
+        with open_scorer(plan.suite.judge) as scorer:
+            recorder = Recorder(tracker, run_id, plan.jobs, listener, scorer)
+            if pending := recorder.pending(fresh=fresh):
+                # Prefect and Dask take seconds to load, which a run with nothing to do is spared.
+                from memhorizon.flows.fan_out import fan_out
 
-            fan_out(name, pending, recorder, home, scheduler, workers)
+                fan_out(name, pending, recorder, home, scheduler, workers)
     except BaseException as error:
         tracker.end_run(run_id, "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
         raise
@@ -69,6 +78,13 @@ def run_plan(
     results = report(home, tracker, name)
     tracker.log_metrics(run_id, run_metrics(results))
     return results
+
+
+def _check_locally(spec: ModelSpec | Endpoint) -> None:
+    if isinstance(spec, Endpoint):
+        spec.check_key()
+    else:
+        check_local_device(spec.device)
 
 
 def _details(plan: Plan) -> dict[str, Any]:
@@ -83,5 +99,6 @@ def _details(plan: Plan) -> dict[str, Any]:
         "suite": suite.document,
         "systems": {s.label: [{part.name: part.options} for part in s.parts] for s in suite.systems},
         "benchmarks": [{v.benchmark.name: v.benchmark.options, "seed": v.seed} for v in suite.variants],
+        "repairs": plan.repairs,
         "versions": versions | library_versions(),
     }

@@ -7,9 +7,9 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
-import cloudpickle
 from dask.base import annotate
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -21,6 +21,7 @@ from prefect_dask.task_runners import DaskTaskRunner
 from memhorizon.backends.cluster import Cluster
 from memhorizon.core.home import Home
 from memhorizon.core.job import Job, JobResult
+from memhorizon.flows.queue import Queue
 from memhorizon.flows.recorder import Recorder
 
 _FLUSH_SECONDS = 10
@@ -35,6 +36,7 @@ class Batch:
     jobs: Sequence[Job]
     recorder: Recorder
     cluster: Cluster
+    workers: int
 
 
 # The flow and its parameters are pickled with every task, so what is live or large is looked up here.
@@ -60,16 +62,24 @@ def run_flow(run: str, batch: Batch, api_url: str, home: Home) -> None:
 def _run_jobs(run: str) -> None:
     batch = _batches[run]
     job_task = task(name="job", cache_policy=NO_CACHE, persist_result=False)(_run_job)
+    queue = Queue(batch.jobs, batch.workers)
+    batch.recorder.listener.started(batch.workers)
     waiting: dict[Any, Job] = {}
-    for index, job in enumerate(batch.jobs):
-        named = job_task.with_options(task_run_name=_literal(job.info.name))
-        with annotate(priority=-index):  # the plan's order, in which each model is loaded once
-            # As bytes, the job is not searched for futures by Prefect, nor hashed by Dask.
-            waiting[named.submit(cloudpickle.dumps(job))] = job
-    batch.recorder.listener.started(len(batch.cluster.workers))
-    while waiting:
+    order = count()
+    while waiting or queue:
+        for job, payload in queue.ready():
+            if isinstance(payload, str):
+                batch.recorder.record(job, payload)
+                continue
+            named = job_task.with_options(task_run_name=_literal(job.info.name))
+            with annotate(priority=-next(order)):  # the plan's order, in which each model is loaded once
+                # As bytes, the job is not searched for futures by Prefect, nor hashed by Dask.
+                waiting[named.submit(payload)] = job
         for future in [future for future in waiting if future.wrapped_future.done()]:
-            batch.recorder.record(waiting.pop(future), _result(future))
+            job, (result, spent) = waiting.pop(future), _result(future)
+            future.wrapped_future.release()  # or the scheduler would keep every job's data
+            queue.ended(job, spent)
+            batch.recorder.record(job, result)
         batch.cluster.check()
         time.sleep(0.1)
     if batch.recorder.failed:
@@ -82,12 +92,13 @@ def _run_job(job: bytes) -> bytes:
     return pickle.dumps(run_job(pickle.loads(job)))
 
 
-def _result(future: Any) -> JobResult | str:
+def _result(future: Any) -> tuple[JobResult | str, float | None]:
+    """The result or the error, and what the job spent, if that is known."""
     try:
         result: JobResult = pickle.loads(future.result())
     except Exception as error:  # the job's own, or Dask's when the job kept killing its worker
-        return "".join(traceback.format_exception(error, limit=-6))
-    return result
+        return "".join(traceback.format_exception(error, limit=-6)), getattr(error, "spent", None)
+    return result, result.spent
 
 
 def _flush() -> None:

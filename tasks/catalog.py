@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from memhorizon.core.errors import InputError, first_line
 
 _PACKAGES = ("memhorizon.backends.contexts", "memhorizon.backends.stores")
-_BENCHMARKS = ("memhorizon.tasks.threeh.benchmark",)
+_BENCHMARKS = ("threeh", "longmemeval", "toolargs")
 
 
 @functools.cache
@@ -17,7 +17,7 @@ def load_catalog() -> None:
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
     for name in _BENCHMARKS:
-        importlib.import_module(name)
+        importlib.import_module(f"memhorizon.tasks.{name}.benchmark")
     for plugin in entry_points(group="memhorizon"):
         try:
             plugin.load()

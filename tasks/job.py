@@ -1,19 +1,27 @@
 """Runs one job on a worker."""
 
+import functools
 import gc
 import os
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import count
 
 import torch
 from transformers.utils import logging as transformers_logging
 
 from memhorizon.backends.embedding import Embedder
 from memhorizon.backends.hardware import peak_memory, release_memory
+from memhorizon.backends.readers.files import load_tokenizer
 from memhorizon.backends.readers.local import LocalReader
+from memhorizon.core.episode import Episode
 from memhorizon.core.job import Job, JobResult
 from memhorizon.core.meter import Meter
-from memhorizon.core.model import ModelFiles, ModelSpec
+from memhorizon.core.model import Endpoint, ModelFiles, ModelSpec
+from memhorizon.core.reader import Reader
+from memhorizon.core.sample import Sample
 from memhorizon.tasks.runner import Runner
 
 # A worker keeps one model between jobs.
@@ -21,20 +29,51 @@ _loaded: dict[tuple[ModelSpec, ModelFiles], LocalReader] = {}
 
 
 def run_job(job: Job) -> JobResult:
+    meter = Meter()
+    if isinstance(job.model, Endpoint):
+        return _on_endpoint(job, job.model, meter)
     reader = _reader(job.model, job.files)
     embedder = Embedder(job.embedding_files, reader.device)
-    weights = reader.weight_bytes + embedder.load()
-    meter = Meter()
-    samples = []
-    with peak_memory(reader.device, meter, weights):
-        start = time.perf_counter()
-        for index, episode in enumerate(job.shard.episodes(reader.tokenizer)):
-            runner = Runner(job.system, reader, embedder, job.budget, meter)
-            samples += runner.play(episode, timed=index == job.shard.index == 0)
-        seconds = time.perf_counter() - start
-    return JobResult(
-        samples, meter, seconds, f"{socket.gethostname()}:{os.getpid()}", _describe(reader.device)
-    )
+    with peak_memory(reader.device, meter, reader.weight_bytes + embedder.load()):
+        return _play(job, reader, embedder, meter, _describe(reader.device))
+
+
+def _on_endpoint(job: Job, spec: Endpoint, meter: Meter) -> JobResult:
+    from memhorizon.backends.endpoint.client import Client
+    from memhorizon.backends.endpoint.reader import EndpointReader
+
+    allowance = spec.max_cost if job.allowance is None else job.allowance
+    with Client(spec, meter, allowance) as client:
+        try:
+            reader = EndpointReader(client, _tokenizer(job.files), spec.concurrency)
+            embedder = Embedder(job.embedding_files)
+            embedder.load()
+            return replace(_play(job, reader, embedder, meter, "an endpoint"), spent=client.purse.spent)
+        except Exception as error:
+            vars(error)["spent"] = client.purse.spent  # the driver counts it against max_cost
+            raise
+
+
+def _play(job: Job, reader: Reader, embedder: Embedder, meter: Meter, device: str) -> JobResult:
+    def play(index: int, episode: Episode) -> list[Sample]:
+        # An endpoint's timings are those of its requests, so they cost nothing more.
+        timed = isinstance(job.model, Endpoint) or index == job.shard.index == 0
+        with reader.turn():
+            return Runner(job.system, reader, embedder, job.budget, meter).play(episode, timed=timed)
+
+    start = time.perf_counter()
+    episodes = job.shard.loaded().episodes(reader.tokenizer)
+    if reader.concurrency == 1:
+        played = list(map(play, count(), episodes))
+    else:
+        with ThreadPoolExecutor(reader.concurrency) as pool:
+            played = list(pool.map(play, count(), list(episodes)))
+    samples = [sample for found in played for sample in found]
+    worker = f"{socket.gethostname()}:{os.getpid()}"
+    return JobResult(samples, meter, time.perf_counter() - start, worker, device)
+
+
+_tokenizer = functools.lru_cache(maxsize=1)(load_tokenizer)
 
 
 def _reader(spec: ModelSpec, files: ModelFiles) -> LocalReader:

@@ -19,12 +19,13 @@ _SOURCES = (
     "core/*.py",
     "tasks/**/*.py",
     "backends/readers/*.py",
+    "backends/endpoint/*.py",
     "backends/contexts/*.py",
     "backends/stores/*.py",
     "backends/embedding.py",
     "backends/hardware.py",
 )
-_LIBRARIES = ("torch", "transformers", "tokenizers", "bm25s", "sentence-transformers")
+_LIBRARIES = ("torch", "transformers", "tokenizers", "bm25s", "sentence-transformers", "llguidance")
 
 
 def digest(*parts: object) -> str:
@@ -44,11 +45,14 @@ def code_version() -> str:
 
 
 def shard_digest(shard: Shard) -> str:
-    return digest(_class_version(type(shard)), asdict(shard))
+    content = {name: value for name, value in asdict(shard).items() if name not in shard.unhashed}
+    return digest(_class_version(type(shard)), content)
 
 
 def system_digest(system: System) -> str:
-    return digest(system.oracle, [(_class_version(part.cls), part.options) for part in system.parts])
+    return digest(
+        system.oracle, system.placebo, [(_class_version(part.cls), part.options) for part in system.parts]
+    )
 
 
 def _class_version(cls: type[Any]) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from memhorizon.core.budget import Budget
@@ -101,6 +102,21 @@ class Memory:
         meter.note_tokens += sum(self._services.count(note.text) for note in kept)
         meter.read_model_tokens = max(meter.read_model_tokens, self._services.model_tokens - spent)
         return kept, seconds
+
+    def contents(self) -> list[Note] | None:
+        """All that the stores hold, or None if one of them does not say."""
+        held = [store.contents() for store in self._stores]
+        return (
+            None if any(notes is None for notes in held) else [note for notes in held for note in notes or ()]
+        )
+
+    def rank(self, query: Query, count: int) -> list[str] | None:
+        """The stores' rankings, taking from each in turn. Cut to `count`, whatever they return."""
+        found = [store.fork().rank(query, count) for store in self._stores]
+        if not (rankings := [ranking for ranking in found if ranking is not None]):
+            return None
+        merged = (name for row in zip_longest(*rankings) for name in row if name is not None)
+        return list(dict.fromkeys(merged))[:count]
 
     def close(self, stream_tokens: int) -> None:
         self.settle()

@@ -1,18 +1,19 @@
 """Cuts a suite into jobs. Whatever can be refused is refused here, before anything starts."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any
 
-from memhorizon.backends.readers.architecture import check_context
-from memhorizon.backends.readers.files import load_config, load_tokenizer, locate
+from memhorizon.backends.readers.architecture import check_context, trained_length
+from memhorizon.backends.readers.files import load_config, load_tokenizer, locate, locate_tokenizer
 from memhorizon.core.benchmark import Setting, Shard, Work
 from memhorizon.core.budget import Budget
 from memhorizon.core.context import Role
 from memhorizon.core.errors import at, require
 from memhorizon.core.job import CEILING, PERPLEXITY_REFERENCE, Job, JobInfo
-from memhorizon.core.model import ModelFiles, ModelSpec
+from memhorizon.core.model import Endpoint, ModelFiles, ModelSpec
 from memhorizon.core.options import Part
 from memhorizon.core.suite import Suite
 from memhorizon.core.system import System, systems
@@ -23,45 +24,89 @@ from memhorizon.tasks.keys import code_version, digest, shard_digest, system_dig
 class Plan:
     suite: Suite
     jobs: list[Job]  # grouped by model, so that a worker loads each once
+    repairs: dict[str, dict[str, int]]  # what was mended in each data file
 
 
 def make_plan(suite: Suite) -> Plan:
     with at(suite.source):
-        embeddings = {system.label: _embedding_files(system, suite) for system in suite.systems}
-        return Plan(suite, [job for model in suite.models for job in _jobs(suite, model, embeddings)])
+        repairs: dict[str, dict[str, int]] = {}
+        return Plan(suite, [job for model in suite.models for job in _jobs(suite, model, repairs)], repairs)
+
+
+@dataclass(frozen=True)
+class _Model:
+    part: Part[ModelSpec | Endpoint]
+    spec: ModelSpec | Endpoint
+    files: ModelFiles
+    config: Any  # None for an endpoint
+
+    def check(self, system: System, budget: Budget) -> None:
+        context = system.context.build()
+        if self.config is not None:
+            check_context(self.config, context, budget.window)
+        require(
+            self.config is not None or context.plain_text,
+            "an endpoint cannot keep or drop keys; use the context recompute or dense",
+        )
+
+    def cast(self, named: list[System]) -> list[System]:
+        if self.config is not None:
+            return named
+        meant = [replace(system.on_endpoint or system, place=system.place) for system in named]
+        return list({system.label: system for system in meant}.values())
+
+
+def _locate(part: Part[ModelSpec | Endpoint], suite: Suite) -> _Model:
+    spec = part.build()
+    if isinstance(spec, Endpoint):
+        return _Model(part, spec, locate_tokenizer(spec.tokenizer or spec.name, suite.folder), None)
+    files = locate(spec.name, spec.revision, suite.folder)
+    return _Model(part, spec, files, load_config(files))
 
 
 def _jobs(
-    suite: Suite, model: Part[ModelSpec], embeddings: dict[str, dict[str, ModelFiles]]
+    suite: Suite, part: Part[ModelSpec | Endpoint], repairs: dict[str, dict[str, int]]
 ) -> Iterator[Job]:
-    spec = model.build()
     with at("model"):
-        files = locate(spec.name, spec.revision, suite.folder)
-        config, tokenizer = load_config(files), load_tokenizer(files)
-    for system, budget in product(suite.systems, suite.budgets):
+        model = _locate(part, suite)
+        tokenizer = load_tokenizer(model.files)
+    everyone = model.cast(suite.systems)
+    embeddings = {system.label: _embedding_files(system, suite) for system in everyone}
+    for system, budget in product(everyone, suite.budgets):
         with at(f"{system.place}: {system.label}"):
-            check_context(config, system.context.build(), budget.window)
+            model.check(system, budget)
 
-    sinks = max(system.context.build().reserved() for system in suite.systems)
+    sinks, local = max(system.context.build().reserved() for system in everyone), model.config is not None
+    # A local model is known by its files, wherever they lie.
+    reader = {
+        key: value for key, value in part.deciding.items() if not local or key not in ("name", "revision")
+    }
     for variant in suite.variants:
-        benchmark = variant.benchmark.build()
+        benchmark, named = variant.benchmark.build(), model.cast(variant.systems)
         with at(f"{variant.place}: {variant.benchmark.name}"):
             shards = benchmark.shards(
-                Setting(tokenizer, suite.distance_unit, variant.seed, suite.folder, sinks)
+                Setting(tokenizer, suite.distance_unit, variant.seed, suite.folder, sinks, local, repairs)
             )
+            require(
+                any(_cast(named, shard) for shard in shards), "no system can play it; add one with a store"
+            )
+            for shard in shards:
+                require(
+                    local or not shard.work.scored_tokens,
+                    f"the {shard.track} track needs losses, which no endpoint gives; leave it out of tracks",
+                )
         for shard in shards:
-            content = digest(
-                code_version(), files.revision, spec.dtype, spec.device, spec.chunk, shard_digest(shard)
-            )
-            for budget, (system, role) in product(suite.budgets, _cast(suite.systems, shard)):
+            content = digest(code_version(), model.files.revision, reader, shard_digest(shard))
+            for budget, (system, role) in product(suite.budgets, _cast(named, shard)):
                 with at(f"{system.place or 'budget'}: {system.label}"):
-                    _check_fit(config, system, budget, shard.work)
+                    model.check(system, budget)
+                    _check_fit(system, budget, shard.work, variant.benchmark.name)
                 embedding_files = embeddings.get(system.label, {})
                 revisions = {name: found.revision for name, found in embedding_files.items()}
                 info = JobInfo(
                     job_key=digest(content, asdict(budget), system_digest(system), revisions),
-                    model=model.label,
-                    model_revision=files.revision,
+                    model=part.label,
+                    model_revision=model.files.revision if local else "",
                     budget=budget.label,
                     window=budget.window,
                     distance_unit=suite.distance_unit,
@@ -74,37 +119,34 @@ def _jobs(
                     shard=shard.index,
                     accuracy_threshold=benchmark.thresholds().accuracy,
                     ratio_threshold=benchmark.thresholds().perplexity_ratio,
+                    pooled=benchmark.pooled,
+                    input_price=part.options.get("input_price"),
+                    output_price=part.options.get("output_price"),
                 )
-                yield Job(
-                    info,
-                    spec,
-                    files,
-                    embedding_files,
-                    budget,
-                    system,
-                    shard,
-                    _tokens(system, budget, shard.work),
-                )
+                tokens = _tokens(model, system, budget, shard.work)
+                yield Job(info, model.spec, model.files, embedding_files, budget, system, shard, tokens)
 
 
 def _cast(named: list[System], shard: Shard) -> list[tuple[System, Role]]:
     """The systems that play a shard. Those that the scores are read against join even if not named."""
-    cast = [(system, system.role) for system in named if shard.work.questions or system.context.cls.remembers]
-    for needed, name in ((shard.work.questions, CEILING), (shard.work.scored_tokens, PERPLEXITY_REFERENCE)):
+    work = shard.work
+    if work.searches:
+        return [(system, system.role) for system in named if system.stores and not system.placebo]
+    cast = [(s, s.role) for s in named if work.questions or (s.context.cls.remembers and not s.placebo)]
+    for needed, name in ((work.questions, CEILING), (work.scored_tokens, PERPLEXITY_REFERENCE)):
         if needed and all(system.label != name for system in named):
             cast.append((systems(name)[0], "reference"))
     return cast
 
 
-def _check_fit(config: Any, system: System, budget: Budget, work: Work) -> None:
+def _check_fit(system: System, budget: Budget, work: Work, benchmark: str) -> None:
     context = system.context.build()
-    check_context(config, context, budget.window)
-    if context.role != "reference":
+    if context.role != "reference" and not system.oracle:
         notes = (budget.read_tokens or 0) if system.stores and work.questions else 0
         require(
             context.reserved() + notes + work.longest_question <= budget.window,
             f"window ({budget.window}) cannot hold {context.reserved()} sinks, {notes} tokens of notes and a "
-            f"question of {work.longest_question} tokens; raise window"
+            f"question of {benchmark} with its answer, {work.longest_question} tokens; raise window"
             + (" or lower read_tokens" if notes else ""),
         )
 
@@ -115,8 +157,19 @@ def _embedding_files(system: System, suite: Suite) -> dict[str, ModelFiles]:
         return {name: locate(name, None, suite.folder) for name in names}
 
 
-def _tokens(system: System, budget: Budget, work: Work) -> int:
+def _tokens(model: _Model, system: System, budget: Budget, work: Work) -> int:
+    if work.searches:
+        return 0
+    context = system.context.build()
     notes = budget.window // 4 if budget.read_tokens is None else budget.read_tokens
     if system.stores:
         work = replace(work, question_tokens=work.question_tokens + notes * work.questions * 7 // 8)
-    return system.context.build().model_tokens(work, budget.window)
+    if model.config is None:  # every request carries its own history
+        history = work.stream_tokens // work.histories * context.remembers
+        return work.question_tokens + work.questions * min(history, context.in_view(budget.window) or history)
+    if not work.scored_tokens:  # what is too old to matter, or past the trained length, is never read
+        layers = getattr(model.config, "num_hidden_layers", 1)
+        most = work.questions * layers * budget.window
+        most = most if context.evicts_keys else work.histories * (trained_length(model.config) or sys.maxsize)
+        work = replace(work, stream_tokens=min(work.stream_tokens, most))
+    return context.model_tokens(work, budget.window)

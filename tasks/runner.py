@@ -1,7 +1,9 @@
 """Plays any episode against any system."""
 
+import functools
+import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, assert_never
 
@@ -15,15 +17,20 @@ from memhorizon.core.episode import (
     Probes,
     Question,
     Script,
+    Search,
     Step,
+    Toolset,
     Turn,
 )
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt, Reader
 from memhorizon.core.sample import Sample
-from memhorizon.core.store import Query
+from memhorizon.core.store import Note, Query
 from memhorizon.core.system import System
+from memhorizon.core.transcript import prompt_for, quoted
 from memhorizon.tasks.memory import Memory, as_line
+from memhorizon.tasks.placebo import irrelevant
+from memhorizon.tasks.trail import Tracer
 
 if TYPE_CHECKING:
     from memhorizon.backends.embedding import Embedder
@@ -40,7 +47,11 @@ class Runner:
     ) -> None:
         self._system = system
         self._meter = meter
-        self._session = reader.open(system.context.build(), budget.window)
+        self._tokenizer = reader.tokenizer
+        # The oracle is a reference, so its evidence is never cut to the window.
+        context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
+        self._session = reader.open(context, window)
+        self._tracer = Tracer(reader.tokenizer, context.in_view(window), remembers=context.remembers)
         self._memory = Memory([part.build() for part in system.stores], reader, embedder, budget, meter)
         self._benchmark_ids: dict[str, str] = {}  # by the id that the system sees
         self._conversation = 0
@@ -61,6 +72,7 @@ class Runner:
         self._memory.close(self._session.length)
         self._meter.stream_tokens += self._session.length
         self._meter.keys_attended = max(self._meter.keys_attended, self._session.keys_attended)
+        self._meter.fixed_tokens = max(self._meter.fixed_tokens, self._session.fixed_tokens)
         return samples
 
     def _take(self, step: Step) -> Any:
@@ -77,11 +89,18 @@ class Runner:
                 return self._ask(step.steps)
             case Turn(question):
                 (answer,) = self._ask([Probes((question,))], probe=False)
-                self._take(Event(f"{question.text}{answer.text or ''}\n", time=question.time))
+                for event in _exchange(question, answer):
+                    self._take(event)
                 return answer
             case EndConversation():
                 self._memory.end_conversation()
                 self._conversation += 1
+            case Toolset(tools):
+                self._session.pin(tools)
+            case Search():
+                self._memory.settle()
+                ranking = self._memory.rank(Query(step.text, step.time), step.count)
+                return None if ranking is None else [self._benchmark_ids.get(name, "") for name in ranking]
             case _:
                 assert_never(step)
         return None
@@ -90,28 +109,39 @@ class Runner:
         """Gives the event an id that says nothing, and writes it to the stores."""
         opaque = replace(event, id=str(len(self._benchmark_ids)), conversation=self._conversation)
         self._benchmark_ids[opaque.id] = event.id
+        self._tracer.add(event)
         self._memory.write(opaque)
         return opaque
 
-    def _ask(self, steps: Sequence[Event | Probes], *, probe: bool = True) -> list[Answer]:
+    def _ask(self, steps: Sequence[Event | Probes | EndConversation], *, probe: bool = True) -> list[Answer]:
         """The stores take the steps one by one, so none sees an event or a question early."""
         script: list[Event | Prompt] = []
-        recalled: list[tuple[Prompt, frozenset[str]]] = []
+        recalled: list[tuple[Answer, int]] = []  # what memory did for each question, and its asides
         for step in steps:
             if isinstance(step, Event):
                 script.append(self._admit(step))
-                continue
-            self._memory.settle()
-            asked = [self._recall(question, probe) for question in step.questions]
-            script += [prompt for prompt, _ in asked]
-            recalled += asked
-        answers = self._answer(script)
+            elif isinstance(step, EndConversation):
+                self._take(step)
+            else:
+                self._memory.settle()
+                contents = functools.cache(self._contents)
+                for question in step.questions:
+                    prompt, found = self._recall(question, probe, contents)
+                    asides = question.asides if found.trail.stage in ("shown", "unknown") else ()
+                    script += [
+                        prompt,
+                        *(replace(prompt_for(aside, prompt.notes), aside=True) for aside in asides),
+                    ]
+                    recalled.append((found, len(asides)))
+        replies, answers = iter(self._answer(script)), []
+        for found, asides_asked in recalled:
+            answer, said = next(replies), tuple(next(replies).text for _ in range(asides_asked))
+            answers.append(
+                replace(answer, notes=found.notes, sources=found.sources, trail=found.trail, asides=said)
+            )
         self._meter.questions += len(recalled)
         self._weigh_context()
-        return [
-            replace(answer, notes="".join(prompt.notes), sources=sources)
-            for answer, (prompt, sources) in zip(answers, recalled, strict=True)
-        ]
+        return answers
 
     def _answer(self, script: list[Event | Prompt]) -> list[Answer]:
         if self._system.context.cls.remembers:
@@ -122,21 +152,35 @@ class Runner:
         answers = dict(zip(distinct, self._session.answer([*events, *distinct]), strict=True))
         return [answers[prompt] for prompt in prompts]
 
-    def _recall(self, question: Question, probe: bool) -> tuple[Prompt, frozenset[str]]:
-        """The prompt for a question, and the benchmark's ids of the events behind its notes."""
+    def _recall(
+        self, question: Question, probe: bool, contents: Callable[[], list[Note] | None]
+    ) -> tuple[Prompt, Answer]:
+        """The prompt for a question, and the part of its answer that the reader has no hand in."""
         if self._system.oracle:
-            texts, seconds = [event.text for event in question.evidence], 0.0
-            sources = {event.id for event in question.evidence}
+            notes, seconds = [Note(quoted(event), (event.id,)) for event in question.evidence], 0.0
         else:
-            notes, seconds = self._memory.read(Query(question.text, question.time), probe=probe)
-            texts = [note.text for note in notes]
-            sources = {self._benchmark_ids.get(source, "") for note in notes for source in note.sources}
-        prompt = Prompt(tuple(map(as_line, texts)), question.text, question.options, question.max_tokens)
+            read, seconds = self._memory.read(Query(question.text, question.time), probe=probe)
+            notes = self._traced(read)
+        shown = irrelevant(notes, question.text, self._tokenizer) if self._system.placebo else notes
+        notes = [] if self._system.placebo else notes
+        prompt = prompt_for(question, tuple(as_line(note.text) for note in shown))
         self._latest.append((prompt, seconds))
-        return prompt, frozenset(sources - {""})
+        sources = frozenset(source for note in notes for source in note.sources) - {""}
+        trail = self._tracer.follow(question, prompt, notes, contents)
+        return prompt, Answer(None, notes="".join(prompt.notes), sources=sources, trail=trail)
+
+    def _contents(self) -> list[Note] | None:
+        held = self._memory.contents()
+        return None if held is None else self._traced(held)
+
+    def _traced(self, notes: Sequence[Note]) -> list[Note]:
+        """The notes, citing the benchmark's ids."""
+        ids = self._benchmark_ids
+        return [Note(note.text, tuple(ids.get(source, "") for source in note.sources)) for note in notes]
 
     def _weigh_context(self) -> None:
-        self._meter.device_bytes = max(self._meter.device_bytes, self._session.device_bytes())
+        if (size := self._session.device_bytes()) is not None:
+            self._meter.device_bytes = max(self._meter.device_bytes or 0, size)
 
     def _time(self) -> None:
         """Questions were answered in packed passes, so a few are asked again alone, as a user would."""
@@ -144,4 +188,15 @@ class Runner:
             if (seconds := self._session.time_answer(prompt)) is not None:
                 self._meter.query_seconds.append(read_seconds + seconds)
         self._meter.token_seconds += self._session.time_tokens(_TIMED_TOKENS)
-        self._meter.timed_at = self._session.length
+        self._meter.timed_at = max(self._meter.timed_at or 0, self._session.length)
+
+
+def _exchange(question: Question, answer: Answer) -> list[Event]:
+    """A turn as it joins the history."""
+    if question.role is None:
+        return [Event(f"{question.text}{answer.text or ''}\n", time=question.time)]
+    calls = (answer.call,) if answer.call else ()
+    return [
+        Event(question.text, role=question.role, time=question.time),
+        Event((answer.text or "").strip(), role="assistant", time=question.time, calls=calls),
+    ]

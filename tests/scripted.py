@@ -35,10 +35,13 @@ class ScriptedReader(Reader):
 
 
 class ScriptedSession:
-    keys_attended = 0
+    keys_attended = fixed_tokens = 0
 
     def __init__(self, reader):
         self.reader, self.events, self.asked, self.length = reader, [], [], 0
+
+    def pin(self, tools):
+        pass
 
     def observe(self, event):
         self.events.append(event)

@@ -20,8 +20,8 @@ class Window(Context):
 
     evicts_keys: ClassVar[bool] = True
 
-    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
-        return CachedView(engine, window, 0, prefix)
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
+        return CachedView(engine, window, 0, prefix, pinned)
 
 
 @context("sinks")
@@ -38,8 +38,8 @@ class Sinks(Context):
     def __post_init__(self) -> None:
         require(self.count >= 0, f"count is {self.count}; it must be 0 or more")
 
-    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
-        return CachedView(engine, window, self.count, prefix)
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
+        return CachedView(engine, window, self.count, prefix, pinned)
 
     def reserved(self) -> int:
         return self.count
@@ -56,23 +56,29 @@ class Dense(Context):
     """Keeps every key, up to the model's trained length. A reference that ignores the budget."""
 
     role: ClassVar[Role] = "reference"
+    plain_text: ClassVar[bool] = True
 
-    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
-        return CachedView(engine, None, 0, prefix)
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
+        return CachedView(engine, None, 0, prefix, pinned)
+
+    def in_view(self, window: int) -> None:
+        return None
 
 
 class CachedView(View):
     """Tokens wait until they are needed. Those too old to influence anything by then are never read."""
 
-    def __init__(self, engine: Engine[Any], window: int | None, sinks: int, prefix: Tokens) -> None:
+    def __init__(
+        self, engine: Engine[Any], window: int | None, sinks: int, prefix: Tokens, pinned: Tokens
+    ) -> None:
         self._engine = engine
-        self._state = engine.start(window, sinks)
-        self._sinks = sinks
+        self._sinks = sinks + len(pinned)
+        self._state = engine.start(window and window + len(pinned), self._sinks)
         self._limit = (engine.max_length if window is None else None) or sys.maxsize
         self._length = 0
         self._waiting_sinks: list[int] = []
         self._waiting: deque[int] = deque(maxlen=engine.reach(self._state))
-        self.append(prefix)
+        self.append([*pinned, *prefix])
 
     def append(self, tokens: Tokens) -> None:
         sinks = max(0, self._sinks - self._length)
@@ -139,7 +145,7 @@ class CachedView(View):
             # Each probe reads the token before it again, since the stream's last one keeps waiting.
             end = len(unread) + len(last) + place
             start = max(0, end - 1)
-            branches.append(Probe((*stream[start:end], *probe.prompt), probe.options, len(trunk) - start))
+            branches.append(probe.after(stream[start:end], len(trunk) - start))
         scores = iter(self._engine.score(self._state, trunk, branches))
         self._rewind()
         self.append([*stream[-1:], *later[asked[-1][0] :]])

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 from memhorizon.core.benchmark import Work
 from memhorizon.core.context import Context, View
@@ -17,17 +17,19 @@ from memhorizon.core.registry import context
 class Recompute(Context):
     """Reads the last W tokens from scratch, so nothing older can leak in.
 
-    Answers and latency are exact. Losses are taken `stride` tokens a pass (W/4 by default), so each is
-    predicted from between W - stride + 1 and W tokens. A beginning-of-text token stays, and counts in W.
+    The window leaves room for the longest answer. Answers and latency are exact. Losses are taken `stride`
+    tokens a pass (W/4 by default), so each is predicted from between W - stride + 1 and W tokens.
+    A beginning-of-text token stays, and counts in W.
     """
 
+    plain_text: ClassVar[bool] = True
     stride: int | None = None
 
     def __post_init__(self) -> None:
         require(self.stride is None or self.stride >= 1, f"stride is {self.stride}; it must be 1 or more")
 
-    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
-        return RecomputedView(engine, window, min(self._stride(window), window - len(prefix)), prefix)
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
+        return RecomputedView(engine, window, min(self._stride(window), window - len(prefix)), prefix, pinned)
 
     def check(self, window: int) -> None:
         require(
@@ -44,8 +46,10 @@ class Recompute(Context):
 
 
 class RecomputedView(View):
-    def __init__(self, engine: Engine[Any], window: int, stride: int, prefix: Tokens) -> None:
+    def __init__(self, engine: Engine[Any], window: int, stride: int, prefix: Tokens, pinned: Tokens) -> None:
         self._engine = engine
+        self._pinned = engine.start()  # its keys depend on nothing after it, so they are read once
+        engine.feed(self._pinned, pinned)
         self._prefix = list(prefix)
         self._room = window - len(prefix)
         self._stride = stride
@@ -65,7 +69,7 @@ class RecomputedView(View):
             unscored = max(0, len(targets) - len(inputs))  # the stream's very first token
             losses += [
                 *[None] * unscored,
-                *self._engine.feed(self._engine.start(), inputs, targets[unscored:]),
+                *self._engine.feed(self._pinned.fork(), inputs, targets[unscored:]),
             ]
             self.append(targets)
         return losses
@@ -74,21 +78,23 @@ class RecomputedView(View):
         # Probes of one length leave room for the same history, which is then read once.
         by_length: dict[int, dict[int, Probe]] = defaultdict(dict)
         for index, probe in enumerate(probes):
-            cut = Probe(probe.prompt[max(0, probe.length - self._room) :], probe.options)
-            if cut.prompt:
-                by_length[cut.length][index] = cut
+            fixed = len(probe.fixed)
+            rest = probe.prompt[fixed + max(0, probe.length - fixed - self._room) :]
+            if rest:
+                cut = replace(probe, prompt=probe.prompt[:fixed] + rest)
+                by_length[cut.length - fixed][index] = cut
         scores: dict[int, list[float]] = {}
         for length, group in by_length.items():
             history = self._prefix + self._recent[max(0, len(self._recent) + length - self._room) :]
             scores |= zip(
-                group, self._engine.score(self._engine.start(), history, list(group.values())), strict=True
+                group, self._engine.score(self._pinned.fork(), history, list(group.values())), strict=True
             )
         return [scores.get(index) for index in range(len(probes))]
 
     def decode(self, prompt: Tokens) -> Iterator[int]:
         tokens = list(prompt)
         while True:
-            tokens.append(self._engine.next_token(self._engine.start(), self._window(tokens)))
+            tokens.append(self._engine.next_token(self._pinned.fork(), self._window(tokens)))
             yield tokens[-1]
 
     def _window(self, after: Tokens) -> list[int]:

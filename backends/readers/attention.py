@@ -6,6 +6,7 @@ and need only a banded mask. Sinks must seem no farther than a full window, so t
 a second copy of the query, turned back to position `window - 1`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ class Cache:
     window: int | None
     sinks: int
     length: int = 0
+    spare: int = 0  # the tokens of a fixed prompt among the keys, which widen the window
     positions: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # [1, kv heads, keys, dim] each
 
@@ -49,7 +51,10 @@ class Pass:
         self.positions = cache.length + torch.tensor(tree.depths)  # [queries]
         key_positions = torch.cat([cache.positions, self.positions])  # [keys]
         self._kept_positions = key_positions[: len(cache.positions) + tree.trunk]
+        self._key_positions = key_positions
         self._kept: Tensor | None = None
+        self._forks: list[tuple[Cache, Tensor]] = []
+        self._spare = spare = cache.spare + torch.tensor(tree.spare)  # [queries]
         self._masks: dict[int | None, Tensor] = {}
         self._sink_turn: tuple[Tensor, Tensor] | None = None
 
@@ -66,17 +71,25 @@ class Pass:
         if cache.window is not None:
             recent = cache.window - cache.sinks
             self._sinks = (keys < cache.sinks).nonzero().flatten()
-            back = (self.positions - (cache.window - 1)).clamp(min=0)
-            self._visible &= (keys < cache.sinks) | (self._distance < recent)
+            back = (self.positions - (cache.window - 1 + spare)).clamp(min=0)
+            self._visible &= (keys < cache.sinks) | (self._distance < (recent + spare).to(keys)[:, None])
             if cache.sinks and back.any():
                 self._distance[:, self._sinks] -= back.to(self._distance)[:, None]
                 cos, sin = rotation(-back, frequencies)
                 self._sink_turn = cos.to(like), sin.to(like)
             kept = self._kept_positions
-            keep = (kept < cache.sinks) | (cache.length + tree.trunk - kept < recent)
+            keep = (kept < cache.sinks) | (cache.length + tree.trunk - kept < recent + cache.spare)
             self._kept_positions, self._kept = kept[keep], keep.nonzero().flatten().to(like.device)
 
-        self.keys_attended = int(self._visible.sum(dim=1).max())
+        self.keys_attended = int((self._visible.sum(dim=1).cpu() - spare).max())
+
+    def fork(self, row: int) -> Cache:
+        """A cache that goes on from this token. The pass fills it."""
+        keys = self._visible[row].nonzero().flatten()
+        length, spare = int(self.positions[row]) + 1, int(self._spare[row])
+        cache = Cache(self.cache.window, self.cache.sinks, length, spare, self._key_positions[keys.cpu()])
+        self._forks.append((cache, keys))
+        return cache
 
     def attend(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, sliding: int | None
@@ -86,6 +99,8 @@ class Pass:
         key, value = torch.cat([past_key, key], dim=2), torch.cat([past_value, value], dim=2)
         if self.trunk:
             self.cache.layers[layer] = self._keep(key), self._keep(value)
+        for fork, keys in self._forks:
+            fork.layers[layer] = key.index_select(2, keys), value.index_select(2, keys)
 
         _, heads, tokens, dim = query.shape
         # Heads that share their keys are folded into one longer run of queries, so no key is repeated.
@@ -129,11 +144,19 @@ def _attention(
     _mask: None,
     *,
     scaling: float,
-    stream_pass: Pass,
+    stream_passes: Sequence[Pass],
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    return stream_pass.attend(module.layer_idx, query, key, value, scaling, sliding_window), None
+    # The layers' matrix products take all the passes' tokens at once. Attention keeps them apart.
+    sizes = [len(step.positions) for step in stream_passes]
+    outputs = [
+        step.attend(module.layer_idx, q, k, v, scaling, sliding_window)
+        for step, q, k, v in zip(
+            stream_passes, *(x.split(sizes, dim=2) for x in (query, key, value)), strict=True
+        )
+    ]
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1), None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)

@@ -39,6 +39,18 @@ def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
     return ModelFiles(name, Path(str(config)).parent.name, local=False)
 
 
+def locate_tokenizer(name: str, folder: Path) -> ModelFiles:
+    """A tokenizer needs no weights beside it."""
+    if (path := existing(name, folder)) and path.is_dir():
+        return ModelFiles(str(path.resolve()), _hash_folder(path, _PARTS[len(_WEIGHTS) :]), local=True)
+    with _explained(
+        f'there is no tokenizer "{name}" to count tokens with; set tokenizer to a hub name or a folder'
+    ):
+        config = cached_file(name, "tokenizer_config.json")
+    require(config, f'"{name}" has no tokenizer on the hub; set tokenizer to one that has')
+    return ModelFiles(name, Path(str(config)).parent.name, local=False)
+
+
 def pinned(files: ModelFiles) -> dict[str, Any]:
     """Arguments that make `from_pretrained` load this very version, and run none of its code."""
     return {"trust_remote_code": False} | ({} if files.local else {"revision": files.revision})
@@ -72,11 +84,11 @@ def _explained(problem: str) -> Iterator[None]:
         raise InputError(f"{problem}: {first_line(error)}") from error
 
 
-def _hash_folder(path: Path) -> str:
+def _hash_folder(path: Path, suffixes: tuple[str, ...] = _PARTS) -> str:
     digest = hashlib.sha256()
     # One level down is where embedding models keep their pooling.
     for file in sorted([*path.glob("*"), *path.glob("[0-9]_*/*")]):
-        if file.suffix in _PARTS and file.is_file():
+        if file.suffix in suffixes and file.is_file():
             with file.open("rb") as stream:
                 digest.update(
                     str(file.relative_to(path)).encode() + hashlib.file_digest(stream, "sha256").digest()

@@ -1,10 +1,10 @@
 """The reader for a transformers model in this process."""
 
-import math
+import functools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, groupby, islice, pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import Any, Self
 
 import torch
@@ -12,15 +12,19 @@ from transformers import AutoModelForCausalLM
 
 from memhorizon.backends.contexts.cached import Dense
 from memhorizon.backends.readers.architecture import engine_for
+from memhorizon.backends.readers.calls import CallWriter, listing
 from memhorizon.backends.readers.files import load_tokenizer, pinned
 from memhorizon.backends.readers.tokenizer import StreamTokenizer
+from memhorizon.backends.readers.writers import TextWriter
 from memhorizon.core.context import Context
-from memhorizon.core.engine import Engine, Probe
+from memhorizon.core.engine import Engine, Probe, check_finite
 from memhorizon.core.episode import Answer, Event
 from memhorizon.core.errors import require
 from memhorizon.core.footprint import footprint
 from memhorizon.core.model import ModelFiles, ModelSpec
 from memhorizon.core.reader import Prompt, Reader
+from memhorizon.core.tools import Tool
+from memhorizon.core.transcript import Transcript
 
 
 def choose_device(wanted: str) -> str:
@@ -70,9 +74,19 @@ class LocalSession:
     ) -> None:
         self._engine = engine
         self._tokenizer = tokenizer
-        self._view = context.open(engine, window, tokenizer.prefix)
+        self._open = functools.partial(context.open, engine, window)
+        self._view = self._open(tokenizer.prefix)
+        self._tools: tuple[Tool, ...] = ()
+        self._pinned = 0
+        self._transcript = Transcript()
         self.length = 0
         self.keys_attended = 0
+        self.fixed_tokens = 0
+
+    def pin(self, tools: tuple[Tool, ...]) -> None:
+        require(not self.length, "an episode must give its Toolset before any event")
+        tokens = [*self._tokenizer.prefix, *self._tokenizer.encode(listing(tools))]
+        self._view, self._tools, self._pinned = self._open((), tokens), tools, len(tokens)
 
     def observe(self, event: Event) -> None:
         with self._watched():
@@ -81,23 +95,32 @@ class LocalSession:
     def losses(self, events: Sequence[Event]) -> list[float | None]:
         with self._watched():
             losses = self._view.losses([token for event in events for token in self._take(event)])
-        _check_finite(loss for loss in losses if loss is not None)
+        check_finite(loss for loss in losses if loss is not None)
         return losses
 
     def answer(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
-        answers = []
+        legs: list[tuple[list[int], list[Probe]]] = [([], [])]
+        asked: list[tuple[Prompt, TextWriter | CallWriter | None]] = []
+        for step in steps:
+            if isinstance(step, Prompt):
+                asked.append((step, self._writer(step)))
+                legs[-1][1].append(self._probe(*asked[-1]))
+            elif legs[-1][1]:
+                legs.append((self._take(step), []))
+            else:
+                legs[-1][0].extend(self._take(step))
         with self._watched():
-            for free, run in groupby(steps, lambda step: isinstance(step, Prompt) and not step.options):
-                if free:
-                    answers += [self._generate(step) for step in run if isinstance(step, Prompt)]
-                else:
-                    answers += self._choose_along(list(run))
-        return answers
+            found = self._view.score_along(legs)
+        return [
+            Answer(None) if scores is None else writer.answer() if writer else _choose(prompt, scores)
+            for (prompt, writer), scores in zip(asked, found, strict=True)
+        ]
 
     # Results come back as Python numbers, so a GPU has finished its work when the clock is read.
     def time_answer(self, prompt: Prompt) -> float | None:
         self._view.catch_up()
-        self.answer([prompt])  # the first pass of a new shape also builds its kernels
+        if prompt.options:  # a single pass, much of which would go on building kernels for its shape
+            self.answer([prompt])
         start = time.perf_counter()
         (answer,) = self.answer([prompt])
         return None if answer.text is None else time.perf_counter() - start
@@ -115,51 +138,38 @@ class LocalSession:
     def _watched(self) -> Iterator[None]:
         self._engine.keys_attended = 0
         yield
-        self.keys_attended = max(self.keys_attended, self._engine.keys_attended)
+        self.keys_attended = max(self.keys_attended, self._engine.keys_attended - self._pinned)
 
     def _take(self, event: Event) -> list[int]:
-        tokens = self._tokenizer.encode(event.text if event.role is None else f"{event.role}: {event.text}\n")
+        tokens = self._tokenizer.encode(self._transcript.add(event))
         self.length += len(tokens)
         return tokens
 
-    def _notes(self, prompt: Prompt) -> list[int]:
-        return [token for note in prompt.notes for token in self._tokenizer.encode(note)]
+    def _writer(self, prompt: Prompt) -> TextWriter | CallWriter | None:
+        if prompt.options:
+            return None
+        if prompt.tools:
+            return CallWriter(self._tokenizer, prompt.tools, prompt.max_tokens)
+        return TextWriter(self._tokenizer, prompt.max_tokens, one_line=bool(prompt.lead))
 
-    def _choose_along(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
-        legs: list[tuple[list[int], list[Probe]]] = [([], [])]
-        for step in steps:
-            if isinstance(step, Prompt):
-                legs[-1][1].append(self._probe(step))
-            elif legs[-1][1]:
-                legs.append((self._take(step), []))
-            else:
-                legs[-1][0].extend(self._take(step))
-        prompts = [step for step in steps if isinstance(step, Prompt)]
-        return [_choose(*pair) for pair in zip(prompts, self._view.score_along(legs), strict=True)]
-
-    def _probe(self, prompt: Prompt) -> Probe:
+    def _probe(self, prompt: Prompt, writer: TextWriter | CallWriter | None) -> Probe:
+        encode, text = self._tokenizer.encode, prompt.text + prompt.lead
+        tools = "" if prompt.tools == self._tools else listing(prompt.tools)
+        fixed = encode(f"{prompt.instructions}\n" * bool(prompt.instructions) + tools)
+        self.fixed_tokens = max(self.fixed_tokens, self._pinned + len(fixed))
+        before = (*fixed, *(token for note in prompt.notes for token in encode(note)))
+        if writer:
+            tokens, limit = (*encode(text), *writer.opening), max(1, prompt.max_tokens - len(writer.opening))
+            return Probe(before + tokens, fixed=range(len(fixed)), writer=writer, limit=limit)
         # An option can merge with the end of the question, so each is tokenised together with it.
-        wholes = [self._tokenizer.encode(prompt.text + option) for option in prompt.options]
+        wholes = [encode(text + option) for option in prompt.options]
         same = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*(w[:-1] for w in wholes), strict=False))
         shared = len(list(same))
         require(shared > 0, f"the question {prompt.text!r} is too short to score options after")
-        return Probe((*self._notes(prompt), *wholes[0][:shared]), tuple(tuple(w[shared:]) for w in wholes))
-
-    def _generate(self, prompt: Prompt) -> Answer:
-        stream = self._view.decode([*self._notes(prompt), *self._tokenizer.encode(prompt.text)])
-        if (first := next(stream, None)) is None:
-            return Answer(None)
-        tokens = takewhile(lambda token: token != self._tokenizer.end, chain([first], stream))
-        return Answer(self._tokenizer.decode(list(islice(tokens, prompt.max_tokens))))
+        options = tuple(tuple(whole[shared:]) for whole in wholes)
+        return Probe((*before, *wholes[0][:shared]), options, fixed=range(len(fixed)))
 
 
-def _choose(prompt: Prompt, scores: list[float] | None) -> Answer:
-    if scores is None:
-        return Answer(None)
-    _check_finite(scores)
+def _choose(prompt: Prompt, scores: list[float]) -> Answer:
+    check_finite(scores)
     return Answer(prompt.options[scores.index(max(scores))], tuple(scores))
-
-
-def _check_finite(values: Iterable[float]) -> None:
-    if not all(map(math.isfinite, values)):
-        raise FloatingPointError("the model's output is not finite; try a wider model.dtype")

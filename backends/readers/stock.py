@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from memhorizon.core.engine import Engine, Probe, Tokens
+from memhorizon.core.engine import Engine, Probe, Tokens, check_finite
 from memhorizon.core.errors import require
 
 
 @dataclass
 class History:
     length: int = 0
+    spare: int = 0  # the tokens of a fixed prompt
     tokens: list[int] = field(default_factory=list)
     cache: Any = None
 
@@ -56,7 +57,11 @@ class StockEngine(Engine[History]):
             self.feed(state, tokens[fed : len(tokens) - probe.back])
             fed = len(tokens) - probe.back
             fork = state.fork()
-            first = self._run(fork, probe.prompt, 1)[0]
+            fork.spare = len(probe.fixed)
+            first = latest = self._run(fork, probe.prompt, 1)[0]
+            while probe.writer and (written := probe.writer.step(latest)):
+                latest = self._run(fork, written, 1)[0]
+            check_finite([float(latest.max())])
             scores.append([float(first[option[0]]) - self._rest(fork, option) for option in probe.options])
         self.feed(state, tokens[fed:])
         return scores
@@ -80,7 +85,7 @@ class StockEngine(Engine[History]):
         output = self._model(input_ids=ids, use_cache=True, **options)
         cache = getattr(output, "cache", None)
         state.cache = cache if _holds_plain_keys(cache) else None
-        self.keys_attended = max(self.keys_attended, state.length)
+        self.keys_attended = max(self.keys_attended, state.length - state.spare)
         logits: Tensor = output.logits[0, -keep:]
         return logits.float().log_softmax(dim=-1)
 

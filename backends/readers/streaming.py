@@ -1,14 +1,19 @@
 """The streaming engine: the model's own layers, with our attention in them."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from memhorizon.backends.readers.attention import IMPLEMENTATION, Cache, Pass, rotation
 from memhorizon.backends.readers.tree import Tree, grow, passes
-from memhorizon.core.engine import Engine, Probe, Tokens
+from memhorizon.core.engine import Engine, Probe, Tokens, Writer, check_finite
+
+_Draft: TypeAlias = tuple[Writer, Cache, Tensor]  # an answer being written, and its last hidden state
+_CHUNKS_OF_KEYS = 24  # drafts are gathered until their caches hold this many
 
 
 class StreamingEngine(Engine[Cache]):
@@ -49,10 +54,25 @@ class StreamingEngine(Engine[Cache]):
     @torch.inference_mode()
     def score(self, state: Cache, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
         scores: list[list[float]] = []
-        for trunk, batch in passes(tokens, probes, self.chunk):
+        # Each answer that is being written holds its own copy of the keys.
+        keys = min(state.window or sys.maxsize, state.length + len(tokens)) + self.chunk // 4
+        most = max(1, _CHUNKS_OF_KEYS * self.chunk // max(1, keys))
+        drafts: list[_Draft] = []
+        for trunk, batch in passes(tokens, probes, self.chunk, most):
             tree = grow(trunk, batch)
-            hidden = self._run(state, tree)
-            scores += self._score_tree(hidden, tree, batch) if batch else []
+            step = self._pass(state, tree)
+            started = [
+                (probe.writer, step.fork(rows[0][0]), rows[0][0])
+                for probe, rows in zip(batch, tree.rows, strict=True)
+                if probe.writer
+            ]
+            hidden = self._forward(tree.tokens, [step])
+            scores += self._score_tree(hidden, tree, batch)
+            drafts += [(writer, fork, hidden[row].clone()) for writer, fork, row in started]
+            while len(drafts) >= most:
+                drafts = self._write(drafts)
+        while drafts:
+            drafts = self._write(drafts)
         return scores
 
     @torch.inference_mode()
@@ -61,25 +81,47 @@ class StreamingEngine(Engine[Cache]):
         self.feed(state, tokens[:split])
         return int(self._logits(self._run(state, grow(tokens[split:]))[-1:]).argmax())
 
+    def _write(self, drafts: Sequence[_Draft]) -> list[_Draft]:
+        """One step of every draft, in one pass. Returns those that go on."""
+        logits = self._logits(torch.stack([hidden for _, _, hidden in drafts]))
+        check_finite(logits.max(dim=-1).values.tolist())
+        steps = [
+            (writer, fork, writer.step(row)) for (writer, fork, _), row in zip(drafts, logits, strict=True)
+        ]
+        if not (steps := [(writer, fork, tokens) for writer, fork, tokens in steps if tokens]):
+            return []
+        hidden = self._forward(
+            [token for _, _, tokens in steps for token in tokens],
+            [self._pass(fork, grow(tokens)) for _, fork, tokens in steps],
+        )
+        ends = accumulate(len(tokens) for _, _, tokens in steps)
+        return [(writer, fork, hidden[end - 1]) for (writer, fork, _), end in zip(steps, ends, strict=True)]
+
     def _score_tree(self, hidden: Tensor, tree: Tree, probes: Sequence[Probe]) -> list[list[float]]:
-        rows = [row for probe in tree.rows for option in probe for row in option]
+        scored = (rows for probe, rows in zip(probes, tree.rows, strict=True) if probe.options)
+        if not (rows := [row for probe in scored for option in probe for row in option]):
+            return [[] for _ in probes]
         targets = [token for probe in probes for option in probe.options for token in option]
         distinct, index = torch.tensor(rows, device=hidden.device).unique(return_inverse=True)
         values = iter(self._logits(hidden[distinct]).log_softmax(dim=-1)[index, targets].tolist())
         return [[sum(next(values) for _ in option) for option in probe.options] for probe in probes]
 
+    def _pass(self, cache: Cache, tree: Tree) -> Pass:
+        return Pass(cache, tree, self._frequencies, like=self._embed.weight)
+
     def _run(self, cache: Cache, tree: Tree) -> Tensor:
-        """The last layer's output, as [tokens, hidden]."""
-        hidden: Tensor = self._embed(torch.tensor([tree.tokens], device=self._embed.weight.device))
-        step = Pass(cache, tree, self._frequencies, like=hidden)
-        cos, sin = (
-            (part * self._rotary_scale).to(hidden)[None]
-            for part in rotation(step.positions, self._frequencies)
-        )
+        return self._forward(tree.tokens, [self._pass(cache, tree)])
+
+    def _forward(self, tokens: Tokens, steps: Sequence[Pass]) -> Tensor:
+        """The last layer's output for the passes' tokens, as [tokens, hidden]."""
+        hidden: Tensor = self._embed(torch.tensor([tokens], device=self._embed.weight.device))
+        angles = rotation(torch.cat([step.positions for step in steps]), self._frequencies)
+        cos, sin = ((part * self._rotary_scale).to(hidden)[None] for part in angles)
         for layer in self._layers:
-            hidden = layer(hidden, attention_mask=None, position_embeddings=(cos, sin), stream_pass=step)
-        step.finish()
-        self.keys_attended = max(self.keys_attended, step.keys_attended)
+            hidden = layer(hidden, attention_mask=None, position_embeddings=(cos, sin), stream_passes=steps)
+        for step in steps:
+            step.finish()
+            self.keys_attended = max(self.keys_attended, step.keys_attended)
         return hidden[0]
 
     def _logits(self, hidden: Tensor) -> Tensor:

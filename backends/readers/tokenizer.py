@@ -8,7 +8,7 @@ class StreamTokenizer:
     """Wraps a transformers tokenizer so that a piece of text gets the tokens it would have mid-stream."""
 
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+        self.inner = tokenizer
         plain, marked = self._raw("a"), tokenizer.encode("a")
         self.prefix: list[int] = marked[: marked.index(plain[0])] if plain and plain[0] in marked else []
         self.end: int | None = tokenizer.eos_token_id
@@ -20,12 +20,12 @@ class StreamTokenizer:
         return self._raw("\n" + text)[len(self._lead) :] if self._lead else self._raw(text)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text: str = self._tokenizer.decode([*self._lead, *tokens], clean_up_tokenization_spaces=False)
+        text: str = self.inner.decode([*self._lead, *tokens], clean_up_tokenization_spaces=False)
         return text.partition("\n")[2] if self._lead else text
 
     def _raw(self, text: str) -> list[int]:
         # Text that spells a special token, such as "</s>", stays text.
-        ids: list[int] = self._tokenizer.encode(
+        ids: list[int] = self.inner.encode(
             text, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
         return ids

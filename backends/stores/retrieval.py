@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from memhorizon.core.errors import require
 from memhorizon.core.registry import store
 from memhorizon.core.sentences import sentences
 from memhorizon.core.store import Note, Query, Store
+from memhorizon.core.transcript import quoted
 
 _FUSION_OFFSET = 60  # the usual constant of reciprocal rank fusion
 
@@ -34,7 +35,7 @@ class Retrieval(Store):
     record_chars: int = 240  # a longer sentence becomes several records
 
     _records: list[Note] = field(default_factory=list, init=False)
-    _indexed: int = field(default=0, init=False)
+    _unindexed: list[str] = field(default_factory=list, init=False)
     _vocabulary: dict[str, int] = field(default_factory=dict, init=False)
     _terms: list[list[int]] = field(default_factory=list, init=False)
     _bm25: Any = field(default=None, init=False)
@@ -49,13 +50,13 @@ class Retrieval(Store):
 
     def write(self, event: Event) -> None:
         for sentence in sentences(event.text):
-            self._records += [
-                Note(text, (event.id,)) for text in textwrap.wrap(sentence.strip(), self.record_chars)
-            ]
+            for text in textwrap.wrap(sentence.strip(), self.record_chars):
+                self._records.append(Note(quoted(event, text), (event.id,)))
+                # A date's numbers would match those of a question, so only the speaker is searched with it.
+                self._unindexed.append(quoted(replace(event, time=None), text))
 
     def flush(self) -> None:
-        texts = [record.text for record in self._records[self._indexed :]]
-        self._indexed = len(self._records)
+        texts, self._unindexed = self._unindexed, []
         if texts and self.search != "embedding":
             self._index_words(texts)
         if texts and self.search != "bm25":
@@ -66,11 +67,8 @@ class Retrieval(Store):
         return self
 
     def read(self, query: Query, max_tokens: int) -> list[Note]:
-        votes: Counter[int] = Counter()
-        for ranking in (self._by_words(query.text), self._by_meaning(query.text)):
-            votes.update({index: 1 / (_FUSION_OFFSET + rank) for rank, index in enumerate(ranking, 1)})
         chosen: list[int] = []
-        for index, _ in votes.most_common(self.k):
+        for index in self._matches(query)[: self.k]:
             cost = self.services.count(self._records[index].text)
             # The best record is returned even if it is too long, and the harness cuts it.
             if cost <= max_tokens or not chosen:
@@ -79,6 +77,20 @@ class Retrieval(Store):
         return [
             self._records[index] for index in (chosen[::-1] if self.order == "best_last" else sorted(chosen))
         ]
+
+    def contents(self) -> list[Note]:
+        return self._records
+
+    def rank(self, query: Query, count: int) -> list[str]:
+        """An event ranks by its best record. Those that match nothing follow, newest first."""
+        order = [*self._matches(query), *reversed(range(len(self._records)))]
+        return list(dict.fromkeys(self._records[index].sources[0] for index in order))[:count]
+
+    def _matches(self, query: Query) -> list[int]:
+        votes: Counter[int] = Counter()
+        for ranking in (self._by_words(query.text), self._by_meaning(query.text)):
+            votes.update({index: 1 / (_FUSION_OFFSET + rank) for rank, index in enumerate(ranking, 1)})
+        return [index for index, _ in votes.most_common()]
 
     def _index_words(self, texts: list[str]) -> None:
         import bm25s

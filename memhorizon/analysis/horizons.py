@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from memhorizon.analysis.scores import CURVE, POSITIONS, Row
+from memhorizon.analysis.scores import CURVE, POSITIONS
+from memhorizon.analysis.shares import Row
 from memhorizon.analysis.standing import DONE, ENTRY, MATCH
 from memhorizon.core.job import CEILING
 

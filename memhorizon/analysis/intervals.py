@@ -29,8 +29,11 @@ def clustered_mean(totals: Sequence[float], sizes: Sequence[float]) -> Mean:
     return Mean(mean, spread / count**2 * clusters / (clusters - 1) if clusters > 1 else None, clusters)
 
 
-def proportion(hits: Sequence[int], sizes: Sequence[int]) -> Estimate:
-    """Wilson's interval at the effective sample size, which lies between the clusters and the samples."""
+def proportion(hits: Sequence[float], sizes: Sequence[int]) -> Estimate:
+    """Wilson's interval at the effective sample size, which lies between the clusters and the samples.
+
+    For scores between 0 and 1 it is on the wide side, since those vary less than right and wrong do.
+    """
     total, clusters = sum(sizes), len(sizes)
     share, size = sum(hits) / total, total / clusters
     # A made-up cluster all right and one all wrong make a cluster's samples count as alike until the

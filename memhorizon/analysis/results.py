@@ -41,8 +41,16 @@ _FRAMES = [field.name for field in fields(Results) if field.name != "run"]
 def derive_views(db: Database) -> None:
     jobs = frame(db, "SELECT * FROM jobs ORDER BY run, job")
     columns = ", ".join(SAMPLE_COLUMNS)
-    samples = frame(db, f"SELECT {columns} FROM samples ORDER BY run, job, distance, sample_id")
-    scored, entries = scores(samples), standing(jobs)
+    samples = frame(db, f"SELECT {columns} FROM stored.placed ORDER BY run, job, distance, sample_id")
+    metrics = frame(
+        db,
+        f"""SELECT {columns.replace(" chance,", "")}, key AS metric, value, chances[key] AS chance
+        FROM (SELECT *, unnest(map_entries(metrics), recursive := true),
+                     generate_subscripts(map_keys(metrics), 1) AS place
+              FROM stored.placed)
+        ORDER BY run, job, distance, sample_id, place""",
+    )
+    scored, entries = scores(samples, metrics), standing(jobs)
     for name, rows in {"scores": scored, "horizons": horizons(scored, jobs), "costs": costs(jobs)}.items():
         add_view(db, name, rows.join(entries, on=ENTRY, how="left", maintain_order="left"))
 

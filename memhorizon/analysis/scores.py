@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from memhorizon.analysis.intervals import Estimate, clustered_mean, difference, exponential, proportion
+from memhorizon.analysis.intervals import Estimate, clustered_mean, difference, exponential
+from memhorizon.analysis.shares import POINT, Row, shares
 from memhorizon.analysis.standing import ENTRY, MATCH
 from memhorizon.core.job import PERPLEXITY_REFERENCE
 
 CURVE = [*ENTRY, "track", "condition", "metric"]
 POSITIONS = ("start", "middle", "end")  # conditions that are one point each, not a curve
-_POINT = [*ENTRY, "track", "condition", "distance", "distance_tokens"]
 _SCHEMA: dict[str, Any] = dict.fromkeys(CURVE, pl.String) | {
     "distance": pl.Float64,
     "distance_tokens": pl.Int64,
@@ -20,11 +20,15 @@ _SCHEMA: dict[str, Any] = dict.fromkeys(CURVE, pl.String) | {
     "low": pl.Float64,
     "high": pl.Float64,
     "unsupported": pl.Int64,
+    "excluded": pl.Int64,
+    "exclusions": pl.String,
     "chance": pl.Float64,
+    "always_abstain": pl.Float64,
+    "scorer": pl.String,
     "reference": pl.String,
 }
 SAMPLE_COLUMNS = [
-    *_POINT,
+    *POINT,
     "kind",
     "sample_id",
     "cluster",
@@ -32,56 +36,19 @@ SAMPLE_COLUMNS = [
     "abstain",
     "chance",
     "correct",
+    "status",
+    "scorer",
+    "pooled",
     "loss",
     "tokens",
 ]
 
-Row = dict[str, Any]
 
-
-def scores(samples: pl.DataFrame) -> pl.DataFrame:
-    """`n` counts what was scored and `unsupported` what was out of reach. With n = 0 the value is null."""
+def scores(samples: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
+    """`n` counts what was scored and `excluded` what was left out. With n = 0 the value is null."""
     is_text = pl.col("tokens").is_not_null()
-    rows = [*_accuracies(samples.filter(~is_text)), *_perplexities(samples.filter(is_text))]
+    rows = [*shares(samples.filter(~is_text), metrics), *_perplexities(samples.filter(is_text))]
     return pl.DataFrame(rows, schema=_SCHEMA)
-
-
-def _accuracies(answers: pl.DataFrame) -> Iterator[Row]:
-    kinds = answers.filter(pl.col("kind").is_not_null()).with_columns(condition="kind")
-    answers = pl.concat([answers, kinds])
-    twins = (
-        answers.filter(pl.col("twin").is_not_null())
-        .group_by(*_POINT, "cluster", maintain_order=True)
-        .agg(
-            correct=pl.when(pl.col("correct").count() == 2).then(pl.col("correct").all()),
-            chance=pl.col("chance").product(),
-        )
-    )
-    yield from _shares("accuracy", answers)
-    yield from _shares("twin_accuracy", twins)
-    yield from _shares("abstention_accuracy", answers.filter("abstain"))
-
-
-def _shares(metric: str, answers: pl.DataFrame) -> Iterator[Row]:
-    correct = pl.col("correct")
-    points = (
-        answers.group_by(*_POINT, "cluster", maintain_order=True)
-        .agg(
-            pl.col("chance").mean(),
-            hits=correct.sum(),
-            size=correct.count(),
-            unsupported=correct.null_count(),
-        )
-        .group_by(_POINT, maintain_order=True)
-        .agg(
-            pl.col("hits", "size").filter(pl.col("size") > 0),
-            pl.col("unsupported").sum(),
-            pl.col("chance").mean(),
-        )
-    )
-    for point in points.iter_rows(named=True):
-        estimate = proportion(point["hits"], point["size"]) if point["size"] else Estimate(None)
-        yield point | {"metric": metric, "n": sum(point["size"])} | estimate._asdict()
 
 
 def _perplexities(blocks: pl.DataFrame) -> Iterator[Row]:
@@ -90,7 +57,7 @@ def _perplexities(blocks: pl.DataFrame) -> Iterator[Row]:
     loss, tokens = pl.col("loss"), pl.col("tokens")
     points = (
         blocks.join(reference, on=same_text, how="left", maintain_order="left")
-        .group_by(_POINT, maintain_order=True)
+        .group_by(POINT, maintain_order=True)
         .agg(
             "tokens",
             total=loss * tokens,
@@ -121,6 +88,7 @@ def _perplexity_curve(points: list[Row]) -> Iterator[Row]:
             row = (
                 point
                 | {"metric": metric, "n": sum(point["tokens"]) if mean else 0, "reference": against}
+                | {"excluded": point["unsupported"]}
                 | estimate._asdict()
             )
             ratios += [row] if mean and metric == "perplexity_ratio" else []

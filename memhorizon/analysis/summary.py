@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from memhorizon.analysis.results import Results
-from memhorizon.analysis.scores import Row
+from memhorizon.analysis.shares import Row
 from memhorizon.analysis.standing import MATCH
+from memhorizon.analysis.tables import Table, system_text
 
 METRIC_NAMES = {
     "perplexity_ratio": "perplexity ratio",
@@ -15,12 +16,7 @@ METRIC_NAMES = {
     "twin_accuracy": "twin accuracy",
     "first_window_ratio": "perplexity ratio",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    header: list[str]
-    rows: list[list[str]]
+_FREE = 0.9  # a recall that a random ranking reaches says little of a store
 
 
 @dataclass(frozen=True)
@@ -37,6 +33,16 @@ class Comparison:
     scores: pl.DataFrame
     horizons: pl.DataFrame
     costs: pl.DataFrame
+    samples: pl.DataFrame
+
+    def overall(self) -> dict[str, pl.DataFrame]:
+        """The scores over all distances together, by track, for the tracks that have them."""
+        rows = self.scores.filter(pl.col("distance").is_null())
+        return {track: rows.filter(track=track) for track in self.tracks if track in rows["track"]}
+
+    @property
+    def has_horizons(self) -> bool:
+        return bool(self.horizons.height and (self.scores["distance"].count() or not self.scores.height))
 
     def horizon_table(self) -> Table:
         """The headline horizons, a row for each system."""
@@ -57,7 +63,7 @@ class Comparison:
         band = f"[{row['low']:g}, {'∞' if row['high'] is None else format(row['high'], 'g')}]"
         if row["horizon"] == 0:
             curve = self.scores.filter(system=row["system"], track=row["track"], condition=row["condition"])
-            return f"< {min(curve['distance']):g}{self.unit} {band}"
+            return f"< {min(curve['distance'].drop_nulls()):g}{self.unit} {band}"
         return f"{'≥ ' if row['status'] == 'at_least' else ''}{row['horizon']:g}{self.unit} {band}"
 
     @property
@@ -75,7 +81,10 @@ def comparisons(results: Results) -> Iterator[Comparison]:
         title = " · ".join(
             filter(None, (match[name] for name in ("benchmark", "variant", "model", "budget")))
         )
-        frames = (frame.filter(**match) for frame in (results.scores, results.horizons, results.costs))
+        frames = (
+            frame.filter(**match)
+            for frame in (results.scores, results.horizons, results.costs, results.samples)
+        )
         thresholds = jobs["accuracy_threshold"][0], jobs["ratio_threshold"][0]
         tracks = jobs["track"].unique(maintain_order=True).to_list()
         yield Comparison(title, "W" if unit == window else "u", unit, window, *thresholds, tracks, *frames)
@@ -88,26 +97,44 @@ def criterion(row: Row) -> str:
     return f"{METRIC_NAMES[row['metric']]} {bound}"
 
 
-def system_text(row: Row) -> str:
-    """A system's name, with the reasons for which it is not ranked."""
-    marks = (
-        [row["role"]] * (row["role"] != "system")
-        + ["over budget"] * row["over_budget"]
-        + ["incomplete"] * (not row["complete"])
-    )
-    return f"{row['system']} [{', '.join(marks)}]" if marks else str(row["system"])
-
-
 def problems(results: Results) -> list[str]:
-    """A line for each job that failed or broke its budget, and one for those without a result."""
-    lines = []
-    for job in results.jobs.filter(pl.col("status").is_in(["failed", "over_budget"])).iter_rows(named=True):
-        failed = job["status"] == "failed"
-        reason = job["error"].strip().splitlines()[-1] if failed else job["breaches"]
-        what = "failed" if failed else "is over budget"
-        lines.append(f"{job['system']} {what} on {job['benchmark']}/{job['track']}: {reason}")
-    if missing := results.jobs.filter(status="missing").height:
-        lines.append(
-            f"{missing} of {results.jobs.height} jobs have no result; run the suite again to finish them"
-        )
-    return list(dict.fromkeys(lines))
+    """A line for each thing that a reader of the scores must know."""
+    return list(
+        dict.fromkeys([*_unsound_jobs(results.jobs), *_left_out(results.samples), *_suspect(results)])
+    )
+
+
+def _unsound_jobs(jobs: pl.DataFrame) -> Iterator[str]:
+    verbs = {"failed": "failed", "incomplete": "is incomplete", "over_budget": "is over budget"}
+    for job in jobs.filter(pl.col("status").is_in(list(verbs))).iter_rows(named=True):
+        reason = job["breaches"] if job["status"] == "over_budget" else job["error"].strip()
+        reason = reason.splitlines()[-1] if job["status"] == "failed" else " ".join(reason.split())
+        yield f"{job['system']} {verbs[job['status']]} on {job['benchmark']}/{job['track']}: {reason}"
+    if missing := jobs.filter(status="missing").height:
+        yield f"{missing} of {jobs.height} jobs have no result; run the suite again to finish them"
+
+
+def _left_out(samples: pl.DataFrame) -> Iterator[str]:
+    """These can differ between systems, which are then scored on different questions."""
+    for (system, benchmark), rows in samples.drop_nulls("status").group_by(
+        "system", "benchmark", maintain_order=True
+    ):
+        for status in ("truncated", "refused", "unclear"):
+            if count := rows.filter(status=status).height:
+                share = f"{count:,} of {rows.height:,}"
+                yield f"{system} on {benchmark}: {share} replies were {status}, and are not scored"
+
+
+def _suspect(results: Results) -> Iterator[str]:
+    reading = results.jobs.filter(pl.col("read_seconds").list.len() > 0)
+    totals = reading.group_by("system", "benchmark", maintain_order=True).agg(
+        pl.col("reads_with_notes").sum()
+    )
+    for system, benchmark, _ in totals.filter(reads_with_notes=0).rows():
+        yield f"{system} returned no note for any question of {benchmark}; check that it stores anything"
+    free = results.scores.filter(
+        pl.col("metric").str.starts_with("recall_all@"), pl.col("chance") > _FREE, condition="plain"
+    )
+    for (track,), rows in free.group_by("track", maintain_order=True):
+        least = min(int(metric.partition("@")[2]) for metric in rows["metric"])
+        yield f"{track}: from k = {least}, the histories are so short that any ranking recalls nearly all"

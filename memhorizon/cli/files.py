@@ -1,16 +1,24 @@
 """`memhorizon check` and `memhorizon score`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
 from memhorizon.cli.terminal import say, show_table
-from memhorizon.core.errors import InputError, require
-from memhorizon.tasks.data.check import check
-from memhorizon.tasks.data.files import data_file
+from memhorizon.core.document import parse
+from memhorizon.core.errors import InputError, at, require
+from memhorizon.core.model import Endpoint
+from memhorizon.core.options import Part
+from memhorizon.core.sample import RETRIED
+from memhorizon.core.suite import judge_of
+from memhorizon.tasks.check import check
+from memhorizon.tasks.data.hub import find_data
 from memhorizon.tasks.scoring import hypotheses as scoring
+from memhorizon.tasks.scoring.verdicts import RUBRIC, open_scorer
+
+_QUESTIONS_TO_TEST_A_JUDGE = 100
 
 
 def show_check(name: str, *, as_json: bool) -> None:
@@ -29,37 +37,70 @@ def show_check(name: str, *, as_json: bool) -> None:
             say(f"{label}: {value:,}" if isinstance(value, int) else f"{label}: {value}")
 
 
-def score(data: str, answers: str, out: Path) -> None:
-    data_path, answers_path = data_file(data), data_file(answers)
+def score(data: str, answers: str, out: Path, judge_options: Sequence[str]) -> bool:
+    """Returns whether every answer that could be judged was."""
+    judge = _judge(judge_options)
+    data_path, answers_path = find_data(data), find_data(answers)
     for path in (data_path, answers_path):
         require(not (out.exists() and out.samefile(path)), f"--out would overwrite {path}; name another file")
     questions = scoring.read_questions(data_path)
     given = scoring.read_answers(answers_path, questions)
-    verdicts = [scoring.verdict(question, given.get(question.id)) for question in questions]
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text("".join(json.dumps(asdict(row)) + "\n" for row in verdicts), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}; give another --out") from None
+    write_lines(out, [], keep=True)  # before anything is paid for
+    with open_scorer(judge) as scorer:
+        verdicts = scoring.verdicts(questions, given, scorer)
+        write_lines(out, (json.dumps(asdict(row)) for row in verdicts))
+        passes = scoring.false_passes(questions, scorer, _QUESTIONS_TO_TEST_A_JUDGE if judge else None)
 
     tallies = list(scoring.tallies(verdicts))
     _show_tallies(tallies)
-    kinds, overall = {question.kind for question in questions}, tallies[-1]
-    shares = [row.accuracy.value for row in tallies[: len(kinds)] if row.accuracy.value is not None]
-    say(f"\nScorer: {scoring.SCORER}. Brackets hold 95% intervals.")
-    if shares:
+    say(f"\nScorer: {scorer.name}. Brackets hold 95% intervals.")
+    _show_notes(verdicts, tallies)
+    for kind, passed in passes.items():
+        say(f"Given {kind} as the answer, the scorer passes {sum(passed):,} of {len(passed):,}.")
+    if scorer.spent is not None:
+        say(f"Cost: {scorer.spent:.4g}")
+    say(f"Verdicts: {out}")
+    return not any(row.status in RETRIED for row in verdicts)
+
+
+def write_lines(out: Path, lines: Iterable[str], *, keep: bool = False) -> None:
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("a" if keep else "w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines)
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}; give another --out") from None
+
+
+def _judge(options: Sequence[str]) -> Part[Endpoint] | None:
+    if not options:
+        return None
+    with at("--judge"):
+        require(all("=" in option for option in options), "expected KEY=VALUE, such as name=gpt-4o")
+        judge = judge_of(
+            {key: parse(value) for key, _, value in (option.partition("=") for option in options)}
+        )
+        judge.build().check_key()
+    return judge
+
+
+def _show_notes(verdicts: Sequence[scoring.Verdict], tallies: Sequence[scoring.Tally]) -> None:
+    kinds, overall = {row.question_type for row in verdicts}, tallies[-1]
+    if shares := [row.accuracy.value for row in tallies[: len(kinds)] if row.accuracy.value is not None]:
         say(f"The mean over {len(shares)} of {len(kinds)} types is {fmean(shares):.1%}.")
     if overall.missing and (answered := overall.n - overall.missing):
         say(
             f"{overall.missing:,} questions have no answer, and stay in n. "
             f"Of the {answered:,} that have one, {overall.right / answered:.1%} are right."
         )
+    counted = [row for row in verdicts if row.status in ("scored", "missing")]
     if overall.unscored:
-        say(f"{overall.unscored:,} questions have a rubric, which only a model can judge. They are not in n.")
-    floor = scoring.tally("", [scoring.verdict(question, scoring.ABSTENTION) for question in questions])
-    if floor.accuracy.value is not None:
-        say(f"Always abstaining would earn {floor.accuracy.value:.1%}.")
-    say(f"Verdicts: {out}")
+        reason = next((row.detail for row in verdicts if row.detail), RUBRIC)
+        say(f"{overall.unscored:,} questions are not scored, and are not in n; the first because {reason}.")
+    if f1s := [row.token_f1 for row in verdicts if row.token_f1 is not None]:
+        say(f"Token F1 is {fmean(f1s):.3f} over {len(f1s):,} questions, with 0 for a missing answer.")
+    if counted:
+        say(f"Always abstaining would earn {fmean(row.abstention for row in counted):.1%}.")
 
 
 def _show_tallies(tallies: Sequence[scoring.Tally]) -> None:

@@ -21,6 +21,7 @@ HomeOption = Annotated[
     typer.Option(metavar="DIR", help="Where runs are kept; else MEMHORIZON_HOME, else ./.memhorizon."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Narrowing = Annotated[str | None, typer.Option(metavar="LABEL", help="Needed if the run has several.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -52,7 +53,7 @@ def run(
     ] = False,
     home: HomeOption = None,
 ) -> None:
-    """Run a suite, and print its horizons."""
+    """Run a suite, and print its scores and horizons."""
     from memhorizon.core.suite import load_suite
     from memhorizon.tasks.catalog import load_catalog
 
@@ -130,14 +131,34 @@ def check(file: str, as_json: JsonOption = False) -> None:
 
 @app.command()
 def score(
-    data: Annotated[str, typer.Argument(help="A LongMemEval or LoCoMo file.")],
+    data: Annotated[str, typer.Argument(help="A LongMemEval, LoCoMo or conversations file.")],
     hypotheses: Annotated[str, typer.Argument(help="JSON Lines with question_id and hypothesis.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write a verdict for each question.")],
+    judge: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Judge with a model: --judge name=NAME --judge url=URL."),
+    ] = None,
 ) -> None:
     """Score answers that were made elsewhere."""
     from memhorizon.cli import files
 
-    files.score(data, hypotheses, out)
+    raise typer.Exit(0 if files.score(data, hypotheses, out, judge or ()) else 1)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the answers.")],
+    system: Narrowing = None,
+    model: Narrowing = None,
+    budget: Narrowing = None,
+    variant: Narrowing = None,
+    run: Annotated[str | None, typer.Option(metavar="NAME", help="The run; else the newest.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Write one system's answers as LongMemEval's official hypothesis file."""
+    from memhorizon.cli.export import export as write
+
+    write(Home.find(home), run, {"model": model, "budget": budget, "variant": variant, "system": system}, out)
 
 
 def main() -> None:

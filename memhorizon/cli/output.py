@@ -42,14 +42,25 @@ def show_plan(plan: "Plan") -> None:
 
 def show_results(results: "Results", home: Home) -> None:
     from memhorizon.analysis.summary import comparisons, problems
+    from memhorizon.analysis.tables import overall_note, overall_table
 
     for comparison in comparisons(results):
-        table = comparison.horizon_table()
-        say(f"\nHorizons: {comparison.title}\n")
-        show_table(table.header, table.rows)
-        say(f"\n{comparison.legend}")
+        for track, scores in comparison.overall().items():
+            table = overall_table(scores)
+            say(f"\n{track.replace('_', ' ').capitalize()}: {comparison.title}\n")
+            show_table(table.header, table.rows)
+            say(f"\n{overall_note(scores)}")
+        if comparison.has_horizons:
+            table = comparison.horizon_table()
+            say(f"\nHorizons: {comparison.title}\n")
+            show_table(table.header, table.rows)
+            say(f"\n{comparison.legend}")
     say()
     for problem in problems(results):
         say(f"! {problem}")
+    costs = [results.costs[column] for column in ("cost", "aside_cost", "judge_cost")]
+    if any(column.count() for column in costs):
+        reused = ", with reused jobs" if results.jobs["reused"].any() else ""
+        say(f"Cost:      {sum(column.sum() for column in costs):.4g} at the suite's prices{reused}")
     say(f"Run:       {results.run}")
     say(f"Dashboard: {home.dashboard}")

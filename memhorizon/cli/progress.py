@@ -1,7 +1,7 @@
 """A progress bar with the time remaining; a line for each job where there is no terminal."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from rich.console import Console
@@ -50,6 +50,9 @@ class Reporter(Listener, ProgressColumn):
         self._bar.update(self._task, description=text)
         if not self._console.is_terminal:
             self._say(text)
+
+    def mended(self, file: str, repairs: Mapping[str, int]) -> None:
+        self._say(f"{file}: " + "; ".join(f"{count:,} {name}" for name, count in repairs.items()))
 
     def queued(self, jobs: Sequence[Job], reused: int) -> None:
         self._estimates = {job.info.job_key: estimated_seconds(job) for job in jobs}

@@ -7,7 +7,7 @@ from typing import Any
 from memhorizon.cli.terminal import show_table
 from memhorizon.core import registry
 from memhorizon.core.options import defaults, option_types, show
-from memhorizon.core.system import ORACLE, USUAL_CONTEXT
+from memhorizon.core.system import ORACLE, PLACEBO, PLACEBO_OF, USUAL_CONTEXT
 from memhorizon.tasks.catalog import load_catalog
 
 
@@ -21,6 +21,16 @@ def show_systems(*, as_json: bool) -> None:
     about = "Sees the question and its evidence alone, which gives the reader's ceiling."
     entries.append(
         {"name": ORACLE, "kind": "context", "role": "reference", "description": about, "options": {}}
+    )
+    about = "Gets irrelevant notes as long as another system's, which shows what their room alone does."
+    entries.append(
+        {
+            "name": PLACEBO,
+            "kind": "store",
+            "role": "control",
+            "description": about,
+            "options": {"of": PLACEBO_OF},
+        }
     )
     if as_json:
         print(json.dumps(entries, indent=1, default=str))

@@ -1,10 +1,10 @@
 """A benchmark is a source of episodes, cut into shards that travel to workers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from memhorizon.core.episode import Episode
 
@@ -20,7 +20,9 @@ class Work:
     scored_tokens: int = 0
     questions: int = 0
     question_tokens: int = 0
-    longest_question: int = 0
+    longest_question: int = 0  # with its answer
+    histories: int = 1
+    searches: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class Setting:
     seed: int
     folder: Path  # where relative paths start
     sinks: int = 0  # how many of a history's first tokens some system never forgets
+    local: bool = True  # False if the reader is an endpoint
+    repairs: dict[str, dict[str, int]] = field(default_factory=dict)  # by file
+
+    def report(self, path: Path, repairs: Mapping[str, int]) -> None:
+        """Has the run show and record what was mended in a file."""
+        if counts := {name: count for name, count in repairs.items() if count}:
+            self.repairs[path.name] = counts
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,13 @@ class Shard(ABC):
     condition: str
     index: int
     work: Work
+
+    # Fields that say where the data is, and not what it is.
+    unhashed: ClassVar[tuple[str, ...]] = ()
+
+    def loaded(self) -> "Shard":
+        """A shard of a large file can hold a hash of its data, and fetch it here when its job is sent."""
+        return self
 
     @abstractmethod
     def episodes(self, tokenizer: "Tokenizer") -> Iterator[Episode]: ...
@@ -57,6 +73,8 @@ class Thresholds:
 
 class Benchmark(ABC):
     """Subclass this as a dataclass: its fields are its options."""
+
+    pooled: ClassVar[bool] = False  # whether its scores are also given over all distances together
 
     @abstractmethod
     def shards(self, setting: Setting) -> list[Shard]:

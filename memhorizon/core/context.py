@@ -25,7 +25,7 @@ class View(ABC):
 
     @abstractmethod
     def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
-        """Each option's log-probability. The history stays as it was."""
+        """Each option's log-probability, or no scores once a writer is done. The history stays as it was."""
 
     def score_along(self, legs: Sequence[Leg]) -> list[list[float] | None]:
         """Appends each leg's tokens and scores its probes. A view may do that in fewer passes."""
@@ -49,15 +49,23 @@ class Context(ABC):
 
     role: ClassVar[Role] = "system"
     evicts_keys: ClassVar[bool] = False  # needs the streaming engine
+    plain_text: ClassVar[bool] = False  # `in_view` says all that it does, so an endpoint can offer it
     remembers: ClassVar[bool] = True  # False if answers never depend on the history
 
     @abstractmethod
-    def open(self, engine: Engine[Any], window: int, prefix: Tokens = ()) -> View:
-        """A new history that starts with `prefix`, the tokenizer's beginning-of-text tokens."""
+    def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
+        """A new history that starts with `prefix`, the tokenizer's beginning-of-text tokens.
+
+        Before that come the `pinned` tokens, a fixed prompt, which stay in view outside the window.
+        """
 
     def reserved(self) -> int:
         """The part of the window that recent tokens cannot use."""
         return 0
+
+    def in_view(self, window: int) -> int | None:
+        """How many of the latest tokens the model sees, a question's included. None for all."""
+        return window - self.reserved()
 
     def check(self, window: int) -> None:
         """Raises InputError if the options do not fit the window."""

@@ -52,6 +52,8 @@ def parse(source: str | bytes) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
+    except RecursionError:
+        raise InputError("it is nested too deeply") from None
     except yaml.YAMLError as error:
         raise InputError("not a text file in UTF-8 or UTF-16; save it as one") from error
     except ValueError as error:  # such as a date that does not exist
@@ -75,6 +77,12 @@ def override(document: dict[str, Any], assignment: str) -> None:
             if len(path) > 1 and isinstance(entries, list) and path[0] in map(_name, entries):
                 path = [group, *path]
         _assign(document, path, parse(text))
+        if path == ["systems"]:  # a benchmark's shorter list names systems that may now be gone
+            entries = document.get("benchmarks")
+            for entry in entries if isinstance(entries, list) else [entries]:
+                for options in entry.values() if isinstance(entry, dict) else ():
+                    if isinstance(options, dict):
+                        options.pop("systems", None)
 
 
 def _name(entry: object) -> str:

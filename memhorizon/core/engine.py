@@ -1,27 +1,46 @@
 """A local model at the level of tokens: what a context is built on."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeAlias, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeAlias, TypeVar
 
 from memhorizon.core.footprint import Shared
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Tokens: TypeAlias = Sequence[int]
 
 
+class Writer(Protocol):
+    """Chooses the tokens of one answer, and keeps them."""
+
+    def step(self, logits: "Tensor") -> Tokens:
+        """The tokens that the model is to read next. None once the answer is done."""
+
+
 @dataclass(frozen=True, slots=True)
 class Probe:
-    """A prompt and the continuations to score after it. None of them is empty."""
+    """A prompt, and either the continuations to score after it or a writer. None of them is empty."""
 
     prompt: tuple[int, ...]
-    options: tuple[tuple[int, ...], ...]
+    options: tuple[tuple[int, ...], ...] = ()
     back: int = 0  # it branches off this many tokens before the end of those that are fed with it
+    fixed: range = range(0)  # the part of the prompt that takes no room in the window
+    writer: Writer | None = None
+    limit: int = 1  # the most tokens that the writer adds
 
     @property
     def length(self) -> int:
-        """The tokens that the model reads for the longest option, whose last token it only predicts."""
-        return len(self.prompt) + max(map(len, self.options)) - 1
+        """The tokens that the model reads for the longest answer, whose last token it only predicts."""
+        return len(self.prompt) + max(map(len, self.options), default=self.limit) - 1
+
+    def after(self, tokens: Tokens, back: int) -> Self:
+        """The same probe with `tokens` before its prompt."""
+        fixed = range(self.fixed.start + len(tokens), self.fixed.stop + len(tokens))
+        return replace(self, prompt=(*tokens, *self.prompt), back=back, fixed=fixed)
 
 
 class State(Protocol):
@@ -59,9 +78,15 @@ class Engine(Shared, ABC, Generic[StateT]):
     def score(self, state: StateT, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
         """Adds `tokens` to the state, and gives each option's log-probability.
 
-        The probes come in the order of their places, and leave no trace.
+        The probes come in the order of their places, and leave no trace. One with a writer has no scores:
+        its writer is stepped to the end.
         """
 
     @abstractmethod
     def next_token(self, state: StateT, tokens: Tokens) -> int:
         """Adds `tokens` to the state, and returns the likeliest token after them."""
+
+
+def check_finite(values: Iterable[float]) -> None:
+    if not all(map(math.isfinite, values)):
+        raise FloatingPointError("the model's output is not finite; try a wider model.dtype")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from memhorizon.core.sample import Sample
+from memhorizon.core.sample import Sample, Stage, Status
+from memhorizon.core.tools import Call, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,30 +22,75 @@ class Event:
     role: str | None = None
     time: datetime | None = None
     conversation: int = 0
+    calls: tuple[Call, ...] = ()  # those that it makes; `text` spells them too
+    tool: str | None = None  # the tool whose result it is
+
+
+@dataclass(frozen=True, slots=True)
+class Clue:
+    """An event that an answer depends on, and the words in it that matter, if the benchmark knows them."""
+
+    event: Event
+    value: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A choice among `options`, each a continuation of `text`; without options, a free answer.
+    """A choice among `options`, a call to one of `tools`, or else a free answer.
 
-    `evidence` stays in the runner, which hands it to the oracle control alone.
+    With a `role` it is a turn in a chat, and a local model's answer starts with `lead`. Without one,
+    the answer continues `text`. The last four fields stay in the runner.
     """
 
     text: str
     options: tuple[str, ...] = ()
     max_tokens: int = 32
     time: datetime | None = None
-    evidence: tuple[Event, ...] = ()
+    role: str | None = None
+    lead: str = ""
+    instructions: str = ""  # with the tools, the fixed prompt: reported, and not charged to the window
+    tools: tuple[Tool, ...] = ()
+
+    evidence: tuple[Event, ...] = ()  # what the oracle is handed
+    clues: tuple[Clue, ...] = ()  # what the right answer needs
+    outdated: tuple[Clue, ...] = ()  # what a clue overrides
+    asides: tuple["Question", ...] = ()  # asked with the same notes, unless a clue is known to be lost
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """Where a question's clues were when it was asked."""
+
+    stage: Stage = "unknown"
+    recall: float | None = None  # the share of them that the reader saw, whole or in part
+    outdated_shown: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """`text` is None where the context cannot reach this far, as for `dense` past the trained length."""
+    """Without a `text` there is nothing to score, and `status` says why."""
 
     text: str | None
     scores: tuple[float, ...] = ()  # the log-probability of each option
     notes: str = ""  # what memory put in front of the question
     sources: frozenset[str] = frozenset()  # the benchmark's ids of the events behind the notes
+    call: Call | None = None
+    status: Status | None = None  # None without a text means that the context cannot reach this far
+    detail: str | None = None  # the error, or the reply that could not be scored
+    trail: Trail = Trail()
+    asides: tuple[str | None, ...] = ()
+
+    def recorded(self) -> dict[str, Any]:
+        """The fields of a sample that do not depend on the gold."""
+        return {
+            "answer": None if self.text is None else self.text.strip(),
+            "option_scores": self.scores or None,
+            "notes": self.notes,
+            "status": self.status or ("unsupported" if self.text is None else "scored"),
+            "detail": self.detail,
+            "evidence_stage": self.trail.stage,
+            "outdated_shown": self.trail.outdated_shown,
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +107,7 @@ class Script:
     A system sees the same as if they had come one by one, but the model can read them in fewer passes.
     """
 
-    steps: tuple[Event | Probes, ...]
+    steps: tuple["Event | Probes | EndConversation", ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +129,30 @@ class EndConversation:
     """The events after this belong to a new conversation."""
 
 
-Step: TypeAlias = Event | Probes | Script | Turn | Passage | EndConversation
+@dataclass(frozen=True, slots=True)
+class Toolset:
+    """The tools of every question to come. As an episode's first step, it puts them before the history.
+
+    They stay in view there, as a system prompt does. Other tools are listed just before their question,
+    where they stand between it and the history.
+    """
+
+    tools: tuple[Tool, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """Asks the stores alone for their best `count` events, whatever their length.
+
+    The episode receives the events' ids, best first, or None if the stores cannot rank.
+    """
+
+    text: str
+    count: int
+    time: datetime | None = None
+
+
+Step: TypeAlias = Event | Probes | Script | Turn | Passage | EndConversation | Search | Toolset
 
 # An episode scores the answers itself and returns the samples, so gold never leaves it.
 Episode: TypeAlias = Generator[Step, Any, list[Sample]]

@@ -6,7 +6,7 @@ from memhorizon.core.benchmark import Shard
 from memhorizon.core.budget import Budget
 from memhorizon.core.context import Role
 from memhorizon.core.meter import Meter
-from memhorizon.core.model import ModelFiles, ModelSpec
+from memhorizon.core.model import Endpoint, ModelFiles, ModelSpec
 from memhorizon.core.sample import Sample
 from memhorizon.core.system import ORACLE, System
 
@@ -34,6 +34,9 @@ class JobInfo:
     shard: int
     accuracy_threshold: float
     ratio_threshold: float
+    pooled: bool = False
+    input_price: float | None = None
+    output_price: float | None = None
 
     @property
     def name(self) -> str:
@@ -47,13 +50,14 @@ class Job:
     """All that a worker needs, apart from the model's files."""
 
     info: JobInfo
-    model: ModelSpec
-    files: ModelFiles
+    model: ModelSpec | Endpoint
+    files: ModelFiles  # for an endpoint, those of the tokenizer that counts for it
     embedding_files: dict[str, ModelFiles]
     budget: Budget
     system: System
     shard: Shard
     model_tokens: int  # an estimate
+    allowance: float | None = None  # what is left of an endpoint's max_cost when the job is sent
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,4 @@ class JobResult:
     seconds: float
     worker: str
     device: str
+    spent: float = 0.0  # against max_cost, so it includes requests that may have been billed

@@ -12,9 +12,10 @@ class Meter:
     stream_tokens: int = 0
     questions: int = 0
     keys_attended: int = 0
-    device_bytes: int = 0
+    device_bytes: int | None = None
     external_bytes: int = 0
     peak_memory_bytes: int | None = None
+    fixed_tokens: int = 0  # the longest fixed prompt
 
     reads_with_notes: int = 0
     reads_cut: int = 0
@@ -23,6 +24,15 @@ class Meter:
     write_model_tokens: int = 0
     write_rate: float = 0.0  # model tokens per stream token, in the costliest history
     read_model_tokens: int = 0  # in the costliest read
+
+    # An endpoint's requests, with the tokens that it reported. None for a local model.
+    requests: int | None = None
+    retries: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    aside_input_tokens: int | None = None
+    aside_output_tokens: int | None = None
+    unanswered: int = 0  # requests that failed or were never sent
 
     write_seconds: float = 0.0
     read_seconds: list[float] = field(default_factory=list)

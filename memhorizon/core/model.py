@@ -1,10 +1,14 @@
 """Names the model behind a reader."""
 
+import os
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from memhorizon.core.errors import require
+
+_USUAL_KEY = "OPENAI_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,71 @@ class ModelSpec:
             f'no device "{self.device}"; choose from auto, cpu, cuda, cuda:N',
         )
         require(self.chunk is None or self.chunk >= 1, f"chunk is {self.chunk}; it must be 1 or more")
+
+
+def _incidental(default: object) -> Any:
+    """An option that changes no answer, and so is in neither the label nor a job's key."""
+    return field(default=default, metadata={"incidental": True})
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model behind an OpenAI-compatible server. Prices are for a million tokens."""
+
+    name: str
+    url: str
+    tokenizer: str | None = _incidental(None)  # to count with; its files are in a job's key
+    max_tokens: int = 1024
+    temperature: float | None = 0.0
+    key_env: str = _incidental(_USUAL_KEY)
+    concurrency: int = _incidental(4)
+    timeout: float = _incidental(120.0)
+    retries: int = _incidental(5)
+    input_price: float | None = _incidental(None)
+    output_price: float | None = _incidental(None)
+    max_cost: float | None = _incidental(None)
+
+    def __post_init__(self) -> None:
+        # A suite is stored with its run, so these two errors do not repeat what may be a key.
+        require(
+            re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", self.key_env),
+            "key_env is not the name of an environment variable, such as MY_KEY; keep keys out of suites",
+        )
+        require(
+            not re.search(r"[@?#]", self.url),
+            "url holds a user name, a password or a query; put the key in the variable that key_env names",
+        )
+        require(_is_web_address(self.url), "url is not like http://127.0.0.1:8000/v1; give the API's base")
+        require(self.name.strip(), "name is empty; give the name that the server knows the model by")
+        for name in ("max_tokens", "concurrency", "timeout"):
+            require(getattr(self, name) > 0, f"{name} is {getattr(self, name)}; it must be above 0")
+        for name in ("temperature", "retries", "input_price", "output_price", "max_cost"):
+            require((getattr(self, name) or 0) >= 0, f"{name} is {getattr(self, name)}; it must be 0 or more")
+        priced = self.input_price is not None
+        require(
+            priced == (self.output_price is not None), "give both input_price and output_price, or neither"
+        )
+        require(priced or self.max_cost is None, "max_cost needs input_price and output_price; add them")
+
+    def check_key(self) -> None:
+        """A local server needs no key, so only a variable that the suite names has to be set."""
+        key = os.environ.get(self.key_env, "").strip()
+        require(key or self.key_env == _USUAL_KEY, f"key_env: {self.key_env} is not set; export it")
+        require(
+            key.isascii() and key.isprintable(),
+            f"{self.key_env} holds a character that no key has; set it again",
+        )
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * (self.input_price or 0) + output_tokens * (self.output_price or 0)) / 10**6
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import math
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -36,10 +36,18 @@ class Part(Generic[T]):
     @property
     def label(self) -> str:
         # A model's name is one of its options, and is not said twice.
-        return label(
-            self.name,
-            {key: value for key, value in self.changed().items() if (key, value) != ("name", self.name)},
-        )
+        shown = {key: value for key, value in self.changed().items() if (key, value) != ("name", self.name)}
+        return label(self.name, {key: value for key, value in shown.items() if key not in self._incidental})
+
+    @property
+    def deciding(self) -> dict[str, Any]:
+        """The options that can change a result."""
+        return {key: value for key, value in self.options.items() if key not in self._incidental}
+
+    @property
+    def _incidental(self) -> set[str]:
+        fields = dataclasses.fields(self.cls) if dataclasses.is_dataclass(self.cls) else ()
+        return {field.name for field in fields if field.metadata.get("incidental")}
 
 
 def label(name: str, options: Mapping[str, Any]) -> str:
@@ -137,3 +145,15 @@ def _checked(kind: Any, value: object) -> Any:
         not isinstance(checked, float) or math.isfinite(checked), f"{value} will not do: give a finite number"
     )
     return checked
+
+
+def check_lists(owner: object, *names: str) -> None:
+    for name in names:
+        with at(name):
+            require(no_repeats(list(getattr(owner, name))), "give at least one")
+
+
+def check_unused(owner: object, names: Iterable[str], reason: str) -> None:
+    """An option that would have no effect is refused, so that nobody believes it had one."""
+    for name in names:
+        require(getattr(owner, name) == defaults(type(owner))[name], f"{name} {reason}")

@@ -2,29 +2,47 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
 from memhorizon.core.context import Context
 from memhorizon.core.episode import Answer, Event
 from memhorizon.core.footprint import Shared
+from memhorizon.core.tools import Tool
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """All that the reader is told of a question. The notes come just before the text."""
+    """All that the reader is told of a question. After the history come the instructions, the tools, the
+    notes, the text and the lead.
+    """
 
     notes: tuple[str, ...]
     text: str
     options: tuple[str, ...] = ()
     max_tokens: int = 32
+    lead: str = ""  # the start of a reply in a chat; without one, the answer continues the text
+    instructions: str = ""
+    tools: tuple[Tool, ...] = ()
+    aside: bool = False  # it only diagnoses an answer, so it is no cost of the system
+
+    def lengths(self, tokenizer: "Tokenizer") -> tuple[int, int]:
+        """The room in the window that the notes and the question take, and that the longest answer adds."""
+        asked = sum(len(tokenizer.encode(text)) for text in (*self.notes, self.text + self.lead))
+        longest = max((len(tokenizer.encode(option)) for option in self.options), default=self.max_tokens)
+        return asked, longest - 1
 
 
 class Session(Protocol):
     """One history, read under one context."""
 
     length: int  # tokens of history so far
-    keys_attended: int  # the most keys any query has seen
+    keys_attended: int  # the most keys any query has seen, apart from the fixed prompt
+    fixed_tokens: int  # the longest fixed prompt
+
+    def pin(self, tools: tuple[Tool, ...]) -> None:
+        """Before any event: shows these tools ahead of the history, for all the prompts that offer them."""
 
     def observe(self, event: Event) -> None: ...
 
@@ -40,8 +58,8 @@ class Session(Protocol):
     def time_tokens(self, count: int) -> list[float]:
         """Seconds for each of up to `count` tokens, decoded one at a time."""
 
-    def device_bytes(self) -> int:
-        """The size of the state that the context keeps between tokens."""
+    def device_bytes(self) -> int | None:
+        """The size of the state that the context keeps between tokens. None if it is on another's device."""
 
 
 class Tokenizer(Protocol):
@@ -54,6 +72,11 @@ class Tokenizer(Protocol):
 class Reader(Shared, ABC):
     tokenizer: Tokenizer
     device: str
+    concurrency: int = 1  # how many histories it can usefully be reading at once
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Held while a history is played. A concurrent reader lets go of it while it waits."""
+        return nullcontext()
 
     @abstractmethod
     def open(self, context: Context, window: int) -> Session: ...

@@ -1,14 +1,26 @@
 """One scored observation, as it is stored."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+# Only "scored" counts towards a score. docs/views.md explains the others.
+Status: TypeAlias = Literal[
+    "scored", "unscored", "skipped", "unsupported", "failed", "capped", "truncated", "refused", "unclear"
+]
+# How far a question's evidence got.
+Stage: TypeAlias = Literal["not_stored", "not_retrieved", "unknown", "shown"]
+# How a free answer is to be judged.
+Rule: TypeAlias = Literal["fact", "temporal", "update", "rubric", "abstention"]
+
+# A job with such a sample is incomplete: running it again may fill the gap.
+RETRIED = ("failed", "capped")
+# The scorer of a sample that is a ranking of events, and so is neither right nor wrong.
+RANKED = "official"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sample:
-    """An answer to a question, or the mean loss over a block of text.
-
-    A sample with neither `correct` nor `loss` was out of the system's reach. It is counted, never scored.
-    """
+    """An answer to a question, a search, or the mean loss over a block of text."""
 
     track: str
     condition: str = "plain"
@@ -33,7 +45,18 @@ class Sample:
     abstain: bool | None = None  # whether the right answer is to abstain
     chance: float | None = None
     correct: bool | None = None
-    failure: str | None = None
+    status: Status | None = None  # None for a block of text
+    detail: str | None = None
+    rule: Rule | None = None
+    scorer: str | None = None
+    metrics: dict[str, float | None] | None = None  # further scores from 0 to 1; None where one was left out
+    chances: dict[str, float] | None = None  # what guessing earns on them
+
+    # The `samples` view works out `failure` from these, and from the oracle's answer.
+    evidence_stage: Stage | None = None
+    outdated_shown: bool | None = None
+    stale: bool | None = None  # whether it gave the older value, where there is one
+    said: bool | None = None  # whether the reader, asked directly, knew what the call got wrong
 
     loss: float | None = None
     tokens: int | None = None

@@ -1,4 +1,4 @@
-"""Cuts prose into sentences."""
+"""Finds sentences and whole values in prose."""
 
 import re
 from itertools import pairwise
@@ -12,3 +12,8 @@ def sentences(text: str) -> list[str]:
     """Pieces that join to `text` again. White space goes with the sentence after it."""
     cuts = [0, *(match.end() for match in _END.finditer(text)), len(text)]
     return [text[start:end] for start, end in pairwise(cuts) if end > start]
+
+
+def whole(value: str) -> re.Pattern[str]:
+    """Matches the value in any case, where it stands as a whole: 5 is not in 15, nor in 1.5."""
+    return re.compile(rf"(?<!\w)(?<!\d[.,:]){re.escape(value)}(?!\w|[.,:]\d)", re.I)

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
@@ -78,6 +78,14 @@ class Store(ABC):
 
     def end_conversation(self) -> None:
         return
+
+    def contents(self) -> Iterable[Note] | None:
+        """All that it holds now. It tells evidence that was not stored from what was not retrieved."""
+        return None
+
+    def rank(self, query: Query, count: int) -> Sequence[str] | None:
+        """The ids of the `count` events that best match the query, best first, for retrieval metrics."""
+        return None
 
     def size(self) -> int:
         """Bytes kept where the meter cannot see them: in files, or in another process."""

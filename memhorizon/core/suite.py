@@ -13,14 +13,14 @@ from memhorizon.core.benchmark import Benchmark
 from memhorizon.core.budget import Budget
 from memhorizon.core.document import find_suite, override, parse, tier
 from memhorizon.core.errors import InputError, at, require, unknown
-from memhorizon.core.model import ModelSpec
-from memhorizon.core.options import Part, listed, mapping, no_repeats, parts, values
-from memhorizon.core.system import System, parts_of, systems
+from memhorizon.core.model import Endpoint, ModelSpec
+from memhorizon.core.options import Part, defaults, listed, mapping, no_repeats, option_types, parts, values
+from memhorizon.core.system import System, named, parts_of, systems
 
 T = TypeVar("T")
 
 _REQUIRED = ("model", "budget", "systems", "benchmarks")
-_KEYS = (*_REQUIRED, "name", "seed", "distance_unit")
+_KEYS = (*_REQUIRED, "name", "seed", "distance_unit", "judge")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Variant:
     benchmark: Part[Benchmark]
     seed: int
     place: str
+    systems: list[System]  # those that play it
     label: str = ""
 
 
@@ -39,11 +40,12 @@ class Suite:
     source: str  # what errors call it
     folder: Path  # where its relative paths start
     document: dict[str, Any]
-    models: list[Part[ModelSpec]]
+    models: list[Part[ModelSpec | Endpoint]]
     budgets: list[Budget]
     distance_unit: int
     systems: list[System]
     variants: list[Variant]
+    judge: Part[Endpoint] | None = None
 
 
 def load_suite(suite: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Suite:
@@ -78,15 +80,37 @@ def _checked(document: dict[str, Any], name: str, source: str, folder: Path) -> 
         for place, system in _each(document, "systems", systems, lambda s: s.label)
     ]
     benchmarks = _each(
-        document, "benchmarks", lambda entry: parts_of(registry.benchmark, entry), lambda p: p.label
+        document, "benchmarks", lambda entry: _benchmarks(entry, chosen), lambda pair: pair[0].label
     )
     with at("seed"):
         seeds = values(int, document.get("seed", 0))
     unit = _single(document, "distance_unit", int, budgets[0].window)
     require(unit >= 1, f"distance_unit is {unit}; it must be 1 or more tokens")
-    variants = [Variant(part, seed, place) for place, part in benchmarks for seed in seeds]
+    variants = [Variant(part, seed, place, cast) for place, (part, cast) in benchmarks for seed in seeds]
     name = _single(document, "name", str, name)
-    return Suite(name, source, folder, document, models, budgets, unit, chosen, _labelled(variants))
+    with at("judge"):
+        judge = None if document.get("judge") is None else judge_of(document["judge"])
+    return Suite(name, source, folder, document, models, budgets, unit, chosen, _labelled(variants), judge)
+
+
+def judge_of(entry: object) -> Part[Endpoint]:
+    found = parts("", Endpoint, entry)
+    require(len(found) == 1, "it cannot be swept; give one value")
+    return replace(found[0], name=found[0].options["name"])
+
+
+def _benchmarks(entry: object, among: list[System]) -> list[tuple[Part[Benchmark], list[System]]]:
+    """Each benchmark that an entry stands for, with the systems that play it."""
+    name, given = named(entry)
+    cast = among
+    if (wanted := given.pop("systems", None)) is not None:
+        with at(f"{name}: systems"):
+            (names,) = values(tuple[str, ...], wanted)
+            known = {text for system in among for text in (system.name, system.label)}
+            for text in set(names) - known:
+                raise unknown("entry of the suite's systems named", text, known)
+        cast = [system for system in among if {system.name, system.label} & set(names)]
+    return [(part, cast) for part in parts_of(registry.benchmark, {name: given})]
 
 
 def _single(document: dict[str, Any], key: str, kind: type[T], default: T) -> T:
@@ -112,8 +136,10 @@ def _each(
     return found
 
 
-def _models(entry: object) -> list[Part[ModelSpec]]:
-    found = parts("", ModelSpec, {"name": str(entry)} if isinstance(entry, str | Path) else entry)
+def _models(entry: object) -> list[Part[ModelSpec | Endpoint]]:
+    given = {"name": str(entry)} if isinstance(entry, str | Path) else mapping(entry)
+    remote = given.keys() & (option_types(Endpoint).keys() - option_types(ModelSpec).keys())
+    found: list[Part[Any]] = parts("", Endpoint if remote or "base_url" in given else ModelSpec, given)
     return [replace(part, name=part.options["name"]) for part in found]
 
 
@@ -143,10 +169,13 @@ def _labelled(variants: list[Variant]) -> list[Variant]:
     found = []
     for variant in variants:
         peers = [settings(other) for other in variants if other.benchmark.name == variant.benchmark.name]
+        # A default is named only where its own entry sweeps it.
+        swept = [settings(other) for other in variants if other.place == variant.place]
+        usual = defaults(variant.benchmark.cls)
         apart = {
             key: value
             for key, value in settings(variant).items()
-            if any(peer[key] != value for peer in peers)
+            if any(peer[key] != value for peer in (peers if value != usual.get(key) else swept))
         }
         found.append(replace(variant, label=listed(apart)))
     return found

@@ -1,6 +1,6 @@
 """A system is one context and any number of stores."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, TypeVar
 
@@ -13,7 +13,10 @@ from memhorizon.core.store import Store
 T = TypeVar("T")
 
 ORACLE = "oracle"
+PLACEBO = "placebo"
 USUAL_CONTEXT = "sinks"  # what a store is paired with unless the suite says otherwise
+ENDPOINT_CONTEXT = "recompute"  # and on an endpoint, which cannot keep keys
+PLACEBO_OF = "retrieval"
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,18 @@ class System:
     context: Part[Context]
     stores: tuple[Part[Store], ...] = ()
     oracle: bool = False  # the runner hands it each question's evidence
+    placebo: bool = False  # the runner swaps its notes for irrelevant ones of the same length
     place: str = field(default="", compare=False)  # where the suite names it, for errors
+    on_endpoint: "System | None" = field(default=None, compare=False)  # what the same entry means there
+
+    @property
+    def name(self) -> str:
+        return self.label.partition("(")[0]
 
     @property
     def role(self) -> Role:
-        if self.oracle:
-            return "reference"
+        if self.oracle or self.placebo:
+            return "reference" if self.oracle else "control"
         role = self.context.cls.role
         return "system" if role == "control" and self.stores else role
 
@@ -37,22 +46,48 @@ class System:
 
 
 def system_names() -> list[str]:
-    return [*registry.context.classes, *registry.store.classes, ORACLE]
+    return [*registry.context.classes, *registry.store.classes, ORACLE, PLACEBO]
 
 
 def systems(entry: object) -> list[System]:
     """The systems that one entry of a suite's `systems` stands for."""
+    pairs = zip(_expand(entry, USUAL_CONTEXT), _expand(entry, ENDPOINT_CONTEXT), strict=True)
+    return [replace(system, on_endpoint=other) for system, other in pairs]
+
+
+def _expand(entry: object, usual: str) -> list[System]:
     name, given = named(entry)
     if name in registry.context.classes or (":" in name and issubclass(registry.import_class(name), Context)):
         return [System(part.label, part) for part in parts_of(registry.context, entry)]
     if name in registry.store.classes or ":" in name:
-        return _around_store(name, given)
+        return _around_store(name, given, usual)
     if name == ORACLE:
         require(not given, "oracle takes no options")
         return [System(ORACLE, parts_of(registry.context, "none")[0], oracle=True)]
+    if name == PLACEBO:
+        return _placebos(given, usual)
     if "stores" in given:
-        return _composed(name, given)
+        return _composed(name, given, usual)
     raise unknown("system", name, system_names())
+
+
+def _placebos(given: dict[str, Any], usual: str) -> list[System]:
+    with at(PLACEBO):
+        for key in given.keys() - {"of"}:
+            raise unknown("option", key, ["of"])
+        with at("of"):
+            real = [
+                system for entry in _listed(given.get("of", PLACEBO_OF)) for system in _expand(entry, usual)
+            ]
+            require(real and all(system.stores for system in real), "name a system with a store")
+    return [
+        replace(
+            system,
+            label=label(PLACEBO, {"of": system.label} if system.label != PLACEBO_OF else {}),
+            placebo=True,
+        )
+        for system in real
+    ]
 
 
 def named(entry: object) -> tuple[str, dict[str, Any]]:
@@ -88,10 +123,10 @@ def _listed(given: object) -> list[Any]:
     return given if isinstance(given, list) else [given]
 
 
-def _around_store(name: str, given: dict[str, Any]) -> list[System]:
+def _around_store(name: str, given: dict[str, Any], usual: str) -> list[System]:
     own = "context" in option_types(registry.store.get(name))
     with at(name):
-        contexts = _contexts(USUAL_CONTEXT if own else given.pop("context", USUAL_CONTEXT))
+        contexts = _contexts(usual if own else given.pop("context", usual))
     found = []
     for store, context in product(parts_of(registry.store, {name: given}), contexts):
         unusual = {} if context.label == USUAL_CONTEXT else {"context": context.label}
@@ -99,11 +134,11 @@ def _around_store(name: str, given: dict[str, Any]) -> list[System]:
     return found
 
 
-def _composed(name: str, given: dict[str, Any]) -> list[System]:
+def _composed(name: str, given: dict[str, Any], usual: str) -> list[System]:
     with at(name):
         for key in given.keys() - {"context", "stores"}:
             raise unknown("option", key, ["context", "stores"])
-        choices: list[list[Any]] = [_contexts(given.get("context", USUAL_CONTEXT))]
+        choices: list[list[Any]] = [_contexts(given.get("context", usual))]
         with at("stores"):
             choices += [parts_of(registry.store, entry) for entry in _listed(given["stores"])]
     found = []

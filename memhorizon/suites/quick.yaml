@@ -1,7 +1,9 @@
-# The five systems on the three tracks, in minutes on a CPU. Its intervals are wide.
+# The three families, in minutes on a CPU. Its intervals are wide.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 seed: 0
 budget: {window: 128, read_tokens: 48, external_bytes: 4MB}
 systems: [window, sinks, recompute, retrieval, dense]
 benchmarks:
   - threeh: {distances: [0.25, 0.5, 1, 2, 4, 8], samples: 24, length: 8}
+  - longmemeval: {distances: [1, 4], samples: 20, systems: [sinks, retrieval]}
+  - toolargs: {distances: [1, 4], samples: 20, systems: [sinks, retrieval]}

@@ -63,6 +63,7 @@ def checked(model: type[M], record: Any) -> M:
     reasons = {
         "missing": "it is missing; add it",
         "string_pattern_mismatch": "it is blank",
+        "extra_forbidden": "there is no such field; check its spelling",
         "model_type": "it should be an object with fields",
     }
     reason = reasons.get(first["type"]) or first["msg"].removeprefix("Value error, ").replace("Input", "it")

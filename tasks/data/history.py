@@ -5,19 +5,24 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
 
+from memhorizon.core.tools import Call
+
 # How often each quirk of a file was mended, by its description.
 Repairs: TypeAlias = Counter[str]
+Place: TypeAlias = tuple[int, int]  # a conversation, and a message in it
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     role: str
     text: str
+    calls: tuple[Call, ...] = ()
+    tool: str | None = None
 
 
 @dataclass(frozen=True)
 class Conversation:
-    time: datetime
+    time: datetime | None
     messages: tuple[Message, ...]
 
 
@@ -33,7 +38,19 @@ class GoldQuestion:
     abstain: bool = False  # the right answer is that it cannot be known
     rubric: bool = False  # `answer` describes a good reply, so only a model can judge one
     off_by_one: bool = False  # a count of days, weeks or months may be one off
-    evidence: tuple[tuple[int, int], ...] = ()  # conversation and message
+    evidence: tuple[Place, ...] = ()
+    category: int | None = None  # LoCoMo's
+    options: tuple[str, ...] = ()
+    lead: str = ""  # the start of the answer
+
+    # What only a generated question knows.
+    template: str | None = None
+    cluster: str | None = None
+    twin: int | None = None
+    values: tuple[str, ...] = ()  # the words that matter in each piece of evidence
+    related: tuple[Place, ...] = ()  # said before the question, and handed to the oracle too
+    outdated: tuple[Place, ...] = ()  # likewise, and overridden by the evidence
+    stale: str | None = None  # the answer that they give
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ def read_history(raw: dict[str, Any], repairs: Repairs) -> History:
                 answer=item.answer,
                 abstain=item.answer is None,
                 evidence=tuple(sorted(set(evidence))),
+                category=item.category,
             )
         )
     return History(conversations, tuple(questions))

@@ -1,18 +1,16 @@
 """Scores a file of answers that were made elsewhere."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from memhorizon.analysis.intervals import Estimate, proportion
 from memhorizon.core.errors import require
+from memhorizon.tasks.chat.sampling import sample
 from memhorizon.tasks.data.files import histories, hypotheses
 from memhorizon.tasks.data.history import GoldQuestion
-from memhorizon.tasks.scoring.offline import judge
-
-SCORER = "offline"
-ABSTENTION = "I don't know."
+from memhorizon.tasks.scoring.overlap import locomo_f1
+from memhorizon.tasks.scoring.verdicts import Case, Offline, Scorer, rule_of, wrong_answers
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,12 @@ class Verdict:
     question_id: str
     question_type: str
     abstention: bool
-    status: Literal["scored", "unscored", "missing"]
+    status: str  # missing, or as for a sample
     correct: bool | None  # None unless scored
     hypothesis: str | None
-    scorer: str = SCORER
+    scorer: str
+    detail: str | None
+    token_f1: float | None  # for LoCoMo
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,54 @@ def read_answers(path: Path, questions: Sequence[GoldQuestion]) -> dict[str, str
     return answers
 
 
-def verdict(question: GoldQuestion, answer: str | None) -> Verdict:
-    correct = None if answer is None else judge(question, answer)
-    status: Literal["scored", "unscored", "missing"]
-    status = "unscored" if question.rubric else "missing" if answer is None else "scored"
-    return Verdict(question.id, question.kind, question.abstain, status, correct, answer)
+def verdicts(
+    questions: Sequence[GoldQuestion], answers: Mapping[str, str | None], scorer: Scorer
+) -> list[Verdict]:
+    given = [question for question in questions if answers.get(question.id) is not None]
+    rulings = dict(zip(given, scorer.rule_on([_case(q, answers[q.id] or "") for q in given]), strict=True))
+    found = []
+    for question in questions:
+        answer, ruling = answers.get(question.id), rulings.get(question)
+        status = (
+            ruling.status
+            if ruling
+            else "unscored"
+            if question.rubric and isinstance(scorer, Offline)
+            else "missing"
+        )
+        f1 = (
+            locomo_f1(answer or "", question.answer, question.category)
+            if question.category and question.answer
+            else None
+        )
+        correct, detail = (ruling.correct, ruling.detail) if ruling else (None, None)
+        found.append(
+            Verdict(
+                question.id, question.kind, question.abstain, status, correct, answer, scorer.name, detail, f1
+            )
+        )
+    return found
+
+
+def false_passes(
+    questions: Sequence[GoldQuestion], scorer: Scorer, most: int | None
+) -> dict[str, list[bool]]:
+    """The scorer's verdicts on each kind of wrong answer, for up to `most` questions."""
+    cases = {question.id: _case(question, "") for question in questions}
+    kept, others = (
+        sample({question.id: question.kind for question in questions}, most, 0),
+        list(cases.values()),
+    )
+    wrong = [pair for name in sorted(kept) for pair in wrong_answers(cases[name], others).items()]
+    found: dict[str, list[bool]] = {}
+    for (kind, _), ruling in zip(wrong, scorer.rule_on([case for _, case in wrong]), strict=True):
+        if ruling.correct is not None:
+            found.setdefault(kind, []).append(ruling.correct)
+    return found
+
+
+def _case(question: GoldQuestion, answer: str) -> Case:
+    return Case(rule_of(question), question.text, question.answer, answer)
 
 
 def tallies(verdicts: Sequence[Verdict]) -> Iterator[Tally]:
@@ -69,7 +112,7 @@ def tallies(verdicts: Sequence[Verdict]) -> Iterator[Tally]:
 
 
 def tally(group: str, verdicts: Sequence[Verdict]) -> Tally:
-    hits = [int(bool(row.correct)) for row in verdicts if row.status != "unscored"]
+    hits = [int(bool(row.correct)) for row in verdicts if row.status in ("scored", "missing")]
     missing = sum(row.status == "missing" for row in verdicts)
     # With no answer at all there is no accuracy, rather than one of zero.
     accuracy = proportion(hits, [1] * len(hits)) if len(hits) > missing else Estimate(None)

@@ -3,17 +3,18 @@
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from memhorizon.core.benchmark import Benchmark, Setting, Shard, Thresholds, Work
 from memhorizon.core.errors import at, require
-from memhorizon.core.options import no_repeats
+from memhorizon.core.options import check_lists
 from memhorizon.core.registry import benchmark
+from memhorizon.tasks.data.documents import find_document
 from memhorizon.tasks.threeh.corpus import Corpus
 from memhorizon.tasks.threeh.recall import RecallShard, Stream, work_of
 from memhorizon.tasks.threeh.stability import StabilityShard
 from memhorizon.tasks.threeh.streams import StreamBuilder
-from memhorizon.tasks.threeh.templates import vocabulary
+from memhorizon.tasks.threeh.templates import Template, read_templates, vocabulary
 from memhorizon.tasks.threeh.text import dataset_text, default_text, file_text
 
 Track = Literal["stability", "access", "utility"]
@@ -43,6 +44,7 @@ class ThreeH(Benchmark):
     passages: int = 1
     threshold: float = 0.75
     tolerance: float = 1.1
+    templates: str | None = None
     text: tuple[str, ...] = ()
     dataset: str | None = None
     dataset_config: str | None = None
@@ -50,9 +52,7 @@ class ThreeH(Benchmark):
     dataset_column: str = "text"
 
     def __post_init__(self) -> None:
-        for name in ("tracks", "distances", "conditions", "kinds"):
-            with at(name):
-                require(no_repeats(list(getattr(self, name))), "give at least one")
+        check_lists(self, "tracks", "distances", "conditions", "kinds")
         require(min(self.distances) > 0, "distances must be above 0")
         for name in ("samples", "spacing", "passages"):
             require(getattr(self, name) > 0, f"{name} is {getattr(self, name)}; it must be above 0")
@@ -99,6 +99,18 @@ class ThreeH(Benchmark):
                 )
         return Corpus("the default text", default_text(), setting.tokenizer, enough)
 
+    def _templates(self, setting: Setting, group: str) -> list[Template]:
+        with at("templates"):
+            path = self.templates and find_document(self.templates, setting.folder)
+            groups = read_templates(path) if path else vocabulary().templates
+            left_out = set(get_args(Kind)) - set(self.kinds)
+            found = [template for template in groups[group] if template.kind not in left_out]
+            require(
+                found,
+                f"{self.templates} has none for {group}; add some, or change tracks, conditions or kinds",
+            )
+        return found
+
     def _stability(self, setting: Setting, corpus: Corpus) -> Iterator[Shard]:
         tokens = round(self.length * setting.unit)
         rng = random.Random(f"{setting.seed}/stability")
@@ -111,13 +123,12 @@ class ThreeH(Benchmark):
 
     def _recall(self, setting: Setting, corpus: Corpus, track: str, condition: str) -> Iterator[Shard]:
         corpus.require(max(self.distances) * setting.unit, f"the {track} stream")  # before drawing its facts
-        templates = vocabulary().templates["overwritten" if condition == "overwritten" else track]
         builder = StreamBuilder(
             setting=setting,
             corpus=corpus,
             track=track,
             condition=condition,
-            templates=[template for template in templates if template.kind in (None, *self.kinds)],
+            templates=self._templates(setting, "overwritten" if condition == "overwritten" else track),
             distances=sorted(self.distances),
             facts=(self.samples + 1) // 2,
             strict=self.streams == "strict",

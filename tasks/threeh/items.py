@@ -19,6 +19,7 @@ class Statement:
     texts: tuple[str, str]
     tokens: int
     evidence: tuple[bool, bool]
+    values: tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Item:
     question_tokens: int
     options: tuple[str, ...]
     expected: tuple[str, str]
+    stale: str | None = None  # the option that the overridden statement gives
 
 
 class Drawer:
@@ -54,9 +56,11 @@ class Drawer:
         absent = self._condition == "absent"
         keys = self._keys(template)
         key = keys[0]
-        table = vocabulary().implications[template.implies] if template.implies else None
+        table = template.table
         values = self._of_one_length(
-            table or self._words, 3 if table or absent else 4, lambda value: _line(template.fact, key, value)
+            table or self._words,
+            3 if template.implied or absent else 4,
+            lambda value: _line(template.fact, key, value),
         )
         if probed:
             self._names = [name for name in self._names if name not in {key.split()[0] for key in keys}]
@@ -64,6 +68,7 @@ class Drawer:
         options = [f" {table[value] if table else value}" for value in values]
 
         lines = [_line(template.fact, key, value) for value in values[:2]]
+        stated = values[0], values[0 if absent else 1]
         expected, evidence = options[:2], [True, True]
         if absent:
             # One twin binds the value to another key. Always abstaining then never gets both twins right.
@@ -77,15 +82,20 @@ class Drawer:
             options.append(ABSTAIN)
         if not probed:  # strict twins differ in their one probed value alone
             lines[1] = lines[0]
-        fact = Statement((lines[0], lines[1]), self._count(lines[0]), (evidence[0], evidence[1]))
+        fact = Statement((lines[0], lines[1]), self._count(lines[0]), (evidence[0], evidence[1]), stated)
 
         statements = [fact]
         if template.earlier:
-            statements.insert(0, self._constant(_line(template.earlier, key, values[2]), evidence=True))
+            statements.insert(
+                0, self._constant(_line(template.earlier, key, values[2]), values[2], evidence=True)
+            )
         if self._condition == "similar":
             others = zip(keys[1:], values[2:], strict=True)
-            statements += [self._constant(_line(template.fact, *other), evidence=False) for other in others]
+            statements += [
+                self._constant(_line(template.fact, *other), other[1], evidence=False) for other in others
+            ]
             self._rng.shuffle(statements)
+        stale = options[2] if template.earlier else None
         self._rng.shuffle(options)
         question = template.question.format(key=key)
         return Item(
@@ -97,6 +107,7 @@ class Drawer:
             question_tokens=self._count(question),
             options=tuple(options),
             expected=(expected[0], expected[1]),
+            stale=stale,
         )
 
     def _keys(self, template: Template) -> list[str]:
@@ -119,11 +130,12 @@ class Drawer:
             if len(group) == count:
                 return self._rng.sample(group, count)
         raise InputError(
-            f"twins need {count} lines like {line(choices[0])!r} of one length, and this tokenizer gives none"
+            f"twins need {count} lines like {line(choices[0])!r} of one length, and this tokenizer "
+            "gives none; give the template more values"
         )
 
-    def _constant(self, text: str, *, evidence: bool) -> Statement:
-        return Statement((text, text), self._count(text), (evidence, evidence))
+    def _constant(self, text: str, value: str, *, evidence: bool) -> Statement:
+        return Statement((text, text), self._count(text), (evidence, evidence), (value, value))
 
     def _count(self, text: str) -> int:
         return len(self._tokenizer.encode(text))

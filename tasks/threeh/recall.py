@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from memhorizon.core.benchmark import Shard, Work
-from memhorizon.core.episode import Answer, Episode, Event, Probes, Question, Script
+from memhorizon.core.episode import Answer, Clue, Episode, Event, Probes, Question, Script
 from memhorizon.core.reader import Tokenizer
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.threeh.filler import Filler
@@ -13,6 +13,7 @@ from memhorizon.tasks.threeh.items import ABSTAIN
 from memhorizon.tasks.threeh.layout import Ask, Line
 
 _TARGET = "fact {}"  # the id of the event that decides a fact's answer
+_OTHER = "beside fact {}"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class RecallShard(Shard):
 
         position = 0
         starts: dict[int | None, int] = {}
-        evidence: dict[int | None, tuple[Event, ...]] = {}
+        evidence: dict[int | None, tuple[Clue, ...]] = {}
         steps: list[Event | Probes] = []
         asked: list[tuple[Ask, Question, int]] = []
         for start, entry in script:
@@ -63,18 +64,20 @@ class RecallShard(Shard):
                 steps.append(Event(text))
                 position += tokens
             if isinstance(entry, Line):
-                event = Event(entry.statement.texts[twin], _TARGET.format(entry.fact) if entry.target else "")
+                event = Event(
+                    entry.statement.texts[twin], (_TARGET if entry.target else _OTHER).format(entry.fact)
+                )
                 if entry.target:
                     starts[entry.fact] = position
                 if entry.statement.evidence[twin]:
-                    evidence[entry.fact] = (*evidence.get(entry.fact, ()), event)
+                    evidence[entry.fact] = (
+                        *evidence.get(entry.fact, ()),
+                        Clue(event, entry.statement.values[twin]),
+                    )
                 steps.append(event)
                 position += len(tokenizer.encode(event.text))
                 continue
-            questions = [
-                Question(ask.item.question, ask.item.options, evidence=evidence.get(ask.fact, ()))
-                for ask in entry
-            ]
+            questions = [_question(ask, evidence.get(ask.fact, ())) for ask in entry]
             steps.append(Probes(tuple(questions)))
             asked += [(ask, question, position) for ask, question in zip(entry, questions, strict=True)]
         answers = yield Script(tuple(steps))
@@ -102,13 +105,21 @@ class RecallShard(Shard):
             template=item.template,
             question=item.question,
             options=tuple(option.strip() for option in item.options),
-            option_scores=answer.scores or None,
             evidence="".join(event.text for event in question.evidence),
-            notes=answer.notes,
             retrieved=None if expected == ABSTAIN else _TARGET.format(ask.fact) in answer.sources,
-            answer=None if answer.text is None else answer.text.strip(),
             expected=expected.strip(),
             abstain=expected == ABSTAIN,
             chance=1 / len(item.options),
             correct=None if answer.text is None else answer.text == expected,
+            scorer="exact",
+            stale=None if answer.text is None or item.stale is None else answer.text == item.stale,
+            **answer.recorded(),
         )
+
+
+def _question(ask: Ask, stated: tuple[Clue, ...]) -> Question:
+    """The last statement decides, and overrides any before it."""
+    evidence = tuple(clue.event for clue in stated)
+    return Question(
+        ask.item.question, ask.item.options, evidence=evidence, clues=stated[-1:], outdated=stated[:-1]
+    )

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from memhorizon.core.errors import InputError
+from memhorizon.tasks.check import check
 from memhorizon.tasks.data import records
-from memhorizon.tasks.data.check import check
 from memhorizon.tasks.data.files import histories
 from memhorizon.tasks.data.history import Message
 from tests.datafiles import locomo, longmemeval, write

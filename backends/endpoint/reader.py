@@ -1,0 +1,186 @@
+"""The reader for an OpenAI-compatible server. Each question is one request, with the history as its text."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from memhorizon.backends.endpoint.client import Client, Reply, Request
+from memhorizon.core.context import Context
+from memhorizon.core.episode import Answer, Event
+from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.reader import Prompt, Reader, Tokenizer
+from memhorizon.core.sentences import whole
+from memhorizon.core.tools import Tool
+from memhorizon.core.transcript import Transcript
+
+_CHAT = "You are the assistant in the transcript that follows. Reply to its last message."
+_CLOZE = "The text that follows breaks off in its last line. Reply with only the words that come next."
+_CHOICE = "Reply with exactly one of these, and nothing else: "
+_CALL = "Reply by calling one of the tools."
+
+
+class EndpointReader(Reader):
+    """Histories are played in threads that take turns, so only their waits overlap."""
+
+    device = "cpu"  # where its stores' embedders run
+
+    def __init__(self, client: Client, tokenizer: Tokenizer, concurrency: int) -> None:
+        self.tokenizer = tokenizer
+        self.concurrency = concurrency
+        self._client = client
+        self._turn = threading.Lock()
+        self._player: int | None = None
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._turn:
+            self._player = threading.get_ident()
+            try:
+                yield
+            finally:
+                self._player = None
+
+    def open(self, context: Context, window: int) -> "EndpointSession":
+        return EndpointSession(self, context.in_view(window), remembers=context.remembers)
+
+    def complete(self, prompt: str, max_tokens: int) -> str:
+        messages = [{"role": "user", "content": prompt}]
+        (reply,) = self.send([Request(messages, len(self.tokenizer.encode(prompt)), max_tokens=max_tokens)])
+        # A store that went on without its reply would pass for a weak one.
+        if reply.status and not reply.text:
+            raise ServiceError(f"a store's request was {reply.status}: {reply.detail}")
+        return reply.text
+
+    def send(self, requests: Sequence[Request]) -> list[Reply]:
+        if self._player != threading.get_ident():
+            return self._client.send(requests)
+        self._player = None
+        self._turn.release()
+        try:
+            return self._client.send(requests)
+        finally:
+            self._turn.acquire()
+            self._player = threading.get_ident()
+
+
+class EndpointSession:
+    def __init__(self, reader: EndpointReader, in_view: int | None, *, remembers: bool) -> None:
+        self._reader = reader
+        self._tokenizer = reader.tokenizer
+        self._in_view = in_view
+        self._remembers = remembers
+        self._transcript = Transcript()
+        self._history: list[tuple[str, int]] = []  # each event's text and tokens
+        self._seconds: dict[Prompt, float | None] = {}
+        self.length = self.keys_attended = self.fixed_tokens = 0
+
+    def pin(self, tools: tuple[Tool, ...]) -> None:
+        """Each request carries its tools, and the server decides where they go."""
+
+    def observe(self, event: Event) -> None:
+        text = self._transcript.add(event)
+        tokens = len(self._tokenizer.encode(text))
+        self.length += tokens
+        self._history += [(text, tokens)] * self._remembers
+
+    def losses(self, events: Sequence[Event]) -> list[float | None]:
+        raise InputError("an endpoint gives no losses")
+
+    def answer(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
+        prompts, requests = [], []
+        for step in steps:
+            if isinstance(step, Event):
+                self.observe(step)
+            else:
+                prompts.append(step)
+                requests.append(self._request(step))
+        replies = self._reader.send(requests)
+        self._seconds |= {prompt: reply.seconds for prompt, reply in zip(prompts, replies, strict=True)}
+        return [_answer(*pair) for pair in zip(prompts, replies, strict=True)]
+
+    def time_answer(self, prompt: Prompt) -> float | None:
+        """As it took when it was asked: asking again would cost money."""
+        return self._seconds.get(prompt)
+
+    def time_tokens(self, count: int) -> list[float]:
+        return []
+
+    def device_bytes(self) -> None:
+        return None
+
+    def _request(self, prompt: Prompt) -> Request:
+        encode = self._tokenizer.encode
+        asked, answer = replace(prompt, notes=()).lengths(self._tokenizer)
+        notes = [(note, len(encode(note))) for note in prompt.notes]
+        text, used = self._latest([*self._history, *notes], asked + answer)
+        self.keys_attended = max(self.keys_attended, used + asked + answer)
+
+        rules = [_CHAT if prompt.lead else _CLOZE, prompt.instructions, _CALL * bool(prompt.tools)]
+        if prompt.options:
+            rules.append(
+                _CHOICE + ", ".join(json.dumps(o.strip(), ensure_ascii=False) for o in prompt.options)
+            )
+        system = "\n".join(filter(None, rules))
+        tools = [_native(name, tool) for name, tool in _by_safe_name(prompt.tools).items()]
+        fixed = len(encode(system + (json.dumps(tools) if tools else "")))
+        self.fixed_tokens = max(self.fixed_tokens, fixed)
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": text + prompt.text}]
+        return Request(messages, fixed + used + asked, tools, aside=prompt.aside)
+
+    def _latest(self, pieces: list[tuple[str, int]], reserved: int) -> tuple[str, int]:
+        """As much of the end of the pieces as the window has room for, and its tokens."""
+        texts, used = [], 0
+        for text, tokens in reversed(pieces):
+            if self._in_view is not None and tokens > (room := self._in_view - reserved - used):
+                if room > 0:  # the cut may fall inside a character
+                    texts.append(
+                        self._tokenizer.decode(self._tokenizer.encode(text)[-room:]).lstrip("\ufffd")
+                    )
+                    used += room
+                break
+            texts.append(text)
+            used += tokens
+        return "".join(reversed(texts)), used
+
+
+def _by_safe_name(tools: Sequence[Tool]) -> dict[str, Tool]:
+    """These APIs refuse a name with a space or a dot."""
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        name = re.sub(r"[^\w-]", "_", tool.name, flags=re.ASCII)[:60]
+        while name in named:
+            name += "_"
+        named[name] = tool
+    return named
+
+
+def _native(name: str, tool: Tool) -> dict[str, Any]:
+    function = {"name": name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": function}
+
+
+def _answer(prompt: Prompt, reply: Reply) -> Answer:
+    if reply.status:
+        return Answer(None, status=reply.status, detail=reply.detail)
+    if reply.call and prompt.tools:
+        tool = _by_safe_name(prompt.tools).get(reply.call.name)
+        call = replace(reply.call, name=tool.name) if tool else reply.call
+        return Answer(call.text, call=call)
+    return _chosen(prompt.options, reply.text) if prompt.options else Answer(reply.text)
+
+
+def _chosen(options: Sequence[str], text: str) -> Answer:
+    """A reply that names no option is a wrong answer. One that names several cannot be scored."""
+    named = {}
+    # Longest first, so that "York" is not also found in "New York".
+    rest = text.replace("’", "'")
+    for option in sorted(options, key=len, reverse=True):
+        rest, named[option] = whole(option.strip()).subn(" ", rest)
+    found = [option for option in options if named[option]]
+    if len(found) > 1:
+        return Answer(None, status="unclear", detail=f"it names several options: {text[:400]}")
+    return Answer(found[0] if found else text)

@@ -1,0 +1,131 @@
+"""A benchmark's scores over all its questions, and its failures, as tables of text."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from memhorizon.analysis.shares import Row
+
+FAILURES = (
+    "not_stored",
+    "not_retrieved",
+    "stale",
+    "not_used",
+    "said_but_not_done",
+    "reader_limit",
+    "unknown",
+)
+_NAMES = {
+    "accuracy": "accuracy",
+    "type_mean_accuracy": "mean over types",
+    "twin_accuracy": "twin accuracy",
+    "abstention_accuracy": "where it should abstain",
+    "token_f1": "token F1",
+    "tool_name": "tool name",
+    "slot_f1": "slot F1",
+    "value_f1": "value F1",
+    "bleu1": "BLEU-1",
+    "whole_call": "whole call",
+    "schema_validity": "schema validity",
+    "stale_rate": "stale values",
+    "evidence_recall": "evidence recall",
+}
+_FALSE_PASS = "false_pass_rate"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+
+
+def system_text(row: Row) -> str:
+    """A system's name, with the reasons for which it is not ranked."""
+    marks = (
+        [row["role"]] * (row["role"] != "system")
+        + ["over budget"] * row["over_budget"]
+        + ["incomplete"] * (not row["complete"])
+    )
+    return f"{row['system']} [{', '.join(marks)}]" if marks else str(row["system"])
+
+
+def overall_table(scores: pl.DataFrame) -> Table:
+    """Takes one track's rows without a distance. Each type's accuracy stands under the whole."""
+    systems = {row["system"]: system_text(row) for row in scores.iter_rows(named=True)}
+    cells = {(row["condition"], row["metric"], row["system"]): row for row in scores.iter_rows(named=True)}
+    metrics = [
+        m for m in scores.filter(condition="plain")["metric"].unique(maintain_order=True) if m != _FALSE_PASS
+    ]
+    metrics.sort(key=lambda metric: list(_NAMES).index(metric) if metric in _NAMES else len(_NAMES))
+    lines = []
+    for metric in metrics:
+        lines.append((_NAMES.get(metric, metric), "plain", metric))
+        kinds = (
+            sorted(set(scores.filter(metric=metric)["condition"]) - {"plain"}) if metric == "accuracy" else []
+        )
+        lines += [(f"· {kind}", kind, metric) for kind in kinds]
+
+    def chance(condition: str, metric: str) -> str:
+        found = [
+            row["chance"]
+            for s in systems
+            if (row := cells.get((condition, metric, s))) and row["chance"] is not None
+        ]
+        return f"{found[0]:.0%}" if found else "–"
+
+    rows = [
+        [
+            name,
+            *(_cell(cells.get((condition, metric, system))) for system in systems),
+            chance(condition, metric),
+        ]
+        for name, condition, metric in lines
+    ]
+    return Table(["", *systems.values(), "chance"], rows)
+
+
+def _cell(row: Row | None) -> str:
+    if row is None:
+        return "–"
+    value = (
+        "–"
+        if row["value"] is None
+        else f"{row['value']:.0%} [{100 * row['low']:.0f}, {100 * row['high']:.0f}]"
+    )
+    return f"{value}\nn = {row['n']:,}" + "".join(
+        f"; {row[key]}" for key in ("exclusions", "reference") if row[key]
+    )
+
+
+def overall_note(scores: pl.DataFrame) -> str:
+    """Who scored one track, and what would pass without any memory."""
+    plain = scores.filter(condition="plain")
+    scorers = ", ".join(plain["scorer"].drop_nulls().unique().sort())
+    parts = [
+        "Brackets hold 95% intervals. What follows n was left out of it.",
+        scorers and f"Scorer: {scorers}.",
+    ]
+    for row in plain.filter(pl.col("n") > 0, metric=_FALSE_PASS).iter_rows(named=True):
+        parts.append(
+            f"It passes {row['value']:.0%} of the wrong answers put to it for {row['n']:,} questions."
+        )
+    floors = plain.filter(metric="accuracy").drop_nulls("always_abstain").sort("n")["always_abstain"]
+    if floors.len():
+        parts.append(f"Always abstaining would earn {floors[-1]:.0%}.")
+    return " ".join(filter(None, parts))
+
+
+def failure_table(samples: pl.DataFrame, entries: pl.DataFrame) -> Table:
+    """The wrong answers of each system, by why they were wrong."""
+    scored = samples.drop_nulls("correct")
+    stages = [stage for stage in FAILURES if stage in scored["failure"]]
+    rows = []
+    for entry in entries.iter_rows(named=True):
+        if (own := scored.filter(system=entry["system"])).height:
+            counts = [
+                own.height,
+                own["correct"].sum(),
+                *(own.filter(failure=stage).height for stage in stages),
+            ]
+            rows.append([system_text(entry), *(f"{count:,}" for count in counts)])
+    return Table(["system", "n", "right", *(stage.replace("_", " ") for stage in stages)], rows)

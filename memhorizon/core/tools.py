@@ -1,0 +1,27 @@
+"""Tools that a reader may call, and its calls. JSON is kept as text, so that both can be hashed."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: str  # a JSON Schema for the arguments
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = json.loads(self.parameters)
+        return schema
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    name: str
+    arguments: str  # as the model wrote them, which need not be valid JSON
+
+    @property
+    def text(self) -> str:
+        return f'{{"name": {json.dumps(self.name, ensure_ascii=False)}, "arguments": {self.arguments}}}'

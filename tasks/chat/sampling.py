@@ -1,0 +1,21 @@
+"""Draws a sample of a file's questions across their types."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+
+
+def sample(kinds: Mapping[str, str], limit: int | None, seed: int) -> set[str]:
+    """The ids of `limit` questions: one of each type, then in proportion to the types' sizes.
+
+    The draw does not depend on the file's order, and a larger limit only adds to it.
+    """
+    by_kind: dict[str, list[tuple[bytes, str]]] = defaultdict(list)
+    for name, kind in kinds.items():
+        by_kind[kind].append((hashlib.sha256(f"{seed}/{name}".encode()).digest(), name))
+    order = sorted(
+        (rank > 0, (rank + 0.5) / len(drawn), lot, name)
+        for drawn in by_kind.values()
+        for rank, (lot, name) in enumerate(sorted(drawn))
+    )
+    return {name for *_, name in order[:limit]}

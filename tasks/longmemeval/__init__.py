@@ -1,0 +1,1 @@
+"""LongMemEval's five abilities, on real files or on generated histories."""
