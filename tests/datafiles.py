@@ -55,3 +55,64 @@ def locomo():
 def write(path, *records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
     return path
+
+
+def mem2actbench(folder):
+    """Three tasks. The last two ask the same of different histories, and the first has a source that is missing."""
+
+    def task(name, source, tool, properties, arguments, text):
+        schema = {"type": "dict", "properties": properties, "required": list(arguments)}
+        return {
+            "qa_id": name,
+            "source_conversation_ids": source,
+            "evolution_chain": [{"source_id": source[0], "source_text": text}],
+            "query": "Look me up." if "id" in arguments else "What is in my wallet?",
+            "tool_call": {"name": tool, "arguments": arguments},
+            "target_tool_schema": {
+                "name": tool,
+                "description": "Looks.",
+                "parameters": schema,
+                "required": None,
+            },
+            "complexity_metadata": {"level_name": "Direct-Copy"},
+        }
+
+    def said(source, text):
+        return {"role": "user", "content": text, "source_id": source}
+
+    wallet = {"address": {"type": "string"}, "rate": {"type": "float", "default": 1.5}}
+    write(
+        folder / "qa_dataset.jsonl",
+        task("qa_1", ["a", "gone"], "Get User.v2", {"id": {"type": "int"}}, {"id": 12345}, "is '12345'"),
+        task("qa_2", ["b"], 7, wallet, {"address": "0xAB"}, "wallet is 0xAB"),
+        task("qa_3", ["c"], 7, wallet, {"address": "0xCD"}, "wallet is 0xCD"),
+    )
+    calls = [
+        {"id": "call_1", "function": {"name": "f", "arguments": text}} for text in ('{"x": 1}', '"x={1"')
+    ]
+    made = {"role": "assistant", "content": None, "tool_calls": calls, "source_id": "a"}
+    result = {"role": "tool", "name": "f", "content": "done", "source_id": "a"}
+    write(
+        folder / "toolmem_conversation.jsonl",
+        {
+            "turns": [
+                said("a", "My id is '12345'."),
+                made,
+                result,
+                said("b", "Hello."),
+                said("b", "My wallet is 0xAB."),
+            ]
+        },
+        {"turns": [said("c", "My wallet is 0xCD.")]},
+    )
+    return folder
+
+
+def conversations(**changes):
+    messages = [
+        {"role": "user", "content": "Our staging server is called heron.", "id": "fact"},
+        {"role": "assistant", "content": "Here is a very long reply. " * 80},
+        {"role": "user", "content": "And the live one is called otter.", "id": "later"},
+    ]
+    question = {"question": "What is staging called?", "answer": "heron", "evidence": ["fact"]}
+    return {"id": "mine", "conversations": [{"messages": messages}], "questions": [question | changes]}

@@ -69,3 +69,37 @@ class Stuck(Store):
 
     def read(self, query, max_tokens):
         return []
+
+
+@dataclass
+class Lossy(Store):
+    """Keeps what mentions `word`, returns all of it, and loses evidence at the stage that `fault` names."""
+
+    word: str = ""
+    fault: str = "none"
+    _notes: list = field(default_factory=list, init=False)
+
+    def write(self, event):
+        if (
+            self.word in event.text
+            and self.fault != "drops"
+            and not (self.fault == "keeps_first" and self._notes)
+        ):
+            text = "Something was said." if self.fault == "summarises" else event.text
+            self._notes.append(Note(text, () if self.fault == "paraphrases" else (event.id,)))
+
+    def read(self, query, max_tokens):
+        if self.fault == "paraphrases":
+            return [Note(" ".join(reversed(note.text.split()))) for note in self._notes]
+        return [] if self.fault in ("hides", "opaque") else self._notes
+
+    def contents(self):
+        return None if self.fault == "opaque" else self._notes
+
+
+@dataclass
+class Greedy(Everything):
+    """Ranks every event, oldest first and twice over, however few were asked for."""
+
+    def rank(self, query, count):
+        return [event.id for event in self._events for _ in range(2)]

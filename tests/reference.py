@@ -42,15 +42,27 @@ class _NoRotation(torch.nn.Module):
         return torch.ones_like(cos), torch.zeros_like(sin)
 
 
-@torch.no_grad()
 def loop_losses(model, ids, window, sinks):
-    """StreamingLLM as published: one token a step, evicting the oldest key that is not a sink."""
+    return torch.nn.functional.cross_entropy(
+        loop_logits(model, ids[:-1], window, sinks), torch.tensor(ids)[1:], reduction="none"
+    )
+
+
+@torch.no_grad()
+def loop_logits(model, ids, window, sinks, free=()):
+    """StreamingLLM as published: one token a step, evicting the oldest key that is not a sink.
+
+    The window grows by one at each of the `free` places.
+    """
     model = copy.deepcopy(model)
     model.config._attn_implementation = "test_loop"
     loop = {"cache": {}, "window": window, "sinks": sinks, "rotary": model.base_model.rotary_emb}
     model.base_model.rotary_emb = _NoRotation(loop["rotary"])
-    logits = [model(torch.tensor([[token]]), use_cache=False, loop=loop).logits[0, 0] for token in ids[:-1]]
-    return torch.nn.functional.cross_entropy(torch.stack(logits), torch.tensor(ids)[1:], reduction="none")
+    logits = []
+    for place, token in enumerate(ids):
+        loop["window"] += place in free
+        logits.append(model(torch.tensor([[token]]), use_cache=False, loop=loop).logits[0, 0])
+    return torch.stack(logits)
 
 
 @torch.no_grad()

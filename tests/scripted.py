@@ -11,7 +11,7 @@ from memhorizon.core.reader import Reader
 from memhorizon.core.system import systems
 from memhorizon.tasks.runner import Runner
 from memhorizon.tasks.threeh.benchmark import ThreeH
-from tests import tiny
+from tests import stored, tiny
 
 UNIT = 128
 
@@ -61,7 +61,8 @@ class ScriptedSession:
                 self.observe(step)
             else:
                 self.asked.append(([event.text for event in self.events], step))
-                answers.append(Answer(self.reader.choose(*self.asked[-1])))
+                chosen = self.reader.choose(*self.asked[-1])
+                answers.append(chosen if isinstance(chosen, Answer) else Answer(chosen))
         return answers
 
     def device_bytes(self):
@@ -69,7 +70,11 @@ class ScriptedSession:
 
 
 def shards(seed=1000, unit=UNIT, **options):
-    return ThreeH(**options).shards(Setting(tiny.tokenizer(), unit, seed, Path.cwd(), sinks=4))
+    return shards_of(ThreeH(**options), seed, unit)
+
+
+def shards_of(benchmark, seed=1000, unit=2 * UNIT):
+    return benchmark.shards(Setting(tiny.tokenizer(), unit, seed, Path.cwd(), sinks=4))
 
 
 def play(episodes, system="sinks", reader=None, budget=None):
@@ -84,3 +89,14 @@ def play(episodes, system="sinks", reader=None, budget=None):
 
 def episodes_of(found):
     return (episode for shard in found for episode in shard.episodes(tiny.tokenizer()))
+
+
+def scored(folder, found, *names, reader=None, budget=None):
+    """The views for these systems on these shards. `reader` may be a mapping from a system's name."""
+    jobs = []
+    for name in names:
+        own, label = reader[name] if isinstance(reader, dict) else reader, systems(name)[0].label
+        for shard in found:
+            samples, meter = play(episodes_of([shard]), name, own, budget or Budget(2 * UNIT, 96))
+            jobs.append(stored.job(label, samples, meter=meter, pooled=True))
+    return stored.results(folder, *jobs)

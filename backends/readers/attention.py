@@ -55,7 +55,7 @@ class Pass:
         self._kept: Tensor | None = None
         self._forks: list[tuple[Cache, Tensor]] = []
         self._spare = spare = cache.spare + torch.tensor(tree.spare)  # [queries]
-        self._masks: dict[int | None, Tensor] = {}
+        self._masks: dict[int | None, tuple[Tensor, Tensor]] = {}
         self._sink_turn: tuple[Tensor, Tensor] | None = None
 
         rows = torch.arange(len(tree.tokens), device=like.device)
@@ -70,7 +70,9 @@ class Pass:
 
         if cache.window is not None:
             recent = cache.window - cache.sinks
-            self._sinks = (keys < cache.sinks).nonzero().flatten()
+            sinks = (keys < cache.sinks).nonzero().flatten()
+            # They come first unless a probe starts among them, and a slice is much quicker than an index.
+            self._sinks = slice(len(sinks)) if (keys[: len(sinks)] < cache.sinks).all() else sinks
             back = (self.positions - (cache.window - 1 + spare)).clamp(min=0)
             self._visible &= (keys < cache.sinks) | (self._distance < (recent + spare).to(keys)[:, None])
             if cache.sinks and back.any():
@@ -105,14 +107,14 @@ class Pass:
         _, heads, tokens, dim = query.shape
         # Heads that share their keys are folded into one longer run of queries, so no key is repeated.
         folded = (1, key.shape[1], -1, dim)
-        mask = self._mask(sliding, query, key.shape[1])
+        mask, sink_mask = self._mask(sliding, query, key.shape[1])
         if self._sink_turn is not None:
             cos, sin = self._sink_turn
             part, rest = query[..., : cos.shape[-1]], query[..., cos.shape[-1] :]
-            turned = torch.cat([part * cos + rotate_half(part) * sin, rest], dim=-1)
-            scores = turned.reshape(folded) @ key[:, :, self._sinks].transpose(2, 3) * scale
+            turned = torch.cat([part * cos + rotate_half(part) * sin, rest], dim=-1) * scale
+            scores = turned.reshape(folded) @ key[:, :, self._sinks].transpose(2, 3)
             # The sinks' scores enter through the mask, so one fused softmax serves both kinds of key.
-            mask[..., self._sinks] = scores.masked_fill(mask[..., self._sinks].isneginf(), -torch.inf)
+            mask[..., self._sinks] = scores.add_(sink_mask)
             key[:, :, self._sinks] = 0
         output = scaled_dot_product_attention(query.reshape(folded), key, value, attn_mask=mask, scale=scale)
         return output.reshape(1, heads, tokens, dim).transpose(1, 2)
@@ -126,13 +128,14 @@ class Pass:
             return tensor[:, :, : len(self._kept_positions)]
         return tensor.index_select(2, self._kept)
 
-    def _mask(self, sliding: int | None, query: Tensor, kv_heads: int) -> Tensor:
-        """The additive mask for layers with this sliding window of the model's own."""
+    def _mask(self, sliding: int | None, query: Tensor, kv_heads: int) -> tuple[Tensor, Tensor]:
+        """The additive mask for layers with this sliding window of the model's own, and its sinks' part."""
         if sliding not in self._masks:
             visible = self._visible if sliding is None else self._visible & (self._distance < sliding)
             mask = query.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
             copies = 1 if self._sink_turn is None else kv_heads
-            self._masks[sliding] = mask.repeat(1, copies, query.shape[1] // kv_heads, 1)
+            mask = mask.repeat(1, copies, query.shape[1] // kv_heads, 1)
+            self._masks[sliding] = mask, mask if self._sink_turn is None else mask[..., self._sinks].clone()
         return self._masks[sliding]
 
 

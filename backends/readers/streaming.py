@@ -13,7 +13,7 @@ from memhorizon.backends.readers.tree import Tree, grow, passes
 from memhorizon.core.engine import Engine, Probe, Tokens, Writer, check_finite
 
 _Draft: TypeAlias = tuple[Writer, Cache, Tensor]  # an answer being written, and its last hidden state
-_CHUNKS_OF_KEYS = 24  # drafts are gathered until their caches hold this many
+_CHUNKS_OF_KEYS = 40  # drafts are gathered until their caches hold this many
 
 
 class StreamingEngine(Engine[Cache]):

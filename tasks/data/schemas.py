@@ -8,6 +8,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from memhorizon.core.errors import InputError, require
 from memhorizon.core.tools import Tool
@@ -46,7 +47,10 @@ def tool_of(name: str, description: str, parameters: dict[str, Any]) -> Tool:
 
 def fault(tool: Tool, arguments: object) -> str | None:
     """Why the arguments break the tool's schema, or None. One that the schema does not name breaks it."""
-    error = next(_validator(tool).iter_errors(arguments), None)
+    try:
+        error = next(_validator(tool).iter_errors(arguments), None)
+    except (Unresolvable, RecursionError):
+        return "a $ref in the schema names nothing"
     return error and f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message[:200]}"
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.datafiles import locomo, longmemeval, write
+from tests.server import completion, error, serving
 
 
 @pytest.fixture
@@ -68,3 +69,24 @@ def test_bad_input_exits_2_and_writes_nothing(command, data, tmp_path, arguments
     assert (code, error[: len(message) + 7]) == (2, f"error: {message}")
     assert not (tmp_path / "out").exists()
     assert (tmp_path / "good").read_text() == before
+
+
+def test_a_model_judge_scores_rubrics_and_is_itself_measured(command, data, tmp_path):
+    def reply(body):
+        answer = json.loads(body["messages"][1]["content"])["answer"]
+        return {"Two.": error(500), "Tea.": completion("Perhaps.")}.get(answer, completion("**Yes**"))
+
+    answers(tmp_path / "answers", wrong="Two.", right="A trio.", taste="Tea.")
+    with serving(reply) as server:
+        judge = ["--judge", "name=j", "--judge", f"url={server.url}", "--judge", "retries=0"]
+        code, output, _ = command("score", "data.json", "answers", "--out", "out.jsonl", *judge)
+    rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert [(row["status"], row["correct"]) for row in rows] == [
+        ("scored", True),
+        ("failed", None),
+        ("missing", None),
+        ("missing", None),
+        ("unscored", None),
+    ]
+    assert (code, rows[0]["scorer"]) == (1, f"judge j(url={server.url})")
+    assert "Given a vague sentence as the answer, the scorer passes 5 of 5" in output

@@ -24,7 +24,14 @@ def test_the_page_draws_the_scores_and_leaves_gaps_for_what_is_missing(tmp_path)
         job("b", answers({1: "11 11", 2: "00 01"}), status="over_budget"),
         job("a", answers({1: "00"}, "utility")),
     )
-    assert re.findall("<h3>(.*?)</h3>", body) == ["Horizons", "Stability", "Access", "Utility", "Cost"]
+    assert re.findall("<h3>(.*?)</h3>", body) == [
+        "Horizons",
+        "Stability",
+        "Access",
+        "Utility",
+        "Failures",
+        "Cost",
+    ]
     twins, each = charts["Plain · twin accuracy · n = 2 a point"], charts["Plain · accuracy · n = 4 a point"]
     assert lines(twins) == {"a": ([1, 2], [0.5, None]), "b [over budget]": ([1, 2], [1, 0])}
     assert lines(each) == {"a": ([1, 2], [0.75, None]), "b [over budget]": ([1, 2], [1, 0.25])}

@@ -83,3 +83,17 @@ def test_another_architecture_runs_recompute_and_dense_and_is_refused_for_the_re
         result = run_job(job)
         assert [sample.correct in (True, False) for sample in result.samples] == [True] * 8
         assert len(result.meter.token_seconds) == 8
+
+
+def test_a_benchmark_can_name_fewer_systems(suite):
+    suite |= {"budget": "small", "systems": ["window", "sinks", {"retrieval": {"k": [1, 2]}}]}
+    suite["benchmarks"] += [{"toolargs": {"samples": 2, "systems": ["sinks", "retrieval"]}}]
+
+    def cast(*overrides):
+        return [job.info.system for job in jobs(suite, *overrides) if job.info.benchmark == "toolargs"]
+
+    assert cast() == ["sinks", "retrieval(k=1)", "retrieval(k=2)", "oracle"]
+    assert cast("toolargs.systems=[retrieval(k=2)]") == ["retrieval(k=2)", "oracle"]
+    assert cast("systems=[dense]") == ["dense", "oracle"]
+    with pytest.raises(InputError, match=r'benchmarks\[1\]: toolargs: systems: no entry .* "dense"'):
+        cast("toolargs.systems=[dense]")

@@ -35,7 +35,8 @@ def solve(history, prompt):
     if not about:
         return " unknown"
     words = re.findall(r"\w+", about[-1])
-    implied = {table[word] for table in vocabulary().implications.values() for word in words if word in table}
+    tables = [template.table for template in vocabulary().templates["utility"]]
+    implied = {table[word] for table in tables for word in words if word in table}
     stated = {words[-1]} if not implied else set()
     (option,) = [option for option in prompt.options if option.strip() in implied | stated]
     return option
