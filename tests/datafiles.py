@@ -58,7 +58,7 @@ def write(path, *records):
 
 
 def mem2actbench(folder):
-    """Three tasks. The last two ask the same of different histories, and the first has a source that is missing."""
+    """Three tasks. The first has a missing source, and the others ask the same of different histories."""
 
     def task(name, source, tool, properties, arguments, text):
         schema = {"type": "dict", "properties": properties, "required": list(arguments)}

@@ -1,4 +1,4 @@
-"""A mock of an OpenAI-compatible server on loopback, for the faults that a real one will not make on demand."""
+"""A mock OpenAI-compatible server on loopback, for the faults that a real one will not make on demand."""
 
 import json
 import threading

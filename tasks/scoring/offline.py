@@ -1,4 +1,4 @@
-"""Rules that stand in for a model judge on English answers. docs/datasets.md says how well."""
+"""Rules that stand in for a model judge on English answers. docs/scoring.md says how well."""
 
 import re
 from collections.abc import Iterator

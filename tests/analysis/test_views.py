@@ -114,4 +114,4 @@ def test_costs_are_peaks_means_and_medians(tmp_path):
     found = results(tmp_path, job("a", meter=first), job("a", meter=second, shard=1), job("b"))
     shown = ("device_bytes", "read_tokens", "read_frequency", "token_latency_ms", "query_latency_ms")
     assert one(found.costs, *shown, system="a") == (7, 3, 0.25, 1000, 250)
-    assert one(found.costs, *shown, system="b") == (0, None, None, None, None)
+    assert one(found.costs, *shown, system="b") == (None, None, None, None, None)
