@@ -21,8 +21,8 @@ class Queue:
         self._jobs = deque(jobs)
         self._workers = workers
         self._sizes: dict[str, int] = {}  # of the jobs that are out, by key
-        self._busy: set[str] = set()
-        self._spent: dict[str, float] = defaultdict(float)
+        self._busy: set[object] = set()
+        self._spent: dict[object, float] = defaultdict(float)
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
@@ -30,7 +30,7 @@ class Queue:
     def ready(self) -> Iterator[tuple[Job, bytes | str]]:
         """Jobs to send now, each with its data, or with the reason why that cannot be read."""
         while self._jobs and (len(self._sizes) <= self._workers or sum(self._sizes.values()) < _BYTES_AHEAD):
-            if self._jobs[0].info.model in self._busy:
+            if _account(self._jobs[0]) in self._busy:
                 return
             job = self._jobs.popleft()
             try:
@@ -41,16 +41,20 @@ class Queue:
                 yield job, str(error)
                 continue
             self._sizes[job.info.job_key] = len(payload)
-            self._busy |= {job.info.model} if isinstance(job.model, Endpoint) else set()
+            self._busy |= {_account(job)} if isinstance(job.model, Endpoint) else set()
             yield job, payload
 
     def ended(self, job: Job, spent: float | None) -> None:
         """A job that died without saying what it spent may have spent it all."""
         del self._sizes[job.info.job_key]
-        self._busy.discard(job.info.model)
-        self._spent[job.info.model] += math.inf if spent is None else spent
+        self._busy.discard(_account(job))
+        self._spent[_account(job)] += math.inf if spent is None else spent
 
     def _left(self, job: Job) -> float | None:
         if not isinstance(job.model, Endpoint) or job.model.max_cost is None:
             return None
-        return max(0.0, job.model.max_cost - self._spent[job.info.model])
+        return max(0.0, job.model.max_cost - self._spent[_account(job)])
+
+
+def _account(job: Job) -> object:
+    return job.model.account if isinstance(job.model, Endpoint) else None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+import dask
 from dask.base import annotate
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -25,6 +26,8 @@ from memhorizon.flows.queue import Queue
 from memhorizon.flows.recorder import Recorder
 
 _FLUSH_SECONDS = 10
+# A job carries its histories on purpose.
+_LARGE_JOBS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
 
 
 class JobsFailedError(Exception):
@@ -52,7 +55,7 @@ def run_flow(run: str, batch: Batch, api_url: str, home: Home) -> None:
     settings: Any = {PREFECT_API_URL: api_url, PREFECT_LOCAL_STORAGE_PATH: home.prefect / "storage"}
     _batches[run] = batch
     try:
-        with temporary_settings(settings), suppress(JobsFailedError):
+        with temporary_settings(settings), dask.config.set(_LARGE_JOBS), suppress(JobsFailedError):
             suite_flow(run)
     finally:
         del _batches[run]

@@ -24,6 +24,14 @@ def as_line(text: str) -> str:
     return text.strip() + "\n"
 
 
+class CutNote(Note):
+    """The start of a note. Its sources prove nothing, since the evidence may be in the part that went."""
+
+
+def cited(notes: Sequence[Note]) -> frozenset[str]:
+    return frozenset(source for note in notes if not isinstance(note, CutNote) for source in note.sources)
+
+
 class MeteredServices(Services):
     def __init__(self, reader: Reader, embedder: "Embedder") -> None:
         self._reader = reader
@@ -134,12 +142,11 @@ class Memory:
         return kept
 
     def _shortened(self, note: Note, room: int) -> list[Note]:
-        """The start of a note. It loses its sources, since the evidence may be in the part that went."""
         tokens = self._tokenizer.encode(note.text.strip())
         for length in range(room, 0, -1):
             text = self._tokenizer.decode(tokens[:length])
             if text.strip() and self._services.count(text) <= room:
-                return [Note(text)]
+                return [CutNote(text, note.sources)]
         return []
 
     @contextmanager

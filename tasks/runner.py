@@ -28,7 +28,7 @@ from memhorizon.core.sample import Sample
 from memhorizon.core.store import Note, Query
 from memhorizon.core.system import System
 from memhorizon.core.transcript import prompt_for, quoted
-from memhorizon.tasks.memory import Memory, as_line
+from memhorizon.tasks.memory import Memory, as_line, cited
 from memhorizon.tasks.placebo import irrelevant
 from memhorizon.tasks.trail import Tracer
 
@@ -137,7 +137,9 @@ class Runner:
         for found, asides_asked in recalled:
             answer, said = next(replies), tuple(next(replies).text for _ in range(asides_asked))
             answers.append(
-                replace(answer, notes=found.notes, sources=found.sources, trail=found.trail, asides=said)
+                found
+                if found.status
+                else replace(answer, notes=found.notes, sources=found.sources, trail=found.trail, asides=said)
             )
         self._meter.questions += len(recalled)
         self._weigh_context()
@@ -165,9 +167,14 @@ class Runner:
         notes = [] if self._system.placebo else notes
         prompt = prompt_for(question, tuple(as_line(note.text) for note in shown))
         self._latest.append((prompt, seconds))
-        sources = frozenset(source for note in notes for source in note.sources) - {""}
+        sources = cited(notes) - {""}
         trail = self._tracer.follow(question, prompt, notes, contents)
-        return prompt, Answer(None, notes="".join(prompt.notes), sources=sources, trail=trail)
+        found = Answer(None, notes="".join(prompt.notes), sources=sources, trail=trail)
+        if self._system.oracle and question.unmarked:
+            found = replace(
+                found, status="skipped", detail="no evidence is marked, so none can be handed over"
+            )
+        return prompt, found
 
     def _contents(self) -> list[Note] | None:
         held = self._memory.contents()
@@ -176,7 +183,9 @@ class Runner:
     def _traced(self, notes: Sequence[Note]) -> list[Note]:
         """The notes, citing the benchmark's ids."""
         ids = self._benchmark_ids
-        return [Note(note.text, tuple(ids.get(source, "") for source in note.sources)) for note in notes]
+        return [
+            replace(note, sources=tuple(ids.get(source, "") for source in note.sources)) for note in notes
+        ]
 
     def _weigh_context(self) -> None:
         if (size := self._session.device_bytes()) is not None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Literal, TypeAlias
 
 from memhorizon.core.episode import Clue, Event, Question, Trail
@@ -10,6 +11,7 @@ from memhorizon.core.sample import Stage
 from memhorizon.core.sentences import whole
 from memhorizon.core.store import Note
 from memhorizon.core.transcript import Transcript
+from memhorizon.tasks.memory import cited
 
 _Found: TypeAlias = Literal["yes", "maybe", "no"]
 _EARLIEST_FIRST: tuple[Stage, ...] = ("not_stored", "not_retrieved", "unknown", "shown")
@@ -55,16 +57,17 @@ class Tracer:
             kept = "maybe" if (held := contents()) is None else _holds(held, clue)
             return "not_retrieved" if kept == "yes" else "not_stored" if kept == "no" else "unknown"
 
-        def recalled(clue: Clue) -> bool | None:
-            if self._in_window(clue, asked, answer) != "no" or any(clue.event.id in n.sources for n in notes):
-                return True
-            found = _holds(notes, clue)
-            return None if found == "maybe" or clue.event.id not in self._places else found == "yes"
+        def recalled(clue: Clue) -> bool:
+            in_window = self._in_window(clue, asked, answer) != "no"
+            return in_window or clue.event.id in cited(notes) or _holds(notes, clue) == "yes"
 
-        hits = [recalled(clue) for clue in question.clues]
+        # Whether a recall counts must not depend on how it came out, or only the hits would be left.
+        traceable = all(n.sources for n in notes) and all(
+            clue.event.id in self._places or clue.event.id in cited(notes) for clue in question.clues
+        )
         return Trail(
             min(map(stage, question.clues), key=_EARLIEST_FIRST.index),
-            None if None in hits else sum(map(bool, hits)) / len(hits),
+            fmean(map(recalled, question.clues)) if traceable else None,
             any(shown(clue) != "no" for clue in question.outdated),
         )
 
@@ -89,17 +92,17 @@ class Tracer:
 
 def _holds(notes: Sequence[Note], clue: Clue) -> _Found:
     """Citing an event is not enough: a note can be another sentence of it, or a summary without the value."""
-    cited = " ".join(note.text for note in notes if clue.event.id in note.sources)
+    citing = " ".join(note.text for note in notes if clue.event.id in note.sources)
     unsourced = " ".join(note.text for note in notes if not note.sources)
     if unsourced and " ".join(clue.event.text.split()) in " ".join(unsourced.split()):
         return "yes"
     # A store may break a very long word, such as a link.
     words = {word for word in re.findall(r"\w+", clue.event.text) if len(word) < 40}
-    complete = bool(words) and words <= set(re.findall(r"\w+", cited))
+    complete = bool(words) and words <= set(re.findall(r"\w+", citing))
     if clue.value is None:
-        return "yes" if complete else "maybe" if cited or unsourced else "no"
+        return "yes" if complete else "maybe" if citing or unsourced else "no"
     value = whole(clue.value)
     # A value that is not in the text, such as the date, must be in the note all the same.
-    if value.search(cited) or (complete and value.search(clue.event.text)):
+    if value.search(citing) or (complete and value.search(clue.event.text)):
         return "yes"
     return "maybe" if value.search(unsourced) else "no"

@@ -1,7 +1,6 @@
 """Sends chat requests, with bounded concurrency, retries and a spending cap. A fault comes as a reply."""
 
 import json
-import os
 import random
 import re
 import threading
@@ -28,6 +27,8 @@ _LONGEST_WAIT = 600  # a server that asks for more is not waited for
 _FAILURES_IN_A_ROW = 8  # after these, the server is taken to be down
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long|too many tokens", re.I)
 _FILTERED = re.compile(r"content[ _](filter|policy|management)", re.I)
+# Some chat templates write the opening tag themselves.
+_REASONING = re.compile(r"\A.*</think>\s*|<think>.*", re.S)
 # Ollama cuts a prompt to its context, 2,048 tokens or more, and says so only in its count.
 _SMALLEST_CONTEXT = 2000
 
@@ -60,7 +61,7 @@ class Client:
         self._meter = meter
         meter.requests = meter.retries = meter.input_tokens = meter.output_tokens = 0
         meter.aside_input_tokens = meter.aside_output_tokens = 0
-        self._key = os.environ.get(spec.key_env, "").strip()
+        self._key = spec.key()
         self._api = openai.OpenAI(
             api_key=self._key or "none", base_url=spec.url, timeout=spec.timeout, max_retries=0
         )
@@ -152,7 +153,7 @@ class Client:
         made = len(reply.text + (reply.call.text if reply.call else "")) // 4 + 1 if made is None else made
         purpose = "aside_" if request.aside else ""
         self._count(**{f"{purpose}input_tokens": read, f"{purpose}output_tokens": made})
-        if _SMALLEST_CONTEXT <= read < request.tokens / 2:
+        if _was_cut(read, request.tokens):
             reply = Reply(status="truncated", detail=f"the server read {read:,} of {request.tokens:,} tokens")
         return reply, spec.cost(read, made)
 
@@ -164,10 +165,9 @@ class Client:
         if code == 400 and _FILTERED.search(detail):
             return Reply(status="refused", detail=detail), False
         if code in (401, 403):  # the body would quote part of the key
-            state = "was refused" if self._key else "is not set"
-            self._given_up = Reply(
-                status="failed", detail=f"HTTP {code}: the key in {self.spec.key_env} {state}"
-            )
+            name, state = self.spec.key_variable, "was refused" if self._key else "is not set"
+            reason = f"the key in {name} {state}" if name else "name the key's variable in key_env"
+            self._given_up = Reply(status="failed", detail=f"HTTP {code}: {reason}")
             return self._given_up, False
         wait = _retry_after(error.response.headers)
         if again := (code in (408, 409, 429) or code >= 500) and wait <= _LONGEST_WAIT:
@@ -184,9 +184,17 @@ class Client:
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
 
+def _was_cut(read: int, sent: int) -> bool:
+    """Another tokenizer may count fewer than ours, but hardly half, or just a context's usual size."""
+    at_limit = read.bit_count() == 1 or (read + 1).bit_count() == 1
+    return _SMALLEST_CONTEXT <= read < sent * (0.95 if at_limit else 0.5)
+
+
 def _read(choice: Any) -> Reply:
     message = choice.message
-    text = message.content or ""
+    text = _REASONING.sub("", message.content or "")
+    if choice.finish_reason in ("error", "abort"):
+        return Reply(status="failed", detail=f'the server ended its reply with "{choice.finish_reason}"')
     if getattr(message, "refusal", None) or choice.finish_reason == "content_filter":
         return Reply(status="refused", detail=getattr(message, "refusal", None) or "content filter")
     if choice.finish_reason == "length":

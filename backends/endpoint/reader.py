@@ -21,6 +21,7 @@ _CHAT = "You are the assistant in the transcript that follows. Reply to its last
 _CLOZE = "The text that follows breaks off in its last line. Reply with only the words that come next."
 _CHOICE = "Reply with exactly one of these, and nothing else: "
 _CALL = "Reply by calling one of the tools."
+_DENIED = re.compile(r"\bnot [\"'*]*$", re.I)
 
 
 class EndpointReader(Reader):
@@ -174,13 +175,21 @@ def _answer(prompt: Prompt, reply: Reply) -> Answer:
 
 
 def _chosen(options: Sequence[str], text: str) -> Answer:
-    """A reply that names no option is a wrong answer. One that names several cannot be scored."""
-    named = {}
-    # Longest first, so that "York" is not also found in "New York".
+    """A reply that names no option is wrong. So is one that hedges, or forgetting would only shrink n."""
     rest = text.replace("’", "'")
+    for part in (rest.strip().partition("\n")[0], rest):  # an explanation may follow the answer
+        if len(found := _named(options, part)) == 1:
+            return Answer(found[0])
+    return Answer(text)
+
+
+def _named(options: Sequence[str], text: str) -> list[str]:
+    named = []
+    # Longest first, so that "York" is not also found in "New York".
     for option in sorted(options, key=len, reverse=True):
-        rest, named[option] = whole(option.strip()).subn(" ", rest)
-    found = [option for option in options if named[option]]
-    if len(found) > 1:
-        return Answer(None, status="unclear", detail=f"it names several options: {text[:400]}")
-    return Answer(found[0] if found else text)
+        for spelling in dict.fromkeys([option.strip(), option.strip().replace("don't", "do not")]):
+            pattern = whole(spelling)
+            starts = [match.start() for match in pattern.finditer(text)]
+            named += [option] * any(not _DENIED.search(text[:start]) for start in starts)
+            text = pattern.sub(" ", text)
+    return list(dict.fromkeys(named))

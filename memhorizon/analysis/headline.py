@@ -8,7 +8,7 @@ import polars as pl
 
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.shares import Row
-from memhorizon.analysis.standing import MATCH
+from memhorizon.analysis.standing import MATCH, SOUND
 from memhorizon.core.job import JobResult
 
 
@@ -45,19 +45,18 @@ def job_metrics(result: JobResult) -> dict[str, float]:
 def run_metrics(results: Results) -> dict[str, float]:
     """Headline horizons, in distance units, and overall accuracies. A lower bound is named as one.
 
-    A metric cannot carry a warning, so incomplete and over-budget results are left out.
+    A metric cannot carry a warning, so incomplete, patchy and over-budget results are left out.
     """
     swept = [column for column in MATCH if column != "benchmark" and results.jobs[column].n_unique() > 1]
-    sound = pl.col("complete") & ~pl.col("over_budget")
 
     def name(row: Row, what: str) -> str:
         return ".".join(filter(None, [what, *(row[column] for column in ("system", *swept))]))
 
     metrics = {}
-    for row in results.horizons.filter("headline", sound).drop_nulls("horizon").iter_rows(named=True):
+    for row in results.horizons.filter("headline", SOUND).drop_nulls("horizon").iter_rows(named=True):
         track = row["track"] if row["benchmark"] == "threeh" else f"{row['benchmark']}_{row['track']}"
         metrics[name(row, f"{track}_horizon" + "_at_least" * (row["status"] == "at_least"))] = row["horizon"]
-    overall = results.scores.filter(sound, pl.col("distance").is_null(), condition="plain", metric="accuracy")
+    overall = results.scores.filter(SOUND, pl.col("distance").is_null(), condition="plain", metric="accuracy")
     for row in overall.drop_nulls("value").iter_rows(named=True):
         metrics[name(row, f"{row['benchmark']}_{row['track']}_accuracy")] = row["value"]
     return metrics

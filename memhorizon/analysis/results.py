@@ -50,7 +50,7 @@ def derive_views(db: Database) -> None:
               FROM stored.placed)
         ORDER BY run, job, distance, sample_id, place""",
     )
-    scored, entries = scores(samples, metrics), standing(jobs)
+    scored, entries = scores(samples, metrics), standing(jobs, samples)
     for name, rows in {"scores": scored, "horizons": horizons(scored, jobs), "costs": costs(jobs)}.items():
         add_view(db, name, rows.join(entries, on=ENTRY, how="left", maintain_order="left"))
 

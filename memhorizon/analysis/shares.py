@@ -37,14 +37,16 @@ def shares(answers: pl.DataFrame, metrics: pl.DataFrame) -> list[Row]:
     )
     named = {"accuracy": answers, "twin_accuracy": twins, "abstention_accuracy": answers.filter("abstain")}
     frames = [frame.with_columns(metric=pl.lit(name)) for name, frame in named.items()]
-    frames.append(metrics.with_columns(abstain=pl.lit(None, pl.Boolean)))
+    judged = pl.col("status").replace("unscored", "scored")  # a metric needs no verdict
+    frames.append(metrics.with_columns(judged, abstain=pl.lit(None, pl.Boolean)))
     values = pl.concat([frame.select(_VALUE) for frame in frames])
 
     overall = values.filter("pooled", pl.col("distance").is_not_null())
     values = pl.concat(
         [values, overall.with_columns(distance=None, distance_tokens=None)], how="vertical_relaxed"
     )
-    by_kind = list(_points(values.filter(pl.col("kind").is_not_null()).with_columns(condition="kind")))
+    kind = pl.col("kind").replace("plain", "type plain")  # a user's type must not pass for the whole
+    by_kind = list(_points(values.filter(kind.is_not_null()).with_columns(condition=kind)))
     return [*_points(values), *by_kind, *_type_means(by_kind)]
 
 

@@ -9,6 +9,7 @@ from memhorizon.analysis.results import Results
 from memhorizon.analysis.shares import Row
 from memhorizon.analysis.standing import MATCH
 from memhorizon.analysis.tables import Table, system_text
+from memhorizon.core.sample import RANKED, SOURCES_MISSING, UNANSWERED
 
 METRIC_NAMES = {
     "perplexity_ratio": "perplexity ratio",
@@ -70,7 +71,7 @@ class Comparison:
     def legend(self) -> str:
         return (
             f"1{self.unit} = {self.unit_tokens:,} tokens. Brackets hold 95% intervals; "
-            "≥ means that the grid ended first."
+            "≥ means that no farther distance has a score."
         )
 
 
@@ -116,16 +117,19 @@ def _unsound_jobs(jobs: pl.DataFrame) -> Iterator[str]:
 
 def _left_out(samples: pl.DataFrame) -> Iterator[str]:
     """These can differ between systems, which are then scored on different questions."""
-    for (system, benchmark), rows in samples.drop_nulls("status").group_by(
-        "system", "benchmark", maintain_order=True
-    ):
-        for status in ("truncated", "refused", "unclear"):
+    asked = samples.drop_nulls("status").filter(pl.col("scorer").ne_missing(RANKED))
+    for (system, benchmark), rows in asked.group_by("system", "benchmark", maintain_order=True):
+        for status in UNANSWERED:
             if count := rows.filter(status=status).height:
                 share = f"{count:,} of {rows.height:,}"
                 yield f"{system} on {benchmark}: {share} replies were {status}, and are not scored"
 
 
 def _suspect(results: Results) -> Iterator[str]:
+    for (benchmark,), rows in results.samples.group_by("benchmark", maintain_order=True):
+        if count := rows.filter(kind=SOURCES_MISSING)["sample_id"].n_unique():
+            share = f"{count:,} of {rows['sample_id'].n_unique():,}"
+            yield f"{benchmark}: {share} tasks rest on turns that no history holds, and count all the same"
     reading = results.jobs.filter(pl.col("read_seconds").list.len() > 0)
     totals = reading.group_by("system", "benchmark", maintain_order=True).agg(
         pl.col("reads_with_notes").sum()

@@ -45,6 +45,7 @@ def system_text(row: Row) -> str:
         [row["role"]] * (row["role"] != "system")
         + ["over budget"] * row["over_budget"]
         + ["incomplete"] * (not row["complete"])
+        + ["patchy"] * row["patchy"]
     )
     return f"{row['system']} [{', '.join(marks)}]" if marks else str(row["system"])
 

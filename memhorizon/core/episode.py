@@ -54,6 +54,7 @@ class Question:
     evidence: tuple[Event, ...] = ()  # what the oracle is handed
     clues: tuple[Clue, ...] = ()  # what the right answer needs
     outdated: tuple[Clue, ...] = ()  # what a clue overrides
+    unmarked: bool = False  # it needs evidence that the data does not point to, so the oracle cannot be asked
     asides: tuple["Question", ...] = ()  # asked with the same notes, unless a clue is known to be lost
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from memhorizon.core.errors import require
 
 _USUAL_KEY = "OPENAI_API_KEY"
+_USUAL_HOSTS = ("api.openai.com", "localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Endpoint:
     tokenizer: str | None = _incidental(None)  # to count with; its files are in a job's key
     max_tokens: int = 1024
     temperature: float | None = 0.0
-    key_env: str = _incidental(_USUAL_KEY)
+    key_env: str | None = _incidental(None)
     concurrency: int = _incidental(4)
     timeout: float = _incidental(120.0)
     retries: int = _incidental(5)
@@ -53,7 +54,7 @@ class Endpoint:
     def __post_init__(self) -> None:
         # A suite is stored with its run, so these two errors do not repeat what may be a key.
         require(
-            re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", self.key_env),
+            self.key_env is None or re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", self.key_env),
             "key_env is not the name of an environment variable, such as MY_KEY; keep keys out of suites",
         )
         require(
@@ -72,13 +73,26 @@ class Endpoint:
         )
         require(priced or self.max_cost is None, "max_cost needs input_price and output_price; add them")
 
+    @property
+    def key_variable(self) -> str | None:
+        """OpenAI's key goes to another host only if the suite asks for that."""
+        return self.key_env or (_USUAL_KEY if urlsplit(self.url).hostname in _USUAL_HOSTS else None)
+
+    @property
+    def account(self) -> tuple[str, str]:
+        """The points of a sweep that share this share one cap and one limit on concurrency."""
+        return self.url, self.name
+
+    def key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip() if self.key_variable else ""
+
     def check_key(self) -> None:
         """A local server needs no key, so only a variable that the suite names has to be set."""
-        key = os.environ.get(self.key_env, "").strip()
-        require(key or self.key_env == _USUAL_KEY, f"key_env: {self.key_env} is not set; export it")
+        key = self.key()
+        require(key or not self.key_env, f"key_env: {self.key_env} is not set; export it")
         require(
             key.isascii() and key.isprintable(),
-            f"{self.key_env} holds a character that no key has; set it again",
+            f"{self.key_variable} holds a character that no key has; set it again",
         )
 
     def cost(self, input_tokens: int, output_tokens: int) -> float:

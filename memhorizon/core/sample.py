@@ -14,6 +14,10 @@ Rule: TypeAlias = Literal["fact", "temporal", "update", "rubric", "abstention"]
 
 # A job with such a sample is incomplete: running it again may fill the gap.
 RETRIED = ("failed", "capped")
+# The reader was asked and gave nothing to score.
+UNANSWERED = ("truncated", "refused", "unclear", "unsupported")
+# The kind of a task whose evidence is in no history.
+SOURCES_MISSING = "sources missing"
 # The scorer of a sample that is a ranking of events, and so is neither right nor wrong.
 RANKED = "official"
 

@@ -24,6 +24,8 @@ class _Message(BaseModel):
 
 
 class _Conversation(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     time: Time | None = None
     messages: list[_Message]
 
@@ -50,6 +52,9 @@ class _Record(BaseModel):
 
 def read_history(raw: dict[str, Any], repairs: Repairs) -> History:
     record = checked(_Record, raw)
+    for part in record.conversations:
+        for name in part.model_extra or ():  # it may be a misspelt time
+            repairs[f'conversations with a field "{name[:40]}", which is not read'] += 1
     dated = [part.time for part in record.conversations if part.time]
     require(
         len(dated) in (0, len(record.conversations)),

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from memhorizon.core.errors import InputError, at, require
+from memhorizon.core.sample import SOURCES_MISSING
 from memhorizon.core.tools import Call
 from memhorizon.tasks.data.fields import AnyText, Text, checked
 from memhorizon.tasks.data.files import TASKS, TURNS, claim, format_of
@@ -20,7 +21,6 @@ from memhorizon.tasks.data.schemas import as_json, fault, mended, tool_of
 from memhorizon.tasks.data.tasks import Aside, Task, TaskHistory
 
 TASKS_FILE, TURNS_FILE = "qa_dataset.jsonl", "toolmem_conversation.jsonl"
-MISSING = "sources missing"
 
 _Sources: TypeAlias = dict[str, list[Place]]
 
@@ -182,7 +182,7 @@ def _task(row: _Task, sessions: Sessions, repairs: Repairs) -> tuple[Task, list[
         if not isinstance(value, dict | list | None)
         and not (isinstance(grounds.get(name), dict) and grounds[name].get("type") == "default")
     )
-    kind = MISSING if missing and sessions.sources is not None else row.complexity_metadata.level_name
+    kind = SOURCES_MISSING if missing and sessions.sources is not None else row.complexity_metadata.level_name
     task = Task(row.qa_id, kind, row.query, tool, call, tuple(sorted(evidence)), asides, quoted=tuple(quoted))
     return task, sorted(holders)
 

@@ -13,6 +13,7 @@ from memhorizon.tasks.scoring.overlap import locomo_f1
 from memhorizon.tasks.scoring.verdicts import offline, rule_of
 
 TRACK = "answers"
+_ADVERSARIAL = 5  # LoCoMo's category
 INSTRUCTIONS = "Answer in one line, from the conversations. If they do not tell, say: I don't know."
 
 
@@ -37,6 +38,7 @@ def _question(history: History, gold: GoldQuestion, max_tokens: int) -> Question
         instructions="" if gold.options and gold.lead else INSTRUCTIONS,
         evidence=tuple(at[place] for place in sorted(at)),
         clues=() if gold.abstain else clues,
+        unmarked=not (gold.abstain or clues),
         outdated=tuple(Clue(at[place], gold.stale) for place in gold.outdated),
     )
 
@@ -63,7 +65,7 @@ def _sample(gold: GoldQuestion, question: Question, ask: Asked, answer: Answer) 
         **ask.recorded(question, answer),
     )
     said, metrics = sample.answer, recall_metric(question, answer)
-    if gold.category and gold.answer:
+    if gold.category and gold.category != _ADVERSARIAL and gold.answer:
         metrics["token_f1"] = None if said is None else locomo_f1(said, gold.answer, gold.category)
     if gold.stale and gold.answer:
         stale = (

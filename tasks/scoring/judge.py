@@ -66,7 +66,6 @@ def _ruling(reply: Reply) -> Ruling:
     if reply.status in ("failed", "capped"):
         return Ruling(None, reply.status, f"the judge: {reply.detail}")
     # A verdict that comes first stands even if the judge then ran on to its limit.
-    text = re.sub(r"<think>.*?(</think>|$)", "", reply.text, flags=re.S).lower()
-    if word := re.match(r"\W*(yes|no)\b(?! (one|way|information)\b)", text):
+    if word := re.match(r"\W*(yes|no)\b(?! (one|way|information)\b)", reply.text.lower()):
         return Ruling(word[1] == "yes")
     return Ruling(None, "unscored", f"the judge said neither yes nor no: {reply.detail or reply.text[:200]}")

@@ -4,6 +4,8 @@ from datetime import datetime
 
 import pytest
 
+from memhorizon import Note
+from memhorizon.analysis.headline import run_metrics
 from memhorizon.analysis.summary import problems
 from memhorizon.analysis.tables import overall_note
 from memhorizon.core.budget import Budget
@@ -12,7 +14,7 @@ from memhorizon.core.suite import judge_of
 from memhorizon.tasks.longmemeval.benchmark import LongMemEval
 from memhorizon.tasks.scoring.verdicts import Offline, open_scorer, with_false_passes
 from tests import plugins, stored, tiny
-from tests.datafiles import longmemeval, write
+from tests.datafiles import conversations, longmemeval, write
 from tests.scripted import ScriptedReader, episodes_of, play, scored, shards_of
 from tests.server import completion, serving
 
@@ -171,3 +173,36 @@ def test_a_store_that_silently_keeps_nothing_is_named(shards, tmp_path):
     results = scored(tmp_path, shards(history("q", 0, question="Any remark?")), silent, "retrieval", "sinks")
     (line,) = problems(results)
     assert line.startswith("tests.plugins:Lossy(fault=drops) returned no note for any question")
+
+
+@pytest.mark.parametrize("read_tokens", range(44, 56))
+def test_a_cut_note_takes_no_misses_out_of_the_recall(shards, tmp_path, read_tokens):
+    found = shards(*(history(f"q{n}", gold, size=59) for n, gold in enumerate([0, 1, 2, 58])))
+    results = scored(tmp_path, found, {EVERYTHING: {}}, budget=Budget(256, read_tokens))
+    assert (value(results, "evidence_recall"), value(results, "evidence_recall", "n")) == (0.25, 4)
+
+
+def test_notes_without_sources_do_not_leave_only_the_hits(shards, tmp_path, monkeypatch):
+    monkeypatch.setattr(plugins.Everything, "read", lambda self, *_: [Note(self._events[-1].text)])
+    results = scored(tmp_path, shards(history("miss", 0, size=59), history("hit", 58, size=59)), EVERYTHING)
+    assert value(results, "evidence_recall", "exclusions") == "2 untraced"
+
+
+def test_a_reader_that_balks_where_it_has_forgotten_is_not_ranked(shards, tmp_path):
+    def balk(_, prompt):
+        return "three" if "easy" in "".join(prompt.notes) else Answer(None, status="refused")
+
+    found = shards(history("easy", 0), history("hard", 0))
+    results = scored(tmp_path, found, EVERYTHING, reader=ScriptedReader(balk))
+    assert (value(results, "accuracy", "patchy"), value(results, "accuracy", "ranked")) == (True, False)
+    assert run_metrics(results) == {}
+
+
+def test_the_oracle_is_no_ceiling_where_no_evidence_is_marked(shards, tmp_path):
+    results = scored(tmp_path, shards(conversations(evidence=[])), "none", "oracle")
+    assert results.samples.select("status", "failure").rows() == [("scored", "unknown"), ("skipped", None)]
+
+
+def test_a_type_named_plain_does_not_pass_for_the_whole(shards, tmp_path):
+    results = scored(tmp_path, shards(conversations(type="plain"), conversations() | {"id": "2"}), "none")
+    assert value(results, "accuracy", "n") == 2

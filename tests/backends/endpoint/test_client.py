@@ -42,6 +42,8 @@ def send(server, requests=(ASK,), allowance=None, **options):
         (completion("", "content_filter"), "refused", 1),
         (completion("It is Par", "length"), "truncated", 1),
         (completion(" "), "unclear", 1),
+        (completion("<think>Paris, I think"), "unclear", 1),
+        (completion("It is Par", "abort"), "failed", 1),
     ],
 )
 def test_a_fault_is_recorded_as_what_it_is(reply, status, attempts):
@@ -54,6 +56,28 @@ def test_a_fault_is_recorded_as_what_it_is(reply, status, attempts):
         attempts - 1,
     )
     assert meter.unanswered == (status == "failed")
+
+
+@pytest.mark.parametrize("text", ["<think>Paris?\nNo.</think>\n\nRome.", "Paris? No.</think>Rome.", "Rome."])
+def test_reasoning_is_no_part_of_the_answer(text):
+    with serving(in_turn(completion(text))) as server:
+        assert send(server)[0][0].text == "Rome."
+
+
+@pytest.mark.parametrize(
+    ("sent", "read", "cut"),
+    [(8000, 4096, True), (2300, 2047, True), (8000, 6500, False), (4100, 4096, False)],
+)
+def test_a_prompt_cut_to_a_usual_context_is_told_from_another_tokenizer(sent, read, cut):
+    with serving(in_turn(completion(usage=(read, 1)))) as server:
+        (found,), _, _ = send(server, [Request(ASK.messages, sent)])
+    assert found.status == ("truncated" if cut else None)
+
+
+def test_the_usual_key_goes_to_another_host_only_if_named():
+    assert Endpoint("m", "https://api.openai.com/v1").key() == KEY
+    assert Endpoint("m", "https://models.example/v1").key() == ""
+    assert Endpoint("m", "https://models.example/v1", key_env="OPENAI_API_KEY").key() == KEY
 
 
 def test_a_retry_succeeds_and_only_its_tokens_count():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from memhorizon.backends.endpoint.reader import _chosen
 from memhorizon.backends.process import free_port
 from memhorizon.core.errors import InputError
 from memhorizon.core.suite import load_suite
@@ -60,10 +61,10 @@ def test_an_endpoint_sees_the_last_window_and_the_notes_and_nothing_else(plan):
     }
 
 
-def test_a_reply_that_names_every_option_earns_nothing_and_is_counted(plan):
+def test_a_reply_that_names_every_option_is_wrong(plan):
     with serving(lambda body: completion(body["messages"][0]["content"])) as server:
         samples = run_job(plan(server.url, ACCESS)["recompute"]).samples
-    assert {(sample.status, sample.correct) for sample in samples} == {("unclear", None)}
+    assert {(sample.status, sample.correct) for sample in samples} == {("scored", False)}
 
 
 @pytest.mark.parametrize(
@@ -85,6 +86,20 @@ def test_a_fault_is_never_a_wrong_answer(plan, benchmark, reply, status):
         for name, value in (s.metrics or {}).items()
         if name != "evidence_recall"
     )
+
+
+@pytest.mark.parametrize(
+    ("reply", "chosen"),
+    [
+        ("New York, not Paris.", " New York"),
+        ("Paris\n\nShe left York.", " Paris"),
+        ("I do not know.", " I don't know"),
+        ("Not Paris.", "Not Paris."),
+        ("Paris or York", "Paris or York"),
+    ],
+)
+def test_a_choice_is_the_one_option_that_a_reply_stands_by(reply, chosen):
+    assert _chosen([" York", " New York", " Paris", " I don't know"], reply).text == chosen
 
 
 def test_tools_go_as_native_calls_under_names_that_the_api_takes(plan, tmp_path):
