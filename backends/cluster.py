@@ -2,34 +2,40 @@
 
 import logging
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import dask
 import torch
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
-from memhorizon.backends.process import LOOPBACK, Process, python_module
+from memhorizon.backends.process import LOOPBACK, Process, python_module, same_imports
 from memhorizon.backends.servers import prefect_environment
 from memhorizon.core.home import Home
 
 # Each worker holds a copy of the model, and a small model gains little from more threads than this.
 _CORES_A_WORKER = 8
+GPU = "GPU"  # the resource that a model's jobs ask for
+# A memory limit would pause a worker for good once its model filled most of it.
+ONE_JOB_AT_A_TIME = ("--nthreads", "1", "--memory-limit", "0")
+_START_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class Cluster:
-    address: str
-    workers: tuple[Process, ...] = ()  # those that this command started
+    scheduler: Any  # an address, or one of Dask's clusters
+    size: int  # the workers that were asked for; 0 if they are the user's own
+    wait: float  # seconds without a worker, after which the run stops
+    processes: tuple[Process, ...] = ()  # the workers on this machine
 
     def check(self) -> None:
-        """Raises ServiceError once no worker is left, since jobs would wait for ever."""
-        if self.workers and all(worker.popen.poll() is not None for worker in self.workers):
-            self.workers[0].check()
+        """Raises ServiceError once no local worker is left, since none will come."""
+        if self.processes and all(worker.popen.poll() is not None for worker in self.processes):
+            self.processes[0].check()
 
 
 def local_worker_count(gpus: bool) -> int:
@@ -52,9 +58,9 @@ def local_cluster(home: Home, count: int, gpus: bool) -> Iterator[Cluster]:
         )
         stack.enter_context(scheduler)
         arguments = ["distributed.cli.dask_worker", scheduler.scheduler_address]
-        arguments += ["--host", LOOPBACK, "--nthreads", "1"]
-        # A memory limit would pause a worker for good once its model filled most of it.
-        arguments += ["--memory-limit", "0", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        arguments += ["--host", LOOPBACK, *ONE_JOB_AT_A_TIME]
+        arguments += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        arguments += ["--resources", f"{GPU}=1"] * bool(torch.cuda.device_count())
         arguments += ["--local-directory", scratch]
         workers = [
             stack.enter_context(
@@ -62,7 +68,7 @@ def local_cluster(home: Home, count: int, gpus: bool) -> Iterator[Cluster]:
             )
             for i in range(count)
         ]
-        yield Cluster(scheduler.scheduler_address, tuple(workers))
+        yield Cluster(scheduler.scheduler_address, count, _START_SECONDS, tuple(workers))
 
 
 def _environment(home: Home, index: int, count: int, gpus: bool) -> dict[str, str]:
@@ -77,7 +83,7 @@ def _environment(home: Home, index: int, count: int, gpus: bool) -> dict[str, st
     # Both wake many times a second and take the GIL, which would show in the latencies.
     env["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
     env["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "1s"
-    env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)  # noqa: PTH100
+    env |= same_imports()
     if gpus and (available := torch.cuda.device_count()) and count > 1:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(available)))
         env["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % available]

@@ -1,11 +1,15 @@
 """Measures the machine: peak memory, and how fast it multiplies matrices."""
 
 import ctypes
+import functools
 import gc
+import platform
+import re
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import torch
@@ -46,6 +50,15 @@ def peak_memory(device: str, meter: Meter, weights: int) -> Iterator[None]:
     meter.peak_memory_bytes = weights + max(peak, process.memory_info().rss) - start
 
 
+@functools.cache
+def describe_machine() -> str:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        processor = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))[0]
+    parts = [processor, f"{psutil.cpu_count()} cores", f"{psutil.virtual_memory().total / 1e9:.0f} GB"]
+    return ", ".join([*parts, f"{platform.system()} {platform.machine()}", f"torch {torch.__version__}"])
+
+
 def check_local_device(device: str) -> None:
     if device.startswith("cuda"):
         found = torch.cuda.device_count()
@@ -58,6 +71,7 @@ def check_local_device(device: str) -> None:
 def release_memory() -> None:
     """Hands freed memory back to the system, so that one job's peak is not charged to the next."""
     gc.collect()
+    torch.cuda.empty_cache()
     with suppress(OSError, AttributeError):  # only glibc has this
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 

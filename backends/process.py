@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memhorizon.backends import tether
-from memhorizon.core.errors import ServiceError
+from memhorizon.core.errors import InputError, ServiceError
 
 LOOPBACK = "127.0.0.1"
 
@@ -26,13 +26,13 @@ class Process:
         if self.popen.poll() is not None:
             raise ServiceError(f"{self.name} stopped; see {self.log}")
 
-    def wait_until(self, ready: Callable[[], object], seconds: float = 300) -> None:
+    def wait_until(self, ready: Callable[[], object], seconds: float = 300, pause: float = 0.1) -> None:
         deadline = time.monotonic() + seconds
         while not ready():
             self.check()
             if time.monotonic() > deadline:
                 raise ServiceError(f"{self.name} was not ready after {seconds:g} s; see {self.log}")
-            time.sleep(0.1)
+            time.sleep(pause)
 
 
 @contextmanager
@@ -58,7 +58,18 @@ def python_module(
         popen.communicate()  # closes the tether and waits
 
 
-def free_port() -> int:
+def same_imports() -> dict[str, str]:
+    """The environment in which a child finds the plug-ins that this process does."""
+    return {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path)}  # noqa: PTH100
+
+
+def free_port(wanted: int | None = None) -> int:
     with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((LOOPBACK, wanted or 0))
+        except OSError as error:
+            raise InputError(
+                f"cannot listen on port {wanted}: {error.strerror}; give another --port"
+            ) from None
         return int(probe.getsockname()[1])

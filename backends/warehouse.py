@@ -1,8 +1,9 @@
 """DuckDB, built from MLflow and published by rename, so that no reader ever blocks a run."""
 
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from memhorizon.backends.tables import schema_of, table_of
-from memhorizon.backends.tracking import Outcome, StoredRun
+from memhorizon.backends.tracking.records import FORMAT, Change, Outcome, StoredRun, check_format
 from memhorizon.core.errors import InputError, first_line, require
 from memhorizon.core.home import Home
 from memhorizon.core.job import CEILING, JobInfo
@@ -25,13 +26,29 @@ _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
 }
 
-_RUNS = schema_of(run=str, suite=str, status=str, started_ms=int, mlflow_run_id=str)
+_RUNS = schema_of(
+    run=str,
+    suite=str,
+    status=str,
+    started_ms=int,
+    mlflow_run_id=str,
+    code=str,
+    night=bool,
+    pinned_ms=int,
+    baseline=str,
+    verdict=str,
+)
+_CHANGES = schema_of(Change, run=str, baseline=str)
 _JOBS = schema_of(JobInfo, Outcome, Meter, run=str, job=int, mlflow_run_id=str)
 _SAMPLES = schema_of(Sample, run=str, job=int)
 
 _VIEWS = f"""
 CREATE VIEW runs AS
-    SELECT run, suite, status, make_timestamp(started_ms * 1000) AS started, mlflow_run_id FROM stored.runs;
+    SELECT run, suite, status, make_timestamp(started_ms * 1000) AS started, mlflow_run_id, code, night,
+        baseline, verdict,
+        coalesce(pinned_ms = max(pinned_ms) OVER (PARTITION BY suite), false) AS is_baseline
+    FROM stored.runs;
+CREATE VIEW changes AS SELECT * FROM stored.changes;
 CREATE VIEW jobs AS SELECT * FROM stored.jobs;
 CREATE VIEW stored.placed AS
     SELECT s.run, j.model, j.budget, j.system, j.benchmark, j.variant, s.* EXCLUDE (run),
@@ -53,23 +70,27 @@ CREATE VIEW samples AS
 
 @contextmanager
 def building(home: Home) -> Iterator[Database]:
-    """A new database that replaces the published one if the block ends well."""
+    """A new database that replaces the published one if the block ends well. The caller holds a lock."""
+    for left in home.path.glob(".building-*"):  # by a driver that was killed
+        shutil.rmtree(left, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=home.path, prefix=".building-") as folder:
         # Views remember the name of their catalog, which is the file's.
         path = Path(folder, home.results.name)
         with duckdb.connect(path, config=_OFFLINE) as db:
-            db.execute("CREATE SCHEMA stored")
+            db.execute(f"CREATE SCHEMA stored; CREATE TABLE stored.format AS SELECT {FORMAT} AS version")
             yield db
         home.results.with_name(f"{home.results.name}.wal").unlink(missing_ok=True)
         path.replace(home.results)
 
 
 def load(db: Database, runs: Iterable[StoredRun]) -> None:
-    for name, schema in (("runs", _RUNS), ("jobs", _JOBS), ("samples", _SAMPLES)):
+    for name, schema in (("runs", _RUNS), ("jobs", _JOBS), ("samples", _SAMPLES), ("changes", _CHANGES)):
         db.from_arrow(schema.empty_table()).create(f"stored.{name}")
     for run in runs:
-        row = {"run": run.name, "suite": run.suite, "status": run.status, "started_ms": run.started_ms}
-        _insert(db, "runs", table_of([row | {"mlflow_run_id": run.mlflow_run_id}], _RUNS))
+        _insert(db, "runs", table_of([vars(run) | {"run": run.name}], _RUNS))
+        if run.changes:
+            against = {"run": run.name, "baseline": run.baseline}
+            _insert(db, "changes", table_of([row | against for row in run.changes], _CHANGES))
         jobs, samples = [], []
         for index, job in enumerate(run.jobs):
             place = {"run": run.name, "job": index}
@@ -102,10 +123,15 @@ def reading(home: Home) -> Iterator[Database]:
         home.require_runs()
         raise InputError(f"{home.results} is missing; rebuild it with `memhorizon report`")
     # Attached to a private instance, since a second `connect` would get the file as it was at the first.
-    with duckdb.connect(config=_OFFLINE) as db:
-        path = str(home.results).replace("'", "''")
+    with ExitStack() as stack, duckdb.connect(config=_OFFLINE) as db:
         try:
-            db.execute(f"ATTACH '{path}' AS results (READ_ONLY); USE results")
+            try:
+                _attach(db, home.results)
+            except duckdb.Error:  # a shell that has it open for writing locks it, and may leave a log
+                db.execute("USE memory; DETACH DATABASE IF EXISTS results")
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="memhorizon-"))
+                _attach(db, Path(shutil.copy(home.results, folder)))
+            check_format(db.sql("SELECT version FROM stored.format").fetchall()[0][0], home.results)
         except duckdb.Error as error:
             raise InputError(
                 f"cannot open {home.results}: {first_line(error)}; rebuild it with `memhorizon report`"
@@ -124,6 +150,11 @@ def query(home: Home, sql: str) -> pa.Table:
             return db.sql(sql).to_arrow_table()
         except duckdb.Error as error:
             raise InputError(str(error)) from None
+
+
+def _attach(db: Database, path: Path) -> None:
+    quoted = str(path).replace("'", "''")
+    db.execute(f"ATTACH '{quoted}' AS results (READ_ONLY); USE results")
 
 
 def _insert(db: Database, table: str, rows: pa.Table) -> None:

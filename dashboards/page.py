@@ -13,6 +13,7 @@ from memhorizon.analysis.results import Results
 from memhorizon.analysis.scores import POSITIONS
 from memhorizon.analysis.summary import METRIC_NAMES, Comparison, comparisons, problems
 from memhorizon.analysis.tables import Table, failure_table, overall_note, overall_table
+from memhorizon.core.disk import write_whole
 from memhorizon.dashboards import breakdowns, costs, curves
 from memhorizon.dashboards.style import Style, styles
 
@@ -62,10 +63,7 @@ def write_dashboard(results: Results, path: Path) -> None:
         ],
         plotly=get_plotlyjs(),
     )
-    path.parent.mkdir(exist_ok=True)
-    draft = path.with_suffix(".draft")
-    draft.write_text(page, encoding="utf-8")
-    draft.replace(path)
+    write_whole(path, page.encode())
 
 
 def _sections(comparison: Comparison, looks: dict[str, Style]) -> Iterator[Section]:

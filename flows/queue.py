@@ -1,60 +1,63 @@
-"""Decides when each job is sent, so that a large file is never all in memory and a cap holds across jobs."""
+"""Decides which job a worker gets next, and how much an endpoint's job may spend."""
 
-import math
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import cloudpickle
-
-from memhorizon.core.errors import InputError
 from memhorizon.core.job import Job
 from memhorizon.core.model import Endpoint
 
-_BYTES_AHEAD = 8 * 10**6  # of jobs that are sent and not yet done, once every worker has one and one waits
+
+def lane_of(job: Job) -> object:
+    """What a worker must have loaded, or the account that pays."""
+    return job.model.account if isinstance(job.model, Endpoint) else (job.model, job.files)
 
 
 class Queue:
-    """An endpoint's jobs go one at a time, each with the money that is left. Their requests overlap."""
+    """Long jobs go first. An endpoint's go one at a time, each with the money that is left."""
 
-    def __init__(self, jobs: Sequence[Job], workers: int) -> None:
-        self._jobs = deque(jobs)
-        self._workers = workers
-        self._sizes: dict[str, int] = {}  # of the jobs that are out, by key
-        self._busy: set[object] = set()
-        self._spent: dict[object, float] = defaultdict(float)
+    def __init__(self, jobs: Sequence[Job], spent: Mapping[object, float]) -> None:
+        self._lanes: dict[object, deque[Job]] = defaultdict(deque)
+        self._work: Counter[object] = Counter()
+        self._out: Counter[object] = Counter()
+        self._spent: dict[object, float] = defaultdict(float, spent)
+        for job in _longest_first(jobs):
+            self._lanes[lane_of(job)].append(job)
+            self._work[lane_of(job)] += job.model_tokens + 1
 
     def __bool__(self) -> bool:
-        return bool(self._jobs)
+        return any(self._lanes.values())
 
-    def ready(self) -> Iterator[tuple[Job, bytes | str]]:
-        """Jobs to send now, each with its data, or with the reason why that cannot be read."""
-        while self._jobs and (len(self._sizes) <= self._workers or sum(self._sizes.values()) < _BYTES_AHEAD):
-            if _account(self._jobs[0]) in self._busy:
-                return
-            job = self._jobs.popleft()
-            try:
-                payload: bytes = cloudpickle.dumps(
-                    replace(job, shard=job.shard.loaded(), allowance=self._left(job))
-                )
-            except InputError as error:
-                yield job, str(error)
-                continue
-            self._sizes[job.info.job_key] = len(payload)
-            self._busy |= {_account(job)} if isinstance(job.model, Endpoint) else set()
-            yield job, payload
-
-    def ended(self, job: Job, spent: float | None) -> None:
-        """A job that died without saying what it spent may have spent it all."""
-        del self._sizes[job.info.job_key]
-        self._busy.discard(_account(job))
-        self._spent[_account(job)] += math.inf if spent is None else spent
-
-    def _left(self, job: Job) -> float | None:
-        if not isinstance(job.model, Endpoint) or job.model.max_cost is None:
+    def take(self, loaded: object, suits: Callable[[Job], bool]) -> Job | None:
+        """A worker stays with its model while that has jobs, then joins the one that needs help most."""
+        heads = {lane: jobs[0] for lane, jobs in self._lanes.items() if jobs and suits(jobs[0])}
+        free = [
+            lane for lane, job in heads.items() if not (isinstance(job.model, Endpoint) and self._out[lane])
+        ]
+        if not free:
             return None
-        return max(0.0, job.model.max_cost - self._spent[_account(job)])
+        lane = max(free, key=lambda lane: (lane == loaded, self._work[lane] / (1 + self._out[lane])))
+        job = self._lanes[lane].popleft()
+        self._work[lane] -= job.model_tokens + 1
+        self._out[lane] += 1
+        if isinstance(job.model, Endpoint) and job.model.max_cost is not None:
+            return replace(job, allowance=max(0.0, job.model.max_cost - self._spent[lane]))
+        return job
+
+    def ended(self, job: Job, spent: float) -> None:
+        self._out[lane_of(job)] -= 1
+        self._spent[lane_of(job)] += spent
+
+    def put_back(self, job: Job) -> None:
+        self._lanes[lane_of(job)].appendleft(job)
+        self._work[lane_of(job)] += job.model_tokens + 1
 
 
-def _account(job: Job) -> object:
-    return job.model.account if isinstance(job.model, Endpoint) else None
+def _longest_first(jobs: Sequence[Job]) -> Iterable[Job]:
+    """The jobs on one long file stay together and in its order, so that it is read once."""
+    groups: dict[object, list[Job]] = defaultdict(list)
+    for place, job in enumerate(jobs):
+        about = job.info
+        groups[(about.model, about.benchmark, about.variant) if job.shard.in_order else place].append(job)
+    for group in sorted(groups.values(), key=lambda group: -max(job.model_tokens for job in group)):
+        yield from sorted(group, key=lambda job: (job.info.shard, -job.model_tokens))

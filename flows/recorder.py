@@ -1,74 +1,179 @@
-"""Logs each job's result to MLflow as it arrives."""
+"""Keeps each job's result on disk as it arrives, and logs it to MLflow in the background."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
 
 from memhorizon.analysis.headline import job_metrics
-from memhorizon.backends.tracking import Outcome, Tracker
-from memhorizon.core.job import CEILING, Job, JobResult
+from memhorizon.backends.tracking.journal import Journal
+from memhorizon.backends.tracking.outbox import Outbox
+from memhorizon.backends.tracking.records import Outcome
+from memhorizon.backends.tracking.tracker import Tracker
+from memhorizon.core.errors import ServiceError
+from memhorizon.core.job import CEILING, Failure, Job, JobResult
+from memhorizon.core.patience import patience
 from memhorizon.core.sample import RETRIED
+from memhorizon.flows.listener import Listener
+from memhorizon.flows.queue import lane_of
 from memhorizon.tasks.scoring.verdicts import Scorer, rescored, with_false_passes
 
+_BEAT_SECONDS = 60
+_RETRY_SECONDS = 2
 
-class Listener:
-    """Hears how a run is going. This one ignores it."""
 
-    def stage(self, text: str) -> None: ...
-
-    def mended(self, file: str, repairs: Mapping[str, int]) -> None: ...
-
-    def queued(self, jobs: Sequence[Job], reused: int) -> None: ...
-
-    def started(self, workers: int) -> None: ...
-
-    def ended(self, job: Job, outcome: Outcome) -> None: ...
+@dataclass
+class _Entry:
+    job: Job
+    result: JobResult | Failure
+    reused: bool = False
+    awaited: bool = False  # whether the listener counts it among the jobs to run
+    safe: bool = True  # False while it is only in memory
 
 
 class Recorder:
     """A sweep can plan the same job more than once. It is run once, and logged in each of its places."""
 
     def __init__(
-        self, tracker: Tracker, run_id: str, jobs: Sequence[Job], listener: Listener, scorer: Scorer
+        self, journal: Journal, outbox: Outbox, jobs: Sequence[Job], listener: Listener, scorer: Scorer
     ) -> None:
         self.listener = listener
         self.failed = 0
+        self.spent: dict[object, float] = defaultdict(float)  # before the run was interrupted, by lane
+        self._journal = journal
+        self._outbox = outbox
+        self._jobs = jobs
         self._scorer = scorer
-        self._tracker = tracker
-        self._run_id = run_id
-        self._places: dict[str, list[tuple[int, Job]]] = defaultdict(list)
+        self._places: dict[str, list[int]] = defaultdict(list)
         for index, job in enumerate(jobs):
-            self._places[job.info.job_key].append((index, job))
+            self._places[job.info.job_key].append(index)
+        self._spent_on: dict[str, float] = defaultdict(float)
+        self._entries: deque[_Entry] = deque()
+        self._wake, self._stop = threading.Event(), threading.Event()
+        self._outage: tuple[float, ServiceError] | None = None
+        self._fault: Exception | None = None
+        self._thread = threading.Thread(target=self._work, daemon=True)
 
-    def pending(self, *, fresh: bool) -> list[Job]:
-        """Logs the results that can be reused, and returns the jobs that are left."""
-        left = []
-        for (_, job), *_ in self._places.values():
-            if result := None if fresh else self._tracker.earlier_result(job.info):
-                self._log(job, result, reused=True)
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is not KeyboardInterrupt and not (kind and self._outage):
+                self.drain()
+        finally:
+            self._stop.set()
+            self._wake.set()
+            self._thread.join(10)
+
+    def pending(self, tracker: Tracker, *, fresh: bool) -> list[Job]:
+        """Takes up the results that there are, and returns the jobs that are left."""
+        left, logged = [], self._journal.logged([job.info for job in self._jobs])
+        for key, places in self._places.items():
+            job, stored, kept = self._jobs[places[0]], logged[places[0]], self._outbox.get(key)
+            self._spent_on[key] = stored.outcome.spent
+            self.spent[lane_of(job)] += stored.outcome.spent
+            if all(logged[place].outcome.status in ("finished", "over_budget") for place in places):
+                continue
+            if kept and kept.meter.unanswered:
+                self._spent_on[key] += kept.spent
+            self.spent[lane_of(job)] += kept.spent if kept else 0
+            own = kept if kept and not kept.meter.unanswered else stored.whole()
+            earlier = (
+                None if own or fresh else tracker.earlier_result(job.info) or self._outbox.of_any_run(key)
+            )
+            if result := own or earlier:
+                self._add(_Entry(job, result, reused=not own))
             else:
                 left.append(job)
         self.listener.queued(left, len(self._places) - len(left))
         return left
 
-    def record(self, job: Job, result: JobResult | str) -> None:
-        """Takes a job's result, or the text of its error."""
-        self.listener.ended(job, self._log(job, result, reused=False))
+    def record(self, job: Job, result: JobResult | Failure) -> None:
+        safe = isinstance(result, Failure) or self._keep(job, result)
+        self._add(_Entry(job, result, awaited=True, safe=safe))
 
-    def _log(self, job: Job, result: JobResult | str, *, reused: bool) -> Outcome:
-        outcome, kept = (
-            (Outcome("failed", error=result), None)
-            if isinstance(result, str)
-            else self._judged(job, result, reused)
-        )
+    def drain(self) -> None:
+        """Waits until MLflow has every result."""
+        while self._entries:
+            self.check(ending=True)
+            time.sleep(0.02)
+
+    @property
+    def holding(self) -> bool:
+        """Whether jobs should wait, since their results could be kept nowhere."""
+        return self._outage is not None and not all(entry.safe for entry in list(self._entries))
+
+    def check(self, *, ending: bool = False) -> None:
+        if self._fault:
+            raise self._fault
+        if (
+            (outage := self._outage)
+            and (ending or self.holding)
+            and time.monotonic() - outage[0] > patience()
+        ):
+            raise ServiceError(f"{outage[1]}. Once it is back, the same command goes on from there")
+
+    def _add(self, entry: _Entry) -> None:
+        self._entries.append(entry)
+        self._wake.set()
+
+    def _keep(self, job: Job, result: JobResult) -> bool:
+        with suppress(OSError):
+            self._outbox.put(job.info.job_key, result)
+            return True
+        return False
+
+    def _work(self) -> None:
+        beaten = time.monotonic()
+        try:
+            while not self._stop.is_set():
+                if time.monotonic() - beaten > _BEAT_SECONDS:
+                    beaten = time.monotonic()
+                    with suppress(ServiceError):
+                        self._journal.beat()
+                if self._entries:
+                    self._log(self._entries[0])
+                    self._entries.popleft()
+                else:
+                    self._wake.wait(_BEAT_SECONDS)
+                    self._wake.clear()
+        except Exception as error:
+            self._fault = error
+
+    def _log(self, entry: _Entry) -> None:
+        job, key, result = entry.job, entry.job.info.job_key, None
+        if isinstance(entry.result, Failure):
+            outcome = Outcome("failed", error=entry.result.error)
+        else:
+            outcome, result = self._judged(job, entry.result)
+            if self._scorer.name != "offline" and not entry.reused:
+                self._keep(job, result)  # a model's verdicts are not to be paid for twice
+        spent = 0 if entry.reused else self._spent_on[key] + entry.result.spent
+        outcome = replace(outcome, reused=entry.reused, spent=spent)
+        places = deque(self._places[key])
+        while places:
+            try:
+                metrics = job_metrics(result) if result else {}
+                self._journal.log_job(places[0], self._jobs[places[0]], outcome, result, metrics)
+                places.popleft()
+            except ServiceError as error:
+                if not self._outage:
+                    self.listener.note(f"{error}; results wait until it is back")
+                self._outage = (self._outage[0] if self._outage else time.monotonic(), error)
+                if self._stop.wait(_RETRY_SECONDS):
+                    return
+        self._outage = None
+        self._outbox.remove(key)
         self.failed += outcome.status in ("failed", "incomplete")
-        for index, planned in self._places[job.info.job_key]:
-            self._tracker.log_job(
-                self._run_id, index, planned, outcome, kept, job_metrics(kept) if kept else {}
-            )
-        return outcome
+        if entry.awaited:
+            self.listener.ended(job, outcome)
 
-    def _judged(self, job: Job, result: JobResult, reused: bool) -> tuple[Outcome, JobResult]:
+    def _judged(self, job: Job, result: JobResult) -> tuple[Outcome, JobResult]:
         """Free answers are judged here and not in the job, so a new judge needs no new answers."""
         before = self._scorer.spent
         samples = rescored(result.samples, self._scorer)
@@ -82,10 +187,11 @@ class Recorder:
             if gaps
             else None,
             breaches=breaches or None,
-            reused=reused,
             seconds=result.seconds,
             worker=result.worker,
             device=result.device,
+            hardware=result.hardware,
+            chunk=result.chunk,
             judge_cost=None if before is None else (self._scorer.spent or 0) - before,
         )
         return outcome, replace(result, samples=samples)

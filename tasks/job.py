@@ -13,10 +13,11 @@ import torch
 from transformers.utils import logging as transformers_logging
 
 from memhorizon.backends.embedding import Embedder
-from memhorizon.backends.hardware import peak_memory, release_memory
-from memhorizon.backends.readers.files import load_tokenizer
+from memhorizon.backends.hardware import describe_machine, peak_memory, release_memory
+from memhorizon.backends.readers.files import is_intact, load_tokenizer
 from memhorizon.backends.readers.local import LocalReader
 from memhorizon.core.episode import Episode
+from memhorizon.core.errors import require
 from memhorizon.core.job import Job, JobResult
 from memhorizon.core.meter import Meter
 from memhorizon.core.model import Endpoint, ModelFiles, ModelSpec
@@ -24,16 +25,39 @@ from memhorizon.core.reader import Reader
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.runner import Runner
 
+_SMALLEST_CHUNK = 16
+
 # A worker keeps one model between jobs.
 _loaded: dict[tuple[ModelSpec, ModelFiles], LocalReader] = {}
 
 
 def run_job(job: Job) -> JobResult:
-    meter = Meter()
+    for files in (job.files, *job.embedding_files.values()):
+        require(
+            not files.local or is_intact(files),
+            f"{files.location} has changed since the run was planned; run it again",
+        )
     if isinstance(job.model, Endpoint):
-        return _on_endpoint(job, job.model, meter)
+        return _on_endpoint(job, job.model, Meter())
     reader = _reader(job.model, job.files)
-    embedder = Embedder(job.embedding_files, reader.device)
+    usual = reader.engine.chunk
+    try:
+        while True:
+            try:
+                result = _locally(job, reader)
+                return replace(result, chunk=None if reader.engine.chunk == usual else reader.engine.chunk)
+            except torch.OutOfMemoryError:
+                if reader.engine.chunk <= _SMALLEST_CHUNK:
+                    raise
+            # Only out here has the traceback let go of the failed pass's tensors.
+            release_memory()
+            reader.engine.chunk = max(_SMALLEST_CHUNK, reader.engine.chunk // 2)
+    finally:
+        reader.engine.chunk = usual
+
+
+def _locally(job: Job, reader: LocalReader) -> JobResult:
+    meter, embedder = Meter(), Embedder(job.embedding_files, reader.device)
     with peak_memory(reader.device, meter, reader.weight_bytes + embedder.load()):
         return _play(job, reader, embedder, meter, _describe(reader.device))
 
@@ -70,7 +94,7 @@ def _play(job: Job, reader: Reader, embedder: Embedder, meter: Meter, device: st
             played = list(pool.map(play, count(), list(episodes)))
     samples = [sample for found in played for sample in found]
     worker = f"{socket.gethostname()}:{os.getpid()}"
-    return JobResult(samples, meter, time.perf_counter() - start, worker, device)
+    return JobResult(samples, meter, time.perf_counter() - start, worker, device, hardware=describe_machine())
 
 
 _tokenizer = functools.lru_cache(maxsize=1)(load_tokenizer)

@@ -45,8 +45,15 @@ def code_version() -> str:
 
 
 def shard_digest(shard: Shard) -> str:
-    content = {name: value for name, value in asdict(shard).items() if name not in shard.unhashed}
-    return digest(_class_version(type(shard)), content)
+    """All but its data."""
+    return digest(_class_version(type(shard)), asdict(shard.work))
+
+
+def data_digest(shard: Shard) -> str:
+    """The questions alone, whatever code plays them."""
+    return digest(
+        {key: value for key, value in asdict(shard).items() if key not in (*shard.unhashed, "work")}
+    )
 
 
 def system_digest(system: System) -> str:

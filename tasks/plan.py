@@ -1,9 +1,11 @@
 """Cuts a suite into jobs. Whatever can be refused is refused here, before anything starts."""
 
+import json
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from memhorizon.backends.readers.architecture import check_context, trained_length
@@ -15,22 +17,27 @@ from memhorizon.core.errors import at, require
 from memhorizon.core.job import CEILING, PERPLEXITY_REFERENCE, Job, JobInfo
 from memhorizon.core.model import Endpoint, ModelFiles, ModelSpec
 from memhorizon.core.options import Part
+from memhorizon.core.paths import existing
 from memhorizon.core.suite import Suite
 from memhorizon.core.system import System, systems
-from memhorizon.tasks.keys import code_version, digest, shard_digest, system_digest
+from memhorizon.tasks.keys import code_version, data_digest, digest, shard_digest, system_digest
 
 
 @dataclass(frozen=True)
 class Plan:
     suite: Suite
-    jobs: list[Job]  # grouped by model, so that a worker loads each once
+    jobs: list[Job]
     repairs: dict[str, dict[str, int]]  # what was mended in each data file
+    files: set[Path]  # the data files that were read
 
 
 def make_plan(suite: Suite) -> Plan:
     with at(suite.source):
-        repairs: dict[str, dict[str, int]] = {}
-        return Plan(suite, [job for model in suite.models for job in _jobs(suite, model, repairs)], repairs)
+        values = (value for variant in suite.variants for value in variant.benchmark.options.values())
+        named = (existing(value, suite.folder) for value in values if isinstance(value, str))
+        plan = Plan(suite, [], {}, {path for path in named if path and path.is_file()})
+        plan.jobs.extend(job for model in suite.models for job in _jobs(plan, model))
+        return plan
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,8 @@ def _locate(part: Part[ModelSpec | Endpoint], suite: Suite) -> _Model:
     return _Model(part, spec, files, load_config(files))
 
 
-def _jobs(
-    suite: Suite, part: Part[ModelSpec | Endpoint], repairs: dict[str, dict[str, int]]
-) -> Iterator[Job]:
+def _jobs(plan: Plan, part: Part[ModelSpec | Endpoint]) -> Iterator[Job]:
+    suite = plan.suite
     with at("model"):
         model = _locate(part, suite)
         tokenizer = load_tokenizer(model.files)
@@ -85,7 +91,16 @@ def _jobs(
         benchmark, named = variant.benchmark.build(), model.cast(variant.systems)
         with at(f"{variant.place}: {variant.benchmark.name}"):
             shards = benchmark.shards(
-                Setting(tokenizer, suite.distance_unit, variant.seed, suite.folder, sinks, local, repairs)
+                Setting(
+                    tokenizer,
+                    suite.distance_unit,
+                    variant.seed,
+                    suite.folder,
+                    sinks,
+                    local,
+                    plan.repairs,
+                    plan.files,
+                )
             )
             require(
                 any(_cast(named, shard) for shard in shards), "no system can play it; add one with a store"
@@ -96,7 +111,8 @@ def _jobs(
                     f"the {shard.track} track needs losses, which no endpoint gives; leave it out of tracks",
                 )
         for shard in shards:
-            content = digest(code_version(), model.files.revision, reader, shard_digest(shard))
+            data = data_digest(shard)
+            content = digest(code_version(), model.files.revision, reader, shard_digest(shard), data)
             for budget, (system, role) in product(suite.budgets, _cast(named, shard)):
                 with at(f"{system.place or 'budget'}: {system.label}"):
                     model.check(system, budget)
@@ -122,6 +138,8 @@ def _jobs(
                     pooled=benchmark.pooled,
                     input_price=part.options.get("input_price"),
                     output_price=part.options.get("output_price"),
+                    options=json.dumps(variant.benchmark.options | {"seed": variant.seed}, default=str),
+                    data=data,
                 )
                 tokens = _tokens(model, system, budget, shard.work)
                 yield Job(info, model.spec, model.files, embedding_files, budget, system, shard, tokens)

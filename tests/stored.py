@@ -5,7 +5,7 @@ from dataclasses import asdict
 from memhorizon.analysis.results import derive_views, read_results
 from memhorizon.backends import warehouse
 from memhorizon.backends.tables import table_of
-from memhorizon.backends.tracking import SAMPLES, Outcome, StoredJob, StoredRun
+from memhorizon.backends.tracking.records import SAMPLES, Outcome, StoredJob, StoredRun
 from memhorizon.core.home import Home
 from memhorizon.core.job import JobInfo
 from memhorizon.core.meter import Meter

@@ -1,5 +1,6 @@
 """Finds a model on the hub or in a folder, and pins its exact version."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from memhorizon.core.model import ModelFiles
 from memhorizon.core.paths import existing
 
 _WEIGHTS = (".safetensors", ".bin")
-_PARTS = (*_WEIGHTS, ".json", ".txt", ".model")
+_OTHER_PARTS = (".json", ".txt", ".model")
 
 
 def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
@@ -31,7 +32,7 @@ def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
         require(
             any(file.suffix in _WEIGHTS for file in path.iterdir()), f"{path} has no weights (*.safetensors)"
         )
-        return ModelFiles(str(path), _hash_folder(path), local=True)
+        return _of_folder(path, weights=True)
     require(not name.startswith(("/", ".", "~")), f"there is no folder {name}; check the path")
     with _explained(f'"{name}" is not a folder and could not be fetched from the hub'):
         config = cached_file(name, "config.json", revision=revision)
@@ -42,13 +43,13 @@ def locate(name: str, revision: str | None, folder: Path) -> ModelFiles:
 def locate_tokenizer(name: str, folder: Path) -> ModelFiles:
     """A tokenizer needs no weights beside it."""
     if (path := existing(name, folder)) and path.is_dir():
-        return ModelFiles(str(path.resolve()), _hash_folder(path, _PARTS[len(_WEIGHTS) :]), local=True)
+        return _of_folder(path.resolve(), weights=False)
     with _explained(
         f'there is no tokenizer "{name}" to count tokens with; set tokenizer to a hub name or a folder'
     ):
         config = cached_file(name, "tokenizer_config.json")
     require(config, f'"{name}" has no tokenizer on the hub; set tokenizer to one that has')
-    return ModelFiles(name, Path(str(config)).parent.name, local=False)
+    return ModelFiles(name, Path(str(config)).parent.name, local=False, weights=False)
 
 
 def pinned(files: ModelFiles) -> dict[str, Any]:
@@ -84,13 +85,30 @@ def _explained(problem: str) -> Iterator[None]:
         raise InputError(f"{problem}: {first_line(error)}") from error
 
 
-def _hash_folder(path: Path, suffixes: tuple[str, ...] = _PARTS) -> str:
-    digest = hashlib.sha256()
+def parts_in(folder: Path, *, weights: bool) -> list[Path]:
+    suffixes = _OTHER_PARTS + _WEIGHTS * weights
     # One level down is where embedding models keep their pooling.
-    for file in sorted([*path.glob("*"), *path.glob("[0-9]_*/*")]):
-        if file.suffix in suffixes and file.is_file():
-            with file.open("rb") as stream:
-                digest.update(
-                    str(file.relative_to(path)).encode() + hashlib.file_digest(stream, "sha256").digest()
-                )
-    return digest.hexdigest()
+    files = sorted([*folder.glob("*"), *folder.glob("[0-9]_*/*")])
+    return [file for file in files if file.suffix in suffixes and file.is_file()]
+
+
+def is_intact(files: ModelFiles) -> bool:
+    """Whether a folder holds the version that was planned. It is hashed again only if it was touched."""
+    folder = Path(files.location)
+    stats = ((file, file.stat()) for file in parts_in(folder, weights=files.weights))
+    return _matches(files, tuple((file, s.st_ino, s.st_size, s.st_ctime_ns) for file, s in stats))
+
+
+@functools.lru_cache(maxsize=64)
+def _matches(files: ModelFiles, stamps: object) -> bool:
+    return _of_folder(Path(files.location), weights=files.weights) == files
+
+
+def _of_folder(path: Path, *, weights: bool) -> ModelFiles:
+    digest = hashlib.sha256()
+    for file in parts_in(path, weights=weights):
+        with file.open("rb") as stream:
+            digest.update(
+                str(file.relative_to(path)).encode() + hashlib.file_digest(stream, "sha256").digest()
+            )
+    return ModelFiles(str(path), digest.hexdigest(), local=True, weights=weights)

@@ -101,18 +101,24 @@ def criterion(row: Row) -> str:
 def problems(results: Results) -> list[str]:
     """A line for each thing that a reader of the scores must know."""
     return list(
-        dict.fromkeys([*_unsound_jobs(results.jobs), *_left_out(results.samples), *_suspect(results)])
+        dict.fromkeys(
+            [
+                *unsound_jobs(results.jobs, results.jobs.height),
+                *_left_out(results.samples),
+                *_suspect(results),
+            ]
+        )
     )
 
 
-def _unsound_jobs(jobs: pl.DataFrame) -> Iterator[str]:
+def unsound_jobs(jobs: pl.DataFrame, planned: int) -> Iterator[str]:
     verbs = {"failed": "failed", "incomplete": "is incomplete", "over_budget": "is over budget"}
     for job in jobs.filter(pl.col("status").is_in(list(verbs))).iter_rows(named=True):
         reason = job["breaches"] if job["status"] == "over_budget" else job["error"].strip()
         reason = reason.splitlines()[-1] if job["status"] == "failed" else " ".join(reason.split())
         yield f"{job['system']} {verbs[job['status']]} on {job['benchmark']}/{job['track']}: {reason}"
     if missing := jobs.filter(status="missing").height:
-        yield f"{missing} of {jobs.height} jobs have no result; run the suite again to finish them"
+        yield f"{missing} of {planned} jobs have no result; run the suite again to finish them"
 
 
 def _left_out(samples: pl.DataFrame) -> Iterator[str]:

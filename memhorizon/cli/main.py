@@ -9,6 +9,17 @@ from typing import Annotated
 import typer
 
 from memhorizon import __version__
+from memhorizon.cli import regressions
+from memhorizon.cli.options import (
+    ClusterOption,
+    HomeOption,
+    JsonOption,
+    PortOption,
+    SchedulerOption,
+    SetOption,
+    SuiteArgument,
+    WorkersOption,
+)
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.home import Home
 
@@ -16,11 +27,6 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-HomeOption = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Where runs are kept; else MEMHORIZON_HOME, else ./.memhorizon."),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Narrowing = Annotated[str | None, typer.Option(metavar="LABEL", help="Needed if the run has several.")]
 
 
@@ -34,17 +40,11 @@ def about(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 @app.command()
 def run(
-    suite: Annotated[
-        str, typer.Argument(help="A suite file, or a built-in suite: smoke, quick, cpu, paper.")
-    ],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change the suite, as in threeh.samples=48."),
-    ] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The size of the local cluster.")
-    ] = None,
+    suite: SuiteArgument,
+    overrides: SetOption = None,
+    scheduler: SchedulerOption = None,
+    workers: WorkersOption = None,
+    cluster: ClusterOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the jobs, tokens and estimated time.")
     ] = False,
@@ -55,11 +55,13 @@ def run(
 ) -> None:
     """Run a suite, and print its scores and horizons."""
     from memhorizon.core.suite import load_suite
+    from memhorizon.flows.placement import Placement
     from memhorizon.tasks.catalog import load_catalog
 
     # The suite is checked before the heavy libraries load, so that a mistake is reported at once.
     load_catalog()
     loaded, place = load_suite(suite, overrides or ()), Home.find(home)
+    placement = Placement(scheduler, workers, cluster)
 
     from memhorizon.cli import output, progress
     from memhorizon.tasks.plan import make_plan
@@ -72,7 +74,7 @@ def run(
     from memhorizon.flows.run import run_plan
 
     with progress.Reporter() as reporter:
-        results = run_plan(plan, place, reporter, scheduler=scheduler, workers=workers, fresh=fresh)
+        results = run_plan(plan, place, reporter, placement, fresh=fresh)
     output.show_results(results, place)
     raise typer.Exit(1 if results.unfinished.height else 0)
 
@@ -86,7 +88,7 @@ def report(
     place = Home.find(home)
     place.require_runs()
 
-    from memhorizon.backends.tracking import Tracker
+    from memhorizon.backends.tracking.tracker import Tracker
     from memhorizon.cli.output import show_results
     from memhorizon.flows.report import report as rebuild
 
@@ -94,19 +96,23 @@ def report(
 
 
 @app.command()
-def ui(home: HomeOption = None) -> None:
+def ui(port: PortOption = None, home: HomeOption = None) -> None:
     """Serve the dashboard, MLflow and Prefect on loopback, until Ctrl-C."""
     place = Home.find(home)
     place.require_runs()
 
     from memhorizon.cli.ui import serve
 
-    serve(place)
+    serve(place, port)
+
+
+for command in (regressions.nightly, regressions.compare, regressions.baseline):
+    app.command()(command)
 
 
 @app.command()
 def sql(query: str, as_json: JsonOption = False, home: HomeOption = None) -> None:
-    """Run a read-only query on the views runs, jobs, samples, scores, horizons and costs."""
+    """Run a read-only query on the views runs, jobs, samples, scores, horizons, costs and changes."""
     from memhorizon.backends import warehouse
     from memhorizon.cli.rows import show_rows
 

@@ -1,17 +1,17 @@
 """A progress bar with the time remaining; a line for each job where there is no terminal."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, SpinnerColumn, Task, TextColumn
 from rich.text import Text
 
-from memhorizon.backends.tracking import Outcome
+from memhorizon.backends.tracking.records import Outcome
 from memhorizon.cli.terminal import duration, literal
 from memhorizon.core.job import Job
-from memhorizon.flows.recorder import Listener
+from memhorizon.flows.listener import Listener
 from memhorizon.tasks.estimate import estimated_seconds
 
 # The estimate counts for this many seconds of evidence, so that the first, slow job does not set the pace.
@@ -51,12 +51,12 @@ class Reporter(Listener, ProgressColumn):
         if not self._console.is_terminal:
             self._say(text)
 
-    def mended(self, file: str, repairs: Mapping[str, int]) -> None:
-        self._say(f"{file}: " + "; ".join(f"{count:,} {name}" for name, count in repairs.items()))
+    def note(self, text: str) -> None:
+        self._say(text)
 
     def queued(self, jobs: Sequence[Job], reused: int) -> None:
         self._estimates = {job.info.job_key: estimated_seconds(job) for job in jobs}
-        self._say(f"{len(jobs)} jobs to run, {reused} reused")
+        super().queued(jobs, reused)
 
     def started(self, workers: int) -> None:
         self._workers, self._start = max(1, workers), time.monotonic()

@@ -36,9 +36,11 @@ class Setting:
     sinks: int = 0  # how many of a history's first tokens some system never forgets
     local: bool = True  # False if the reader is an endpoint
     repairs: dict[str, dict[str, int]] = field(default_factory=dict)  # by file
+    files: set[Path] = field(default_factory=set)  # the data files that were read
 
     def report(self, path: Path, repairs: Mapping[str, int]) -> None:
-        """Has the run show and record what was mended in a file."""
+        """Has the run record a file's hash, and show what was mended in it."""
+        self.files.add(path)
         if counts := {name: count for name, count in repairs.items() if count}:
             self.repairs[path.name] = counts
 
@@ -54,6 +56,11 @@ class Shard(ABC):
 
     # Fields that say where the data is, and not what it is.
     unhashed: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def in_order(self) -> bool:
+        """Whether its benchmark's shards are quicker to load in their order, as from one long file."""
+        return False
 
     def loaded(self) -> "Shard":
         """A shard of a large file can hold a hash of its data, and fetch it here when its job is sent."""

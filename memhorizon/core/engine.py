@@ -57,6 +57,7 @@ StateT = TypeVar("StateT", bound=State)
 
 class Engine(Shared, ABC, Generic[StateT]):
     max_length: int | None  # the length that the model was trained on
+    chunk: int  # the most tokens in one pass
     keys_attended: int = 0  # the most keys any query has seen; the meter reads and resets it
 
     @abstractmethod

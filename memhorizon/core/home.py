@@ -13,6 +13,11 @@ def sqlite_url(path: Path, dialect: str = "sqlite") -> str:
     return f"{dialect}:///{quote(str(path), safe='/ ')}"
 
 
+def own_tracking_uri() -> str | None:
+    """The user's own MLflow, which then takes the place of the home's."""
+    return os.environ.get("MLFLOW_TRACKING_URI", "").strip() or None
+
+
 @dataclass(frozen=True)
 class Home:
     path: Path
@@ -34,7 +39,7 @@ class Home:
 
     def require_runs(self) -> None:
         require(
-            self.mlflow.is_file(),
+            self.mlflow.is_file() or own_tracking_uri(),
             f"there are no runs in {self.path}; start with `memhorizon run smoke`, or give --home",
         )
 
@@ -45,6 +50,18 @@ class Home:
     @property
     def artifacts(self) -> Path:
         return self.path / "artifacts"
+
+    @property
+    def outbox(self) -> Path:
+        return self.path / "outbox"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    @property
+    def leases(self) -> Path:
+        return self.path / "leases"
 
     @property
     def results(self) -> Path:

@@ -37,6 +37,8 @@ class JobInfo:
     pooled: bool = False
     input_price: float | None = None
     output_price: float | None = None
+    options: str | None = None  # the benchmark's, and the seed, as JSON
+    data: str | None = None  # a hash of the shard's content; equal hashes mean equal questions
 
     @property
     def name(self) -> str:
@@ -68,3 +70,11 @@ class JobResult:
     worker: str
     device: str
     spent: float = 0.0  # against max_cost, so it includes requests that may have been billed
+    hardware: str | None = None
+    chunk: int | None = None  # the tokens in one pass, if memory ran out and they were made fewer
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    spent: float = 0.0

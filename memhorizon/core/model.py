@@ -61,7 +61,7 @@ class Endpoint:
             not re.search(r"[@?#]", self.url),
             "url holds a user name, a password or a query; put the key in the variable that key_env names",
         )
-        require(_is_web_address(self.url), "url is not like http://127.0.0.1:8000/v1; give the API's base")
+        require(is_web_address(self.url), "url is not like http://127.0.0.1:8000/v1; give the API's base")
         require(self.name.strip(), "name is empty; give the name that the server knows the model by")
         for name in ("max_tokens", "concurrency", "timeout"):
             require(getattr(self, name) > 0, f"{name} is {getattr(self, name)}; it must be above 0")
@@ -99,7 +99,7 @@ class Endpoint:
         return (input_tokens * (self.input_price or 0) + output_tokens * (self.output_price or 0)) / 10**6
 
 
-def _is_web_address(url: str) -> bool:
+def is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -114,3 +114,4 @@ class ModelFiles:
     location: str  # a hub name or an absolute path
     revision: str  # the hub's commit, or a hash of the folder's files
     local: bool
+    weights: bool = True  # False for a tokenizer alone

@@ -1,11 +1,12 @@
 """Shards of histories. Those of a file hold hashes until their job is sent, since a file can be gigabytes."""
 
+import functools
 import hashlib
-from collections import Counter
-from collections.abc import Generator, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from memhorizon.core.benchmark import Shard
 from memhorizon.core.episode import Episode
@@ -39,10 +40,14 @@ class HistoryShard(Shard):
     path: str = ""
     numbers: tuple[int, ...] = ()  # the extracts' records in the file
 
+    @property
+    def in_order(self) -> bool:
+        return bool(self.extracts)
+
     def loaded(self) -> "HistoryShard":
         if not self.extracts:
             return self
-        found = _cursor.fetch(self.path, dict(zip(self.numbers, self.extracts, strict=True)))
+        found = _fetch(self.path, tuple(zip(self.numbers, self.extracts, strict=True)))
         return replace(self, histories=found, extracts=(), path="", numbers=())
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
@@ -62,37 +67,40 @@ def digest_of(history: History) -> str:
 class _Cursor:
     """Jobs are sent in the file's order, so reading on from the last shard reads the file once."""
 
-    def __init__(self) -> None:
-        self._stream: Generator[tuple[str, dict[str, Any]]] | None = None
-        self._file: object = None
-        self._next = 0
-        self._latest: tuple[dict[int, Extract], tuple[History, ...]] = ({}, ())
+    def __init__(self, file: tuple[Path, int, int]) -> None:
+        self.file = file
+        self.next = 0
+        self._stream = records(file[0])
+        self._reader = READERS.get(format_of(file[0]))
 
-    def fetch(self, path: str, wanted: dict[int, Extract]) -> tuple[History, ...]:
-        if wanted != self._latest[0]:
-            self._latest = {}, ()  # frees the last shard first
-            self._latest = wanted, tuple(self._read(Path(path), *entry) for entry in wanted.items())
-        return self._latest[1]
-
-    def _read(self, path: Path, number: int, extract: Extract) -> History:
-        changed = f"{path} has changed since the run was planned; run it again"
-        require(path.is_file(), changed)
-        file = path, path.stat().st_mtime_ns, path.stat().st_size
-        stream, self._stream = self._stream, None  # one that raised cannot go on
-        if stream is None or file != self._file or number < self._next:
-            stream, self._file, self._next = records(path), file, 0
-            self._reader = READERS.get(format_of(path))
-        for place, record in stream:
-            self._next += 1
-            if self._next > number and self._reader:
+    def read(self, number: int) -> History | None:
+        for place, record in self._stream:
+            self.next += 1
+            if self.next > number and self._reader:
                 with at(place):
-                    history = self._reader(record, Counter())
-                require(digest_of(history) == extract.digest, changed)
-                self._stream = stream
-                return replace(
-                    history, questions=tuple(q for q in history.questions if q.id in extract.questions)
-                )
+                    return self._reader(record, Counter())
+        return None
+
+
+# Workers that hold different models are at different places in one file.
+_cursors: deque[_Cursor] = deque(maxlen=8)
+
+
+@functools.lru_cache(maxsize=1)
+def _fetch(path: str, wanted: tuple[tuple[int, Extract], ...]) -> tuple[History, ...]:
+    return tuple(_read(Path(path), number, extract) for number, extract in wanted)
+
+
+def _read(path: Path, number: int, extract: Extract) -> History:
+    changed = f"{path} has changed since the run was planned; run it again"
+    require(path.is_file(), changed)
+    file = path, path.stat().st_mtime_ns, path.stat().st_size
+    behind = [cursor for cursor in _cursors if cursor.file == file and cursor.next <= number]
+    cursor = max(behind, key=lambda cursor: cursor.next) if behind else _Cursor(file)
+    if behind:
+        _cursors.remove(cursor)  # one that raises cannot go on
+    history = cursor.read(number)
+    if history is None or digest_of(history) != extract.digest:
         raise InputError(changed)
-
-
-_cursor = _Cursor()
+    _cursors.append(cursor)
+    return replace(history, questions=tuple(q for q in history.questions if q.id in extract.questions))

@@ -4,7 +4,8 @@ import pytest
 from mlflow import MlflowClient
 
 from memhorizon.backends import warehouse
-from memhorizon.backends.tracking import Outcome, Tracker
+from memhorizon.backends.tracking.records import Outcome
+from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.errors import InputError
 from memhorizon.core.home import Home
 from memhorizon.core.job import Job, JobResult
@@ -16,15 +17,19 @@ from tests.stored import answers, info
 RESULT = JobResult(answers({1: "11 10"}), Meter(questions=4, token_seconds=[0.5]), 2.0, "worker", "cpu")
 
 
+def opened(tracker, infos, signature="plan", lease="0" * 32):
+    return tracker.open_run("it's a suite", infos, {}, signature=signature, lease=lease)
+
+
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("home"))
     tracker, infos = Tracker(home), [info("a"), info("failed"), info("never")]
-    _, run_id = tracker.start_run("it's a suite", infos, {})
+    journal = opened(tracker, infos)
     jobs = [Job(about, ModelSpec("m"), None, {}, None, None, None, 0) for about in infos]
     outcome = Outcome("finished", seconds=2.0, worker="worker", device="cpu")
-    tracker.log_job(run_id, 0, jobs[0], outcome, RESULT, {"pass@1": 0.5, "ratio": float("inf")})
-    tracker.log_job(run_id, 1, jobs[1], Outcome("failed", error="boom"), None, {})
+    journal.log_job(0, jobs[0], outcome, RESULT, {"pass@1": 0.5, "ratio": float("inf")})
+    journal.log_job(1, jobs[1], Outcome("failed", error="boom"), None, {})
     return home
 
 
@@ -40,7 +45,9 @@ def test_a_result_comes_back_as_it_was_stored(home):
     assert tracker.earlier_result(info("failed")) is None
     found = report(home, tracker)
     assert found.jobs["status"].to_list() == ["finished", "failed", "missing"]
-    assert MlflowClient(tracker.uri).get_run(found.jobs["mlflow_run_id"][0]).data.metrics == {"pass_1": 0.5}
+    assert MlflowClient(tracker.mlflow.uri).get_run(found.jobs["mlflow_run_id"][0]).data.metrics == {
+        "pass_1": 0.5
+    }
 
 
 def test_a_damaged_result_is_missing_and_is_run_again(home):
@@ -53,7 +60,7 @@ def test_a_damaged_result_is_missing_and_is_run_again(home):
 
 def test_a_newer_format_is_refused(home):
     tracker = Tracker(home)
-    MlflowClient(tracker.uri).set_tag(next(tracker.runs()).mlflow_run_id, "memhorizon.format", 99)
+    MlflowClient(tracker.mlflow.uri).set_tag(next(tracker.runs()).mlflow_run_id, "memhorizon.format", 99)
     with pytest.raises(InputError, match="format 99"):
         report(home, tracker)
 
@@ -62,7 +69,7 @@ def test_an_open_reader_does_not_block_a_rebuild_and_the_next_one_sees_it(home):
     tracker = Tracker(home)
     report(home, tracker)
     with warehouse.reading(home):
-        tracker.start_run("it's a suite", [info("a")], {})
+        opened(tracker, [info("a")], "other")
         report(home, tracker)
         assert warehouse.query(home, "SELECT count(DISTINCT run) AS n FROM runs").to_pylist() == [{"n": 2}]
 

@@ -7,9 +7,6 @@ import pytest
 import yaml
 
 import memhorizon
-from memhorizon.core.suite import load_suite
-from memhorizon.flows.queue import Queue
-from memhorizon.tasks.plan import make_plan
 from tests.datafiles import longmemeval, write
 from tests.flows.test_run import HOME, started
 from tests.server import completion, error, serving
@@ -93,17 +90,3 @@ def test_a_cap_a_fault_a_judge_and_an_export(tmp_path, model_folder, monkeypatch
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {"mlflow.db", "prefect.db", "index.html"} <= {path.name for path in files}
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
-
-
-def test_large_jobs_are_sent_a_few_at_a_time(suite, tmp_path):
-    said = [[{"role": "user", "content": "word " * 200_000}], [], []]
-    data = write(tmp_path / "data", *(longmemeval(f"q{n}", haystack_sessions=said) for n in range(24)))
-    suite |= {"budget": "small", "benchmarks": [{"longmemeval": {"data": str(data), "tracks": ["answers"]}}]}
-    jobs = make_plan(load_suite(suite)).jobs
-    queue, out, sent = Queue(jobs, workers=1), [], []
-    while queue or out:
-        out += [job for job, _ in queue.ready()]
-        assert len(out) <= 2 or out[0].shard.index == 2  # the last shard is small
-        sent.append(out.pop(0))
-        queue.ended(sent[-1], 0)
-    assert sent == jobs

@@ -11,7 +11,7 @@ import pytest
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
 from memhorizon.tasks.chat.sampling import sample
-from memhorizon.tasks.keys import shard_digest
+from memhorizon.tasks.keys import data_digest
 from memhorizon.tasks.longmemeval import official, shards
 from memhorizon.tasks.longmemeval.benchmark import LongMemEval
 from memhorizon.tasks.scoring.overlap import locomo_f1
@@ -58,7 +58,7 @@ def test_a_file_that_changes_after_planning_is_not_run_under_the_old_key(large):
     large.write_text(large.read_text().replace("history-17-only", "history-17-else"))
     with pytest.raises(InputError, match="has changed since the run was planned"):
         found[1].loaded()
-    assert [shard_digest(a) == shard_digest(b) for a, b in zip(found, of_file(large), strict=True)] == [
+    assert [data_digest(a) == data_digest(b) for a, b in zip(found, of_file(large), strict=True)] == [
         True,
         False,
         True,
@@ -69,7 +69,7 @@ def test_a_key_does_not_depend_on_how_or_where_the_file_was_saved(tmp_path):
     records = [longmemeval("a"), longmemeval("b")]
     (tmp_path / "other.gz").write_bytes(gzip.compress(json.dumps(records, indent=2).encode("utf-16")))
     keys = [
-        shard_digest(*of_file(path)) for path in (write(tmp_path / "plain", *records), tmp_path / "other.gz")
+        data_digest(*of_file(path)) for path in (write(tmp_path / "plain", *records), tmp_path / "other.gz")
     ]
     assert keys[0] == keys[1]
 

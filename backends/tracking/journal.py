@@ -1,0 +1,131 @@
+"""Writes one run of a suite, and reads its jobs back."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow.parquet as pq
+from mlflow.entities import Metric, Param, Run
+
+from memhorizon.backends.tables import from_row
+from memhorizon.backends.tracking.connection import Connection
+from memhorizon.backends.tracking.records import FORMAT, Outcome, StoredJob, json_of, parquet_of
+from memhorizon.core.job import Job, JobInfo, JobResult
+from memhorizon.core.meter import Meter
+
+
+class Journal:
+    def __init__(self, mlflow: Connection, run: Run, *, resumed: bool) -> None:
+        self.name: str = run.data.tags["memhorizon.run"]
+        self.run_id: str = run.info.run_id
+        self.resumed = resumed
+        self._mlflow = mlflow
+        self._run = run
+
+    def logged(self, jobs: Sequence[JobInfo]) -> list[StoredJob]:
+        """What the run holds for each place in its plan."""
+        children = latest_by_place(self._children() if self.resumed else ())
+        return [read_job(self._mlflow, info, children.get((self.run_id, i))) for i, info in enumerate(jobs)]
+
+    def log_job(
+        self, index: int, job: Job, outcome: Outcome, result: JobResult | None, metrics: Mapping[str, float]
+    ) -> None:
+        """The child is marked finished last, so one that was cut short is never read."""
+        tags = {
+            "mlflow.parentRunId": self.run_id,
+            "memhorizon.kind": "job",
+            "memhorizon.format": FORMAT,
+            "memhorizon.job": index,
+            "memhorizon.logged": time.time_ns(),
+            "memhorizon.job_key": job.info.job_key,
+            "memhorizon.status": outcome.status,
+            "memhorizon.reused": str(outcome.reused).lower(),
+        }
+        if note := outcome.error or outcome.breaches:
+            tags["mlflow.note.content"] = "".join(f"    {line}\n" for line in note[-3000:].splitlines())
+        files = {
+            "result.json": json_of(asdict(outcome) | {"meter": asdict(result.meter) if result else None})
+        }
+        if result:
+            files["samples.parquet"] = parquet_of(result.samples)
+        started = round((time.time() - (0 if outcome.reused else outcome.seconds or 0)) * 1000)
+        client = self._mlflow.client
+        with self._mlflow.guarded():
+            child = client.create_run(self._mlflow.experiment_id, started, tags, job.info.name)
+            self._mlflow.store(child, files)
+            self.log(metrics, asdict(job.info) | {"dtype": getattr(job.model, "dtype", None)}, child)
+            client.set_terminated(child.info.run_id, "FAILED" if outcome.error else "FINISHED")
+
+    def log(
+        self, metrics: Mapping[str, float], params: Mapping[str, object], child: Run | None = None
+    ) -> None:
+        now = round(time.time() * 1000)
+        # MLflow refuses most punctuation in a metric's name.
+        safe = {
+            re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("_.")[:240]: value
+            for name, value in metrics.items()
+        }
+        logged = [Metric(name, value, now, 0) for name, value in safe.items() if math.isfinite(value)]
+        with self._mlflow.guarded():
+            self._mlflow.client.log_batch(
+                (child or self._run).info.run_id,
+                logged,
+                [Param(name, str(value)[:6000]) for name, value in params.items()],
+            )
+
+    def log_verdict(self, verdict: str, baseline: str | None, changes: list[dict[str, Any]]) -> None:
+        self._mlflow.store(self._run, {"changes.json": json_of(changes)})
+        self._tag("baseline", baseline or "")
+        self._tag("verdict", verdict)
+
+    def beat(self) -> None:
+        """Tells other homes that share the store that this driver lives."""
+        if self._mlflow.remote:
+            self._tag("heartbeat", round(time.time()))
+
+    def end(self, status: str) -> None:
+        """Leaves one child for each job: those that were cut short or done again go to MLflow's bin."""
+        children = self._children()
+        kept = {run.info.run_id for run in latest_by_place(children).values()}
+        with self._mlflow.guarded():
+            for child in children:
+                if child.info.run_id not in kept:
+                    if child.info.status == "RUNNING":
+                        self._mlflow.client.set_terminated(child.info.run_id, "KILLED")
+                    self._mlflow.client.delete_run(child.info.run_id)
+            self._mlflow.client.set_terminated(self.run_id, status)
+
+    def close(self) -> None:
+        """Until this, the same command takes the run up again."""
+        self._tag("closed", "true")
+
+    def _tag(self, name: str, value: object) -> None:
+        with self._mlflow.guarded():
+            self._mlflow.client.set_tag(self.run_id, f"memhorizon.{name}", value)
+
+    def _children(self) -> list[Run]:
+        return self._mlflow.search({"mlflow.parentRunId": self.run_id, "memhorizon.kind": "job"})
+
+
+def latest_by_place(children: Iterable[Run]) -> dict[tuple[str, int], Run]:
+    """The last whole attempt at each job, by its parent and its index in the plan."""
+    ended = [run for run in children if run.info.status in ("FINISHED", "FAILED")]
+    ended.sort(key=lambda run: int(run.data.tags.get("memhorizon.logged", 0)))
+    return {(run.data.tags["mlflow.parentRunId"], int(run.data.tags["memhorizon.job"])): run for run in ended}
+
+
+def read_job(mlflow: Connection, info: JobInfo, run: Run | None) -> StoredJob:
+    if run is None or run.info.status not in ("FINISHED", "FAILED"):
+        return StoredJob(info)
+    try:
+        row = json.loads(mlflow.fetch(run, "result.json").read_bytes())
+        if row["meter"] is None:
+            return StoredJob(info, run.info.run_id, from_row(Outcome, row))
+        samples = pq.ParquetFile(mlflow.fetch(run, "samples.parquet")).read()
+    except (OSError, ValueError) as error:
+        return StoredJob(info, run.info.run_id, Outcome("missing", f"its files cannot be read: {error}"))
+    return StoredJob(info, run.info.run_id, from_row(Outcome, row), from_row(Meter, row["meter"]), samples)

@@ -1,0 +1,49 @@
+"""Results wait on disk until MLflow has them, so neither an outage nor a kill repeats a finished job."""
+
+import json
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from memhorizon.backends.tables import from_row
+from memhorizon.backends.tracking.records import FORMAT, check_format, parquet_of, samples_of
+from memhorizon.core.disk import write_whole
+from memhorizon.core.home import Home
+from memhorizon.core.job import JobResult
+from memhorizon.core.meter import Meter
+
+
+class Outbox:
+    def __init__(self, home: Home, run_id: str) -> None:
+        self._folder = home.outbox / run_id
+
+    def put(self, key: str, result: JobResult) -> None:
+        about = json.dumps(asdict(replace(result, samples=[])) | {"format": FORMAT})
+        write_whole(self._folder / f"{key}.parquet", parquet_of(result.samples, {"result": about}))
+
+    def get(self, key: str) -> JobResult | None:
+        return _read(self._folder / f"{key}.parquet")
+
+    def of_any_run(self, key: str) -> JobResult | None:
+        found = map(_read, self._folder.parent.glob(f"*/{key}.parquet"))
+        return next((result for result in found if result and not result.meter.unanswered), None)
+
+    def remove(self, key: str) -> None:
+        (self._folder / f"{key}.parquet").unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _read(path: Path) -> JobResult | None:
+    try:
+        table = pq.ParquetFile(path).read()
+    except (OSError, ValueError):
+        return None
+    about = json.loads(table.schema.metadata[b"result"])
+    check_format(about["format"], path)
+    return from_row(
+        JobResult, about | {"samples": samples_of(table), "meter": from_row(Meter, about["meter"])}
+    )

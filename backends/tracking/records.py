@@ -1,0 +1,123 @@
+"""What is stored about runs and jobs."""
+
+import io
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from memhorizon.backends.tables import from_row, schema_of, table_of
+from memhorizon.core.errors import require
+from memhorizon.core.job import JobInfo, JobResult
+from memhorizon.core.meter import Meter
+from memhorizon.core.sample import Sample
+
+FORMAT = 1
+SAMPLES = schema_of(Sample)
+
+
+def check_format(stored: int, place: object) -> None:
+    require(
+        stored <= FORMAT,
+        f"{place} holds data in format {stored}, and this release reads up to {FORMAT}; upgrade memhorizon",
+    )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended: the `result.json` of its child run."""
+
+    status: str  # finished, over_budget, incomplete or failed
+    error: str | None = None
+    breaches: str | None = None
+    reused: bool = False
+    seconds: float | None = None
+    worker: str | None = None
+    device: str | None = None
+    hardware: str | None = None
+    chunk: int | None = None
+    judge_cost: float | None = None
+    spent: float = 0.0  # against max_cost, by every attempt at the job in this run
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    info: JobInfo
+    mlflow_run_id: str | None = None
+    outcome: Outcome = Outcome("missing")
+    meter: Meter | None = None
+    samples: pa.Table | None = None
+
+    def whole(self) -> JobResult | None:
+        """The result, unless running the job again could add to it."""
+        if self.meter is None or self.samples is None or self.meter.unanswered:
+            return None
+        kept = self.outcome
+        return JobResult(
+            samples_of(self.samples),
+            self.meter,
+            kept.seconds or 0,
+            kept.worker or "",
+            kept.device or "",
+            hardware=kept.hardware,
+            chunk=kept.chunk,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One paired test. A night's are its `changes.json`, and docs/views.md explains the fields."""
+
+    model: str
+    budget: str
+    benchmark: str
+    variant: str
+    system: str
+    system_before: str
+    track: str
+    condition: str
+    metric: str
+    distance: float | None = None
+    n: int = 0
+    clusters: int = 0
+    before: float | None = None
+    after: float | None = None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    detectable: float | None = None
+    headline: bool = False
+    verdict: str = "same"  # or worse, or better
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    name: str
+    suite: str
+    mlflow_run_id: str
+    status: str
+    started_ms: int
+    jobs: list[StoredJob]
+    code: str | None = None
+    night: bool = False
+    pinned_ms: int | None = None  # when it was made its suite's baseline
+    baseline: str | None = None  # what a night was compared with
+    verdict: str | None = None
+    changes: list[dict[str, Any]] = field(default_factory=list)
+
+
+def samples_of(table: pa.Table) -> list[Sample]:
+    return [from_row(Sample, row) for row in table.to_pylist(maps_as_pydicts="strict")]
+
+
+def parquet_of(samples: list[Sample], metadata: dict[str, str] | None = None) -> bytes:
+    file = io.BytesIO()
+    pq.write_table(table_of(map(asdict, samples), SAMPLES).replace_schema_metadata(metadata), file)
+    return file.getvalue()
+
+
+def json_of(data: object) -> bytes:
+    return json.dumps(data, indent=1, default=str).encode()

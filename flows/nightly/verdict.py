@@ -1,0 +1,79 @@
+"""Judges a night against its baseline, and words the result."""
+
+import re
+from dataclasses import asdict, replace
+
+from memhorizon.analysis.change_words import change_table, conclusion, regression_lines
+from memhorizon.analysis.changes import Changes
+from memhorizon.analysis.compare import NotComparableError, baseline_of, compare
+from memhorizon.analysis.results import Results
+from memhorizon.analysis.summary import comparisons, problems, unsound_jobs
+from memhorizon.analysis.tables import Table, overall_table
+from memhorizon.backends import warehouse
+from memhorizon.flows.nightly.notify import News
+from memhorizon.flows.nightly.series import Series
+
+GOOD = ("baseline", "no_regression")
+
+
+def judge(series: Series, results: Results) -> tuple[News, Changes | None]:
+    with warehouse.reading(series.home) as db:
+        baseline = baseline_of(warehouse.frame(db, "SELECT * FROM runs"), series.name)
+        found, refusal = None, None
+        if baseline and baseline != results.run:
+            try:
+                found = compare(db, baseline, results.run, min_effect=series.min_effect)
+            except NotComparableError as error:
+                refusal = str(error)
+    gaps = results.unfinished.height
+    failures = list(dict.fromkeys(unsound_jobs(results.unfinished, results.jobs.height)))
+    news = News(series.name, "", "", failures, results.run, baseline if baseline != results.run else None)
+    failed = f"{gaps} of {results.jobs.height} jobs failed"
+    if found and found.regressions:
+        title = f"regression against {baseline}" + f", and {failed}" * bool(gaps)
+        rows = [asdict(row) for row in found.regressions]
+        lines = [*regression_lines(found), *failures]
+        return replace(news, verdict="regression", title=title, lines=lines, regressions=rows), found
+    if refusal:
+        lines = [
+            refusal,
+            f"If that was meant, move the baseline: memhorizon baseline {results.run}",
+            *failures,
+        ]
+        return replace(
+            news, verdict="not_comparable", title="not comparable with its baseline", lines=lines
+        ), None
+    if gaps:
+        return replace(news, verdict="failed", title=failed), found
+    if found:
+        return replace(news, verdict="no_regression", title=f"no regression against {baseline}"), found
+    if results.scores.filter("patchy", role="system").height:  # later nights could be paired with little
+        return replace(
+            news, verdict="failed", title="too many replies have no score", lines=problems(results)
+        ), None
+    return replace(news, verdict="baseline", title="this night is the baseline"), None
+
+
+def summary(news: News, found: Changes | None = None, results: Results | None = None) -> str:
+    """Markdown for Prefect's UI."""
+    parts = [f"# {_text(news.subject)}", " · ".join(f"[{name}]({url})" for name, url in news.links.items())]
+    lines = dict.fromkeys([*news.lines, *(problems(results) if results else ())])
+    parts.append("\n".join(f"- {_text(line)}" for line in lines))
+    if found:
+        parts += [_table(change_table(found)), *map(_text, conclusion(found))]
+    for comparison in comparisons(results) if results else ():
+        parts.append(f"## {_text(comparison.title)}")
+        parts += [_table(overall_table(scores)) for scores in comparison.overall().values()]
+        if comparison.has_horizons:
+            parts += [_table(comparison.horizon_table()), _text(comparison.legend)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(table: Table) -> str:
+    lines = [[_text(cell) for cell in row] for row in (table.header, *table.rows)]
+    lines.insert(1, ["---"] * len(table.header))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|#!&~$]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))

@@ -1,0 +1,100 @@
+"""A comparison in words, the same in the terminal, in Prefect and in a notification."""
+
+from memhorizon.analysis.changes import BUDGET, PERPLEXITY, Changes
+from memhorizon.analysis.tables import Table
+from memhorizon.backends.tracking.records import Change
+
+
+def change_table(found: Changes) -> Table:
+    """Each track as a whole, and whatever else changed."""
+    header = ["system", "on", "metric", "n", "before", "after", "change", "p", "could detect", "verdict"]
+    rows = [
+        [
+            _system(row),
+            _where(row, found),
+            row.metric,
+            f"{row.n:,}" if row.n else "–",
+            _value(row, row.before),
+            _value(row, row.after),
+            _change(row),
+            "–" if row.p is None else f"{row.p:.2g}",
+            "–" if row.p is None else _detectable(row),
+            "no change seen" if row.verdict == "same" else row.verdict,
+        ]
+        for row in found.rows
+        if row.headline or row.verdict != "same"
+    ]
+    return Table(header, rows)
+
+
+def regression_lines(found: Changes) -> list[str]:
+    """The widest come first, since a fall in a track shows at most of its distances too."""
+    return [
+        f"{_system(row)} is now over budget on {_where(row, found)}"
+        if row.metric == BUDGET
+        else f"{_system(row)} on {_where(row, found)}: {row.metric} went from {_value(row, row.before)} to "
+        f"{_value(row, row.after)} (n = {row.n:,}, p = {row.p:.2g})"
+        for row in sorted(found.regressions, key=lambda row: (not row.headline, row.distance is not None))
+    ]
+
+
+def conclusion(found: Changes) -> list[str]:
+    tests = [row for row in found.rows if row.p is not None]
+    lines = [f"Note: {note}." for note in found.notes]
+    if found.unfinished:
+        lines.append("Some jobs have no result, so their samples were not compared.")
+    if tests:
+        lines.append(
+            f"{len(tests):,} paired tests. A change counts at p ≤ {found.level:.2g} and "
+            f"{100 * found.min_effect:g} points or more (percent, for perplexity). "
+            "Brackets hold 95% intervals."
+        )
+        lines.append(_reach([row for row in tests if row.headline]))
+    if count := len(found.regressions):
+        return [*lines, f"Regression: {found.after} is worse than {found.before} in {count:,} of them."]
+    return [*lines, "No regression was found." if tests else "No samples could be paired."]
+
+
+def _reach(headlines: list[Change]) -> str:
+    able = [row for row in headlines if row.detectable is not None]
+    if not able:
+        return "Smallest detectable effect: none. The samples are too few to show any regression; add more."
+    shares = [row for row in able if row.metric != PERPLEXITY] or able
+    least, most = (_detectable(pick(shares, key=lambda row: row.detectable or 0)) for pick in (min, max))
+    blind = len(headlines) - len(able)
+    return (
+        f"Smallest detectable effect, at 80% power: {least if least == most else f'{least} to {most}'}."
+        + f" {blind} of {len(headlines)} tracks have too few samples to be sure of showing any." * bool(blind)
+    )
+
+
+def _system(row: Change) -> str:
+    return row.system if row.system == row.system_before else f"{row.system_before} → {row.system}"
+
+
+def _where(row: Change, found: Changes) -> str:
+    place = "/".join(filter(None, (row.benchmark, row.track, row.condition * (row.condition != "plain"))))
+    swept = [
+        key for key in ("model", "budget") if any(getattr(r, key) != getattr(row, key) for r in found.rows)
+    ]
+    distance = "" if row.distance is None else f" at {row.distance:g}"
+    return " · ".join(filter(None, (place + distance, row.variant, *(getattr(row, key) for key in swept))))
+
+
+def _value(row: Change, value: float | None) -> str:
+    if row.metric == BUDGET:
+        return "yes" if value else "no"
+    return f"{value:.4g}" if row.metric == PERPLEXITY else f"{value:.1%}"
+
+
+def _change(row: Change) -> str:
+    if row.metric == BUDGET or row.change is None:
+        return "–"
+    band = "" if row.low is None or row.high is None else f" [{100 * row.low:+.1f}, {100 * row.high:+.1f}]"
+    return f"{100 * row.change:+.1f}{'%' * (row.metric == PERPLEXITY)}{band}"
+
+
+def _detectable(row: Change) -> str:
+    if row.detectable is None:
+        return "too few samples"
+    return f"{100 * row.detectable:.1f}" + ("%" if row.metric == PERPLEXITY else " points")

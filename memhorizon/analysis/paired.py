@@ -1,0 +1,85 @@
+"""Tests on paired samples. Each takes, for every cluster, its summed difference and its size."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaincinv, ndtr, ndtri, stdtrit
+
+from memhorizon.analysis.intervals import clustered_mean
+
+ALPHA = 0.05  # for all the tests of a comparison together
+POWER = 0.8
+_LEVELS = 64
+_MOST_EXACT = 1000  # clusters that changed; beyond this the normal curve is as good
+
+
+def sign_flip(totals: Sequence[float]) -> tuple[float, float]:
+    """The two-sided p-value, and the smallest one that clusters with these magnitudes could give.
+
+    If nothing changed, each cluster's difference was as likely to have the other sign. That holds for any
+    sample size and any dependence within a cluster, where a t-test on a few right-or-wrong answers does not.
+    """
+    found = np.asarray(totals, dtype=float)
+    largest = np.abs(found).max(initial=0)
+    if largest > _LEVELS or np.any(found != found.round()):
+        found = found / largest * _LEVELS  # rounding treats both signs alike, so the test stays exact
+    steps = found.round().astype(int)
+    steps = steps[steps != 0]
+    least = min(1.0, 2.0 ** (1 - len(steps)))
+    if len(steps) > _MOST_EXACT:
+        return float(2 * ndtr(-abs(steps.sum()) / math.sqrt((steps**2).sum()))), least
+    chances = np.ones(1)  # of each sum of the positive steps
+    for step in np.abs(steps):
+        chances = (np.pad(chances, (0, step)) + np.pad(chances, (step, 0))) / 2
+    smaller = min(steps[steps > 0].sum(), -steps[steps < 0].sum())
+    return min(1.0, float(2 * chances[: smaller + 1].sum())), least
+
+
+def family_size(least: Sequence[float]) -> int:
+    """What Bonferroni's correction divides by. Tests that cannot reach the level are left out (Tarone)."""
+    ordered = sorted(least)
+    return next((k for k in range(1, len(ordered)) if ordered[k] > ALPHA / k), max(1, len(ordered)))
+
+
+def interval(totals: Sequence[float], sizes: Sequence[float], *, share: bool) -> tuple[float, float] | None:
+    """For the mean difference, at 95% and with no correction."""
+    mean, size = sum(totals) / sum(sizes), sum(sizes) / len(sizes)
+    # A made-up cluster won and one lost keep a few equal answers from passing for certainty.
+    padded = clustered_mean([*totals, size, -size], [*sizes, size, size]) if share else None
+    spread = padded or clustered_mean(totals, sizes)
+    if spread.variance is None:
+        return None
+    half = float(stdtrit(spread.clusters - 1, 0.975)) * math.sqrt(spread.variance)
+    return (max(-1.0, mean - half), min(1.0, mean + half)) if share else (mean - half, mean + half)
+
+
+def detectable(
+    totals: Sequence[float], sizes: Sequence[float], level: float, min_effect: float, *, share: bool
+) -> float | None:
+    """The smallest fall that would be flagged four times in five. None if none would.
+
+    A share is taken to fall in the way that is hardest to see: whole clusters go wrong, amid the noise found.
+    """
+    needed = math.ceil(math.log2(2 / level))  # clusters that must change for p to get that small
+    if len(sizes) < needed:
+        return None
+    count, z_level, z_power = sum(sizes), -float(ndtri(level / 2)), float(ndtri(POWER))
+    if not share:
+        error = math.sqrt(clustered_mean(totals, sizes).variance or 0)
+        # The test's own spread grows with the shift, which costs power when the clusters are few.
+        widening = math.sqrt(max(1 - z_level**2 / len(sizes), 0.1))
+        return max(z_level * error / widening, min_effect) + z_power * error
+    clusters = count**2 / sum(size**2 for size in sizes)
+    squares = sum(total**2 / size for total, size in zip(totals, sizes, strict=True)) / count
+    noise = max(0.0, squares - abs(sum(totals)) / count)
+
+    def margin(fall: float) -> float:
+        bar = max(z_level * math.sqrt((noise + fall) / clusters), min_effect)
+        return fall - bar - z_power * math.sqrt((noise + fall - fall**2) / clusters)
+
+    if margin(1) < 0:
+        return None
+    enough = float(betaincinv(needed, len(sizes) - needed + 1, POWER))
+    return max(enough, float(brentq(margin, 1e-12, 1)))

@@ -1,0 +1,33 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SuiteArgument = Annotated[
+    str, typer.Argument(help="A suite file, or a built-in suite: smoke, quick, cpu, paper.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change the suite, as in threeh.samples=48."),
+]
+HomeOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where runs are kept; else MEMHORIZON_HOME, else ./.memhorizon."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
+WorkersOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="The size of the local cluster.")]
+ClusterOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Start this Slurm or Kubernetes cluster for the run.")
+]
+PortOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=65533, metavar="N", help="The dashboard's port; MLflow and Prefect take the next two."
+    ),
+]
+MinEffectOption = Annotated[
+    float, typer.Option(metavar="SHARE", help="The smallest change that counts as one.")
+]
