@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,15 +54,21 @@ class ClusterFile:
     @contextmanager
     def started(self, home: Home) -> Iterator[Cluster]:
         library = self._library()
-        try:
-            if self.manager == "slurm":
-                cluster = library.SLURMCluster(**self.slurm_options(home))
-            else:
-                cluster = library.KubeCluster(**self.kubernetes_options())
-        except Exception as error:
-            raise ServiceError(f"the {self.manager} cluster did not start: {first_line(error)}") from error
-        with cluster:
-            yield Cluster(cluster, self.workers, self.wait)
+        # Slurm's workers read their keys from a shared folder, and those must not outlast the run.
+        with tempfile.TemporaryDirectory(dir=home.path, prefix=".keys-") as keys:
+            try:
+                if self.manager == "slurm":
+                    cluster = library.SLURMCluster(
+                        **{"shared_temp_directory": keys} | self.slurm_options(home)
+                    )
+                else:
+                    cluster = library.KubeCluster(**self.kubernetes_options())
+            except Exception as error:
+                raise ServiceError(
+                    f"the {self.manager} cluster did not start: {first_line(error)}"
+                ) from error
+            with cluster:
+                yield Cluster(cluster, self.workers, self.wait)
 
     def slurm_options(self, home: Home) -> dict[str, Any]:
         given = self.options
@@ -70,8 +77,8 @@ class ClusterFile:
         threads = f"export OMP_NUM_THREADS={given['cores']} MKL_NUM_THREADS={given['cores']}"
         usual = {
             "name": "memhorizon",
+            "job_name": "memhorizon",
             "security": True,  # certificates for this run alone
-            "shared_temp_directory": str(home.path),
             "log_directory": str(home.logs),
             "job_extra_directives": ["--gres=gpu:1"] * self.gpus,
         }
@@ -97,10 +104,16 @@ class ClusterFile:
         shaping = {key: value for key, value in given.items() if key in inspect.signature(make).parameters}
         ours = {"n_workers": self.workers, "worker_command": ["dask", "worker", *self._arguments()]}
         spec = make(**shaping | ours)
+        # The operator's default is a program that Dask no longer installs.
+        (scheduler,) = spec["spec"]["scheduler"]["spec"]["containers"]
+        if scheduler["args"][0] == "dask-scheduler":
+            scheduler["args"][:1] = ["dask", "scheduler"]
         if self.gpus:  # given as `resources`, it would go to the scheduler too
             (worker,) = spec["spec"]["worker"]["spec"]["containers"]
             resources = worker["resources"] or {}
-            worker["resources"] = resources | {"limits": {"nvidia.com/gpu": 1} | resources.get("limits", {})}
+            worker["resources"] = resources | {
+                "limits": {"nvidia.com/gpu": "1"} | resources.get("limits", {})
+            }
         return given | {"custom_cluster_spec": spec}
 
     def _arguments(self) -> list[str]:

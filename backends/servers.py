@@ -71,15 +71,19 @@ def prefect_server(home: Home, *, ui: bool, port: int | None = None) -> Iterator
             yield Server(process, url, "/api/health", starting.close)
 
 
+def without_docker() -> dict[str, str]:
+    """If MLflow's server finds docker, it removes containers that it takes for its own."""
+    path = [folder for folder in os.get_exec_path() if not shutil.which("docker", path=folder or ".")]
+    return {"PATH": os.pathsep.join(path) or os.devnull}
+
+
 @contextmanager
 def mlflow_server(home: Home, uri: str, port: int | None = None) -> Iterator[Server]:
     port = free_port(port)
     arguments = ["mlflow", "server", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
     arguments += ["--default-artifact-root", str(home.artifacts), "--no-serve-artifacts"]
-    # If MLflow finds docker, it removes containers that it takes for its own.
-    path = [folder for folder in os.get_exec_path() if not shutil.which("docker", path=folder or ".")]
     # As an argument, a database's password would show in the list of processes.
-    env = {"PATH": os.pathsep.join(path) or os.devnull, "MLFLOW_BACKEND_STORE_URI": uri}
+    env = without_docker() | {"MLFLOW_BACKEND_STORE_URI": uri}
     with python_module("MLflow", arguments, env, home.logs) as process:
         yield Server(process, f"http://{LOOPBACK}:{port}", "/health")
 

@@ -19,7 +19,8 @@ def pages(tracker: Tracker, port: int | None) -> Iterator[tuple[dict[str, str], 
             servers.append(stack.enter_context(mlflow_server(mlflow.home, mlflow.uri, port and port + 1)))
         for server in servers:
             server.wait()
-        tracking = mlflow.address.rstrip("/") if mlflow.served else servers[1].url
+        own = os.environ.get("MEMHORIZON_MLFLOW_UI_URL") or mlflow.address
+        tracking = own.rstrip("/") if mlflow.served else servers[1].url
         yield {"Dashboard": servers[0].url, "MLflow": tracking}, servers
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import dask
 from distributed import Client
 
 from memhorizon.backends.cluster import GPU, Cluster
@@ -158,6 +159,10 @@ class Roster:
 
 @contextmanager
 def roster_of(cluster: Cluster, jobs: Sequence[Job], listener: Listener) -> Iterator[Roster]:
+    require(
+        not str(cluster.scheduler).startswith("tls://") or dask.config.get("distributed.comm.tls.ca-file"),
+        f"{cluster.scheduler} needs certificates; set distributed.comm.tls in Dask's configuration",
+    )
     try:
         client = Client(cluster.scheduler, timeout=_ANSWER_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:

@@ -125,6 +125,7 @@ services:
     environment:
       <<: *client
       PREFECT_UI_URL: http://127.0.0.1:4200
+      MEMHORIZON_MLFLOW_UI_URL: http://127.0.0.1:5000
       MLFLOW_TRACKING_URI: http://mlflow:5000
       MEMHORIZON_WEBHOOK:
     volumes: ["tls:/srv/tls:ro", "nightly:/srv/data", "./suite:/srv/suite:ro"]

@@ -9,7 +9,7 @@ load_catalog()
 @pytest.fixture(autouse=True, scope="session")
 def _no_outside_services():
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("MEMHORIZON_HOME", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
+        for name in ("MEMHORIZON_HOME", "MEMHORIZON_WEBHOOK", "PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
             patch.delenv(name, raising=False)
         yield
 

@@ -58,6 +58,12 @@ class Broken(Store):
 
 
 @dataclass
+class Fatal(Broken):
+    def write(self, event):
+        os.kill(os.getpid(), 9)
+
+
+@dataclass
 class Stuck(Store):
     """Says in a file that it has started, then never ends."""
 

@@ -63,10 +63,18 @@ def blocks(by_distance):
     ]
 
 
-def results(folder, *jobs, name="run"):
+def home_with(folder, **runs):
+    """Each keyword names a run and gives its jobs, oldest first."""
     home = Home(folder)
+    stored = [
+        StoredRun(name, "suite", "id", "finished", at, jobs) for at, (name, jobs) in enumerate(runs.items())
+    ]
     with warehouse.building(home) as db:
-        warehouse.load(db, [StoredRun(name, "suite", "id", "finished", 0, list(jobs))])
+        warehouse.load(db, stored)
         derive_views(db)
-    with warehouse.reading(home) as db:
+    return home
+
+
+def results(folder, *jobs, name="run"):
+    with warehouse.reading(home_with(folder, **{name: list(jobs)})) as db:
         return read_results(db)

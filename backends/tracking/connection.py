@@ -25,8 +25,11 @@ EXPERIMENT = "memhorizon"
 # Makes MLflow's UI open on runs and metrics, and not on traces.
 _AS_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
-# MLflow's own retries take four minutes to give up, in silence.
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+_FOR_A_SERVER = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its own take minutes to give up, in silence
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # for every job, and with any password
+}
 
 
 class Connection:
@@ -54,7 +57,7 @@ class Connection:
             self.served or scheme in _DATABASES,
             f"MLFLOW_TRACKING_URI is {self.address}; give a server's or a database's URL, or unset it",
         )
-        for name, value in _IMPATIENT.items():
+        for name, value in _FOR_A_SERVER.items():
             os.environ.setdefault(name, value)
         if not self.served:  # MLflow would retry for minutes
             try:

@@ -38,9 +38,9 @@ class Journal:
         tags = {
             "mlflow.parentRunId": self.run_id,
             "memhorizon.kind": "job",
-            "memhorizon.format": FORMAT,
-            "memhorizon.job": index,
-            "memhorizon.logged": time.time_ns(),
+            "memhorizon.format": str(FORMAT),
+            "memhorizon.job": str(index),
+            "memhorizon.logged": str(time.time_ns()),
             "memhorizon.job_key": job.info.job_key,
             "memhorizon.status": outcome.status,
             "memhorizon.reused": str(outcome.reused).lower(),
@@ -105,7 +105,7 @@ class Journal:
 
     def _tag(self, name: str, value: object) -> None:
         with self._mlflow.guarded():
-            self._mlflow.client.set_tag(self.run_id, f"memhorizon.{name}", value)
+            self._mlflow.client.set_tag(self.run_id, f"memhorizon.{name}", str(value))
 
     def _children(self) -> list[Run]:
         return self._mlflow.search({"mlflow.parentRunId": self.run_id, "memhorizon.kind": "job"})

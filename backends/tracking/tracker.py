@@ -95,7 +95,7 @@ class Tracker:
         pins = [int(run.data.tags.get("memhorizon.pinned", 0)) + 1 for run in runs.values()]
         with self.mlflow.guarded():
             now = max(round(time.time() * 1000), *pins)
-            self.mlflow.client.set_tag(runs[name].info.run_id, "memhorizon.pinned", now)
+            self.mlflow.client.set_tag(runs[name].info.run_id, "memhorizon.pinned", str(now))
         return str(runs[name].data.tags["memhorizon.suite"])
 
     def runs(self) -> Iterator[StoredRun]:

@@ -1,6 +1,7 @@
 """`memhorizon nightly`: starts the servers and the runner, and watches them until it is stopped."""
 
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -53,6 +54,8 @@ def serve(series: Series, plan: Plan, port: int | None, say: Callable[[str], Non
         with locked(series.lock("night")):  # the night of a command that was killed takes a moment to go
             watch.clear_up()
         env = series.environment() | same_imports() | {"PREFECT_API_URL": url}
+        # Prefect's runner makes a folder there under a fixed name, which another user may own.
+        env["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="memhorizon-"))
         env |= prefect_environment(home) if server else {}
         runner = stack.enter_context(
             python_module("Nightly", ["memhorizon.flows.nightly.runner"], env, home.logs)

@@ -70,9 +70,15 @@ def summary(news: News, found: Changes | None = None, results: Results | None = 
 
 
 def _table(table: Table) -> str:
-    lines = [[_text(cell) for cell in row] for row in (table.header, *table.rows)]
+    lines = [[_cell(cell) for cell in row] for row in (table.header, *table.rows)]
     lines.insert(1, ["---"] * len(table.header))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _cell(text: str) -> str:
+    """Prefect's tables show an entity as it is written, so markup is broken up here."""
+    text = re.sub(r"<(?=\S)", "< ", " ".join(text.split())).replace("](", "] (").replace("://", ": //")
+    return re.sub(r"[\\`*~]", " ", text).replace("|", "¦")
 
 
 def _text(text: str) -> str:

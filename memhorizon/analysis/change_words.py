@@ -7,19 +7,19 @@ from memhorizon.backends.tracking.records import Change
 
 def change_table(found: Changes) -> Table:
     """Each track as a whole, and whatever else changed."""
-    header = ["system", "on", "metric", "n", "before", "after", "change", "p", "could detect", "verdict"]
+    header = ["system", "on", "metric", "verdict", "n", "before", "after", "change", "p", "could detect"]
     rows = [
         [
             _system(row),
             _where(row, found),
             row.metric,
+            "no change seen" if row.verdict == "same" else row.verdict,
             f"{row.n:,}" if row.n else "–",
             _value(row, row.before),
             _value(row, row.after),
             _change(row),
             "–" if row.p is None else f"{row.p:.2g}",
             "–" if row.p is None else _detectable(row),
-            "no change seen" if row.verdict == "same" else row.verdict,
         ]
         for row in found.rows
         if row.headline or row.verdict != "same"

@@ -150,8 +150,8 @@ def _differences(before: Side, after: Side) -> Iterator[str]:
             _both(key, was.get(key), now.get(key)) for key in was | now if was.get(key) != now.get(key)
         ]
         yield from changed or [
-            "the questions differ, though the options do not: a data file, the tokenizer, "
-            "the most sinks among the systems, or memhorizon's generator has changed"
+            "the questions differ, though the options do not: a data file, the tokenizer, the most sinks "
+            "among the systems, memhorizon's generator or the Python that supplies its text has changed"
         ]
     was, now = (
         sorted(set(side.samples.drop_nulls("rule")["scorer"].drop_nulls())) for side in (before, after)

@@ -8,7 +8,7 @@ import yaml
 
 import memhorizon
 from tests.datafiles import longmemeval, write
-from tests.flows.test_run import HOME, started
+from tests.flows.commands import HOME, command
 from tests.server import completion, error, serving
 
 KEY = "sk-never-to-be-stored-0123"
@@ -18,12 +18,6 @@ def reply(body):
     if body["model"] == "judge":
         return completion("yes" if "A trio" in body["messages"][1]["content"] else "no")
     return completion("A trio.", usage=(100, 10))
-
-
-def command(folder, *arguments):
-    with started(folder, *arguments) as process:
-        output, errors = process.communicate(timeout=400)
-    return process.returncode, output + errors
 
 
 def test_a_cap_a_fault_a_judge_and_an_export(tmp_path, model_folder, monkeypatch):

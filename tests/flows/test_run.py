@@ -1,16 +1,12 @@
 """Runs of a tiny model through the real Prefect, Dask, MLflow and DuckDB."""
 
 import json
-import os
 import re
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 import urllib.request
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
 
 import duckdb
 import psutil
@@ -22,8 +18,8 @@ import memhorizon
 from memhorizon.core.suite import load_suite
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.plan import make_plan
+from tests.flows.commands import HOME, assert_gone, listening, started
 
-HOME = "my home é"
 CONTRACT = {
     "scores": "model benchmark track condition metric distance distance_tokens n value low high",
     "horizons": "model benchmark track condition metric threshold horizon low high status",
@@ -32,29 +28,6 @@ CONTRACT = {
     "samples": "benchmark track condition sample_id distance answer expected correct failure",
     "jobs": "job_key benchmark status mlflow_run_id worker seconds",
 }
-
-
-@contextmanager
-def started(folder, *arguments):
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "HOME": str(folder / "user")}
-    (folder / "user").mkdir(exist_ok=True)
-    command = [sys.executable, "-m", "memhorizon", *arguments, "--home", HOME]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=folder, env=env, stdout=pipe, stderr=pipe, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def listening(processes):
-    sockets = [socket for process in processes for socket in process.net_connections()]
-    return {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"}
-
-
-def assert_gone(processes):
-    psutil.wait_procs(processes, timeout=30)
-    assert [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
 
 
 @pytest.fixture(scope="module")

@@ -174,7 +174,8 @@ def test_the_kubernetes_cluster_gives_each_worker_one_gpu():
     spec = options["custom_cluster_spec"]["spec"]
     (worker,) = spec["worker"]["spec"]["containers"]
     assert_one_job_slot(parsed(worker["args"]), gpu=True)
-    assert worker["resources"]["limits"]["nvidia.com/gpu"] == 1
+    assert worker["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    assert spec["scheduler"]["spec"]["containers"][0]["args"][:2] == ["dask", "scheduler"]
     assert "nvidia.com/gpu" not in str(spec["scheduler"])
     assert spec["scheduler"]["service"]["type"] == "ClusterIP"
 

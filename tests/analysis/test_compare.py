@@ -1,0 +1,119 @@
+import json
+import math
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from memhorizon.analysis.change_words import conclusion
+from memhorizon.analysis.compare import compare
+from memhorizon.backends import warehouse
+from memhorizon.cli.main import app
+from memhorizon.core.errors import InputError
+from tests.stored import answers, blocks, home_with, job
+
+RIGHT, HALF = answers({1: "11 " * 40}), answers({1: "11 00 " * 20})
+
+
+@pytest.fixture
+def compared(tmp_path):
+    def make(before, after, first="old", second="new", **options):
+        with warehouse.reading(home_with(tmp_path, old=before, new=after)) as db:
+            return compare(db, first, second, **options)
+
+    return make
+
+
+def test_a_fall_is_a_regression_and_a_rise_is_not(compared):
+    (row,) = compared([job("a", RIGHT)], [job("a", HALF)]).rows
+    assert (row.n, row.clusters, row.before, row.after, row.verdict) == (80, 40, 1, 0.5, "worse")
+    assert row.p == pytest.approx(2 / 2**20)  # twins fall together, and count once
+    assert row.low < -0.5 < row.high < 0
+    assert [row.verdict for row in compared([job("a", HALF)], [job("a", RIGHT)]).rows] == ["better"]
+
+
+def test_samples_are_paired_by_name_and_a_small_effect_does_not_count(compared):
+    assert compared([job("a", HALF)], [job("a", HALF[::-1])]).rows[0].p == 1
+    assert not compared([job("a", RIGHT)], [job("a", HALF)], min_effect=0.6).regressions
+
+
+def test_a_fall_at_one_distance_shows_though_another_makes_up_for_it(compared):
+    before, after = answers({1: "11 " * 12, 8: "00 " * 12}), answers({1: "00 " * 12, 8: "11 " * 12})
+    assert [row.distance for row in compared([job("a", before)], [job("a", after)]).regressions] == [1]
+
+
+def test_more_comparisons_take_more_evidence(compared):
+    before, after = answers({1: "11 " * 7 + "00 " * 20}), answers({1: "00 " * 27})
+    assert compared([job("a", before)], [job("a", after)]).regressions
+    noisy = [[job(name, answers({1: marks * 10})) for name in "bcd"] for marks in ("11 00 ", "00 11 ")]
+    assert not compared([job("a", before), *noisy[0]], [job("a", after), *noisy[1]]).regressions
+
+
+def test_higher_is_worse_for_perplexity_and_stale_values(compared):
+    before, after = (blocks({1: [(loss + n / 100, 10) for n in range(12)]}) for loss in (2, 2.1))
+    (row,) = compared([job("a", before)], [job("a", after)]).regressions
+    assert (row.metric, row.change) == ("perplexity", pytest.approx(math.exp(0.1) - 1))
+    before, after = ([replace(s, metrics={"stale_rate": rate}) for s in RIGHT] for rate in (0, 1))
+    assert [row.metric for row in compared([job("a", before)], [job("a", after)]).regressions] == [
+        "stale_rate"
+    ]
+
+
+def test_refusals_and_a_broken_budget_are_regressions_and_a_failed_job_is_a_gap(compared):
+    scored = [replace(sample, status="scored") for sample in RIGHT]
+    refused = [replace(sample, status="refused", correct=None) for sample in RIGHT]
+    assert [row.metric for row in compared([job("a", scored)], [job("a", refused)]).regressions] == [
+        "answered"
+    ]
+    (row,) = compared([job("a", RIGHT)], [job("a", RIGHT, status="over_budget")]).regressions
+    assert row.metric == "within_budget"
+    found = compared([job("a", RIGHT)], [job("a", status="failed")])
+    assert (found.rows, found.unfinished, conclusion(found)[-1]) == ([], True, "No samples could be paired.")
+
+
+def test_a_system_is_followed_when_its_options_change_and_a_control_is_not_watched(compared):
+    before = [job("retrieval", RIGHT), job("none", RIGHT, role="control"), job("gone", RIGHT)]
+    found = compared(before, [job("retrieval(k=1)", HALF), job("none", HALF, role="control")])
+    assert [(row.system_before, row.system) for row in found.regressions] == [("retrieval", "retrieval(k=1)")]
+    assert found.notes == ["gone is only in old"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": "other"}, "model was m and is other"),
+        ({"budget": "W=20"}, "budget was W=10 and is W=20"),
+        ({"data": "2", "options": '{"seed": 1}'}, "threeh: seed was 0 and is 1"),
+        ({"data": "2"}, "the questions differ, though the options do not"),
+        ({"system": "b"}, "systems was a and is b"),
+        ({"scorer": "judge j"}, "scorer was offline and is judge j"),
+    ],
+)
+def test_runs_that_are_not_comparable_are_refused_with_what_differs(compared, changes, message):
+    def made(system="a", scorer="offline", **more):
+        samples = [replace(sample, rule="fact", scorer=scorer) for sample in RIGHT]
+        return [job(system, samples, **{"data": "1", "options": '{"seed": 0}'} | more)]
+
+    with pytest.raises(InputError, match=f"old and new are not comparable.*{message}"):
+        compared(made(), made(**changes))
+
+
+def test_the_command(tmp_path):
+    few = answers({1: "11 11"})
+    home_with(
+        tmp_path,
+        old=[job("a", RIGHT), job("b", RIGHT)],
+        gap=[job("a", RIGHT), job("b", status="failed")],
+        new=[job("a", RIGHT), job("b", HALF), job("c", few), job("d", few)],
+    )
+
+    def command(*arguments):
+        return CliRunner().invoke(app, ["compare", *arguments, "--home", str(tmp_path)])
+
+    asked = ["old new", "new old", "old latest", "old gap", "a b", "b a", "a b --run old"]
+    assert [command(*words.split()).exit_code for words in asked] == [3, 0, 3, 1, 3, 0, 0]
+    assert "Smallest detectable effect, at 80% power: " in command("a", "b").output
+    assert "Smallest detectable effect: none" in command("c", "d").output
+    assert json.loads(command("a", "b", "--json").output)["rows"][0]["change"] == -0.5
+    assert 'did you mean "new"' in str(command("old", "nww").exception)
+    assert "has no baseline" in str(command("baseline", "new").exception)

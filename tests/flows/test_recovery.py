@@ -1,0 +1,212 @@
+"""Nothing lost and nothing twice. All but the first test run jobs in this process, in place of Dask."""
+
+import errno
+import hashlib
+import json
+import sqlite3
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import duckdb
+import pytest
+
+import memhorizon
+from benchmarks import faults
+from memhorizon.backends import warehouse
+from memhorizon.backends.process import free_port, python_module
+from memhorizon.backends.servers import Server, without_docker
+from memhorizon.backends.tracking import connection, outbox
+from memhorizon.backends.tracking.journal import Journal
+from memhorizon.backends.tracking.tracker import Tracker
+from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.home import Home
+from memhorizon.core.job import Failure
+from memhorizon.flows import fan_out
+from memhorizon.flows.report import report
+from memhorizon.tasks.job import run_job
+from tests.datafiles import longmemeval, write
+from tests.flows.commands import ROOT, holding
+
+JOBS = 9
+
+
+def test_kills_at_random_points_change_no_sample(tmp_path, model_folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", ROOT)
+    plan = ["driver, starting", "worker", "driver, running", "worker"]
+    made, problems = faults.trial(tmp_path, faults.suite_of(str(model_folder), seeds=4), plan, seed=1000)
+    assert (made.total(), problems) == (4, [])
+    with closing(sqlite3.connect(tmp_path / "disturbed" / "prefect" / "prefect.db")) as db:
+        assert sorted(db.execute("SELECT state_type FROM flow_run")) == [("COMPLETED",), ("CRASHED",)]
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The jobs that were run. `ran.before[n]` is called before the n-th, and may return its failure."""
+
+    class Ran(list):
+        pass
+
+    found, lock = Ran(), threading.Lock()
+    found.before = {}
+
+    def here(run, lease, jobs, recorder, home, placement):
+        for job in jobs:
+            recorder.check()
+            failure = found.before.pop(len(found), lambda: None)()
+            found.append(job.info.job_key)
+            with lock:
+                recorder.record(job, failure or run_job(job))
+
+    monkeypatch.setattr(fan_out, "fan_out", here)
+    monkeypatch.setenv("MEMHORIZON_PATIENCE", "0")
+    return found
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def statuses(home):
+    report(Home(home), Tracker(Home(home)))
+    return [row["status"] for row in warehouse.query(Home(home), "FROM runs ORDER BY started").to_pylist()]
+
+
+def assert_once(results, ran, home):
+    assert results.jobs["status"].to_list() == ["finished"] * JOBS
+    assert results.samples.select("system", "track", "sample_id").is_unique().all()
+    assert len(ran) == len(set(ran)) == JOBS
+    assert statuses(home) == ["finished"]
+    assert not list(Home(home).outbox.rglob("*.parquet"))
+
+
+def test_a_fresh_run_resumes_retries_its_failures_and_then_is_over(suite, tmp_path, ran):
+    ran.before = {1: lambda: Failure("boom"), 4: interrupt}
+    with pytest.raises(KeyboardInterrupt):
+        memhorizon.run(suite, tmp_path, fresh=True)
+    assert statuses(tmp_path) == ["killed"]
+    del ran[1]
+    assert_once(memhorizon.run(suite, tmp_path, fresh=True), ran, tmp_path)
+    assert len(Tracker(Home(tmp_path)).mlflow.search({})) == JOBS + 1
+    memhorizon.run(suite, tmp_path, fresh=True)
+    assert (len(ran), statuses(tmp_path)) == (2 * JOBS, ["finished"] * 2)
+
+
+def test_changed_data_is_not_resumed_and_its_hash_is_recorded(suite, tmp_path, ran):
+    data = write(tmp_path / "data", longmemeval("q", question="How many cats?"))
+    suite |= {"budget": "small", "benchmarks": [{"longmemeval": {"data": str(data), "tracks": ["answers"]}}]}
+    ran.before = {2: interrupt}
+    with pytest.raises(KeyboardInterrupt):
+        memhorizon.run(suite, tmp_path / "home")
+    write(data, longmemeval("q", question="How many dogs?"))
+    results = memhorizon.run(suite, tmp_path / "home")
+    assert set(results.samples["question"]) == {"How many dogs?"}
+    assert statuses(tmp_path / "home") == ["killed", "finished"]
+    plan = json.loads(
+        max((tmp_path / "home").rglob("plan.json"), key=lambda p: p.stat().st_mtime).read_bytes()
+    )
+    assert plan["data"] == {str(data): hashlib.sha256(data.read_bytes()).hexdigest()}
+    assert plan["packages"]["duckdb"] == duckdb.__version__
+    assert list(plan["revisions"].values()).count(results.jobs["model_revision"][0]) == 1
+    assert "cores" in plan["hardware"] and set(results.jobs["hardware"]) == {plan["hardware"]}
+
+
+def test_a_full_disk_stops_the_run_with_its_cause(suite, tmp_path, ran, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        ran.before = {3: lambda: patch.setattr(connection, "write_whole", full)}
+        ran.before[6] = lambda: patch.setattr(outbox, "write_whole", full)
+        with pytest.raises(ServiceError, match="is full; free some space"):
+            memhorizon.run(suite, tmp_path, fresh=True)
+    del ran[6:]  # their results could be written nowhere
+    assert_once(memhorizon.run(suite, tmp_path, fresh=True), ran, tmp_path)
+
+
+def test_a_kill_before_the_report_repeats_nothing(suite, tmp_path, ran, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Journal, "close", lambda _: interrupt())
+        memhorizon.run(suite, tmp_path, fresh=True)
+    assert_once(memhorizon.run(suite, tmp_path, fresh=True), ran, tmp_path)
+
+
+def test_a_tracking_server_that_goes_away(suite, tmp_path, ran, monkeypatch):
+    port, home = free_port(), tmp_path / "home"
+    arguments = ["mlflow", "server", "--port", str(port), "--workers", "1"]
+    arguments += [
+        "--backend-store-uri",
+        f"sqlite:///{tmp_path}/server.db",
+        "--artifacts-destination",
+        str(tmp_path),
+    ]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2hunter2@127.0.0.1:{port}")
+    with ExitStack() as stack:
+
+        def start():
+            process = stack.enter_context(python_module("MLflow", arguments, without_docker(), tmp_path))
+            Server(process, f"http://127.0.0.1:{port}", "/health").wait()
+
+        start()
+        ran.before = {2: stack.close}
+        with pytest.raises(ServiceError, match=f"MLflow at http://127.0.0.1:{port} cannot be used") as away:
+            memhorizon.run(suite, home, fresh=True)
+        assert len(ran) == JOBS  # the jobs went on without it
+        start()
+        results = memhorizon.run(suite, home, fresh=True)
+        assert_once(results, ran, home)
+        assert not Home(home).mlflow.exists()
+        assert "hunter2" not in str(away.value) and not holding(home, "hunter2")
+
+        elsewhere = Home(tmp_path / "elsewhere")
+        assert report(elsewhere, Tracker(elsewhere)).scores.equals(results.scores)
+
+
+def test_two_runs_in_one_home_and_an_open_shell(suite, tmp_path, ran):
+    memhorizon.run(suite, tmp_path, overrides=["systems=[window]"])
+    hold = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('CREATE TABLE t AS SELECT 1')"
+    hold += "; print(); input()"
+    command = [sys.executable, "-u", "-c", hold, str(Home(tmp_path).results)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        shell.stdout.readline()
+        assert warehouse.query(Home(tmp_path), "FROM runs").num_rows == 1
+        waiting, go = threading.Event(), threading.Event()
+
+        def pause():
+            waiting.set()
+            go.wait(120)
+
+        ran.before = {len(ran) + 1: pause}
+        with ThreadPoolExecutor() as pool:
+            first = pool.submit(memhorizon.run, suite, tmp_path, fresh=True)
+            assert waiting.wait(120)
+            second = memhorizon.run(suite, tmp_path, fresh=True)
+            assert statuses(tmp_path) == ["finished", "running", "finished"]
+            go.set()
+        shell.communicate(b"\n")
+    assert first.result().run != second.run
+    assert first.result().scores.drop("run").equals(second.scores.drop("run"))
+    assert warehouse.query(Home(tmp_path), "FROM runs WHERE status = 'finished'").num_rows == 3
+
+
+def test_a_database_that_was_never_finished_is_made_again(tmp_path):
+    Home(tmp_path).mlflow.write_bytes(b"half a database")
+    (tmp_path / "mlflow.db.creating").touch()
+    assert list(Tracker(Home(tmp_path)).runs()) == []
+
+
+@pytest.mark.parametrize(
+    ("uri", "kind", "message"),
+    [
+        ("postgresql+psycopg2://me:hunter2@127.0.0.1:{port}/runs", ServiceError, "refused"),
+        ("mysql+pymysql://me:hunter2@127.0.0.1:{port}/runs", InputError, "needs a driver"),
+        ("./mlruns", InputError, "give a server's or a database's URL"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_named_without_its_password(tmp_path, monkeypatch, uri, kind, message):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.format(port=free_port()))
+    with pytest.raises(kind, match=message) as raised:
+        Tracker(Home(tmp_path))
+    assert "hunter2" not in str(raised.value)
