@@ -77,9 +77,9 @@ class Attempt:
         return found
 
     def end(self) -> int:
-        code: int = self.driver.wait()
+        self.driver.wait()
         self._reader.join()
-        return code
+        return int(self.driver.returncode)
 
 
 def disturbed(folder: Path, plan: list[str], rng: random.Random, pace: float) -> tuple[Counter[str], int]:

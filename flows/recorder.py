@@ -32,6 +32,8 @@ class _Entry:
     reused: bool = False
     awaited: bool = False  # whether the listener counts it among the jobs to run
     safe: bool = True  # False while it is only in memory
+    verdict: tuple[Outcome, JobResult | None] | None = None
+    logged: int = 0  # in how many of its places
 
 
 class Recorder:
@@ -136,42 +138,44 @@ class Recorder:
                     beaten = time.monotonic()
                     with suppress(ServiceError):
                         self._journal.beat()
-                if self._entries:
-                    self._log(self._entries[0])
-                    self._entries.popleft()
-                else:
+                if not self._entries:
                     self._wake.wait(_BEAT_SECONDS)
                     self._wake.clear()
+                    continue
+                try:
+                    self._log(self._entries[0])
+                    self._entries.popleft()
+                    self._outage = None
+                except ServiceError as error:
+                    if not self._outage:
+                        self.listener.note(f"{error}; results wait until it is back")
+                    self._outage = (self._outage[0] if self._outage else time.monotonic(), error)
+                    self._entries.rotate(-1)  # it may refuse this one alone
+                    self._stop.wait(_RETRY_SECONDS)
         except Exception as error:
             self._fault = error
 
     def _log(self, entry: _Entry) -> None:
-        job, key, result = entry.job, entry.job.info.job_key, None
-        if isinstance(entry.result, Failure):
-            outcome = Outcome("failed", error=entry.result.error)
-        else:
-            outcome, result = self._judged(job, entry.result)
-            if self._scorer.name != "offline" and not entry.reused:
-                self._keep(job, result)  # a model's verdicts are not to be paid for twice
-        spent = 0 if entry.reused else self._spent_on[key] + entry.result.spent
-        outcome = replace(outcome, reused=entry.reused, spent=spent)
-        places = deque(self._places[key])
-        while places:
-            try:
-                metrics = job_metrics(result) if result else {}
-                self._journal.log_job(places[0], self._jobs[places[0]], outcome, result, metrics)
-                places.popleft()
-            except ServiceError as error:
-                if not self._outage:
-                    self.listener.note(f"{error}; results wait until it is back")
-                self._outage = (self._outage[0] if self._outage else time.monotonic(), error)
-                if self._stop.wait(_RETRY_SECONDS):
-                    return
-        self._outage = None
+        key = entry.job.info.job_key
+        outcome, result = entry.verdict = entry.verdict or self._verdict(entry)
+        for place in self._places[key][entry.logged :]:
+            self._journal.log_job(
+                place, self._jobs[place], outcome, result, job_metrics(result) if result else {}
+            )
+            entry.logged += 1
         self._outbox.remove(key)
         self.failed += outcome.status in ("failed", "incomplete")
         if entry.awaited:
-            self.listener.ended(job, outcome)
+            self.listener.ended(entry.job, outcome)
+
+    def _verdict(self, entry: _Entry) -> tuple[Outcome, JobResult | None]:
+        spent = 0 if entry.reused else self._spent_on[entry.job.info.job_key] + entry.result.spent
+        if isinstance(entry.result, Failure):
+            return Outcome("failed", error=entry.result.error, spent=spent), None
+        outcome, result = self._judged(entry.job, entry.result)
+        if self._scorer.name != "offline" and not entry.reused:
+            self._keep(entry.job, result)  # a model's verdicts are not to be paid for twice
+        return replace(outcome, reused=entry.reused, spent=spent), result
 
     def _judged(self, job: Job, result: JobResult) -> tuple[Outcome, JobResult]:
         """Free answers are judged here and not in the job, so a new judge needs no new answers."""

@@ -63,11 +63,12 @@ def blocks(by_distance):
     ]
 
 
-def home_with(folder, **runs):
+def home_with(folder, pinned=None, **runs):
     """Each keyword names a run and gives its jobs, oldest first."""
     home = Home(folder)
     stored = [
-        StoredRun(name, "suite", "id", "finished", at, jobs) for at, (name, jobs) in enumerate(runs.items())
+        StoredRun(name, "suite", "id", "finished", at, jobs, pinned_ms=1 if name == pinned else None)
+        for at, (name, jobs) in enumerate(runs.items())
     ]
     with warehouse.building(home) as db:
         warehouse.load(db, stored)

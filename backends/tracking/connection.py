@@ -92,7 +92,9 @@ class Connection:
         try:
             yield
         except (MlflowException, sqlalchemy.exc.SQLAlchemyError, OSError) as error:
-            reason = first_line(error)
+            # SQLAlchemy may open with a line of advice.
+            lines = [line for line in str(error).splitlines() if line.strip() and "autoflush" not in line]
+            reason = lines[0] if lines else first_line(error)
             for secret in re.findall(r"://[^:]*:(.+)@|password=([^&]+)", self.uri):
                 reason = reason.replace(max(secret), "***").replace(unquote(max(secret)), "***")
             if found := re.search(r"\[Errno -?\d+\] [\w ]+|Read timed out", reason):

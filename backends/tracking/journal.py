@@ -13,7 +13,7 @@ from mlflow.entities import Metric, Param, Run
 
 from memhorizon.backends.tables import from_row
 from memhorizon.backends.tracking.connection import Connection
-from memhorizon.backends.tracking.records import FORMAT, Outcome, StoredJob, json_of, parquet_of
+from memhorizon.backends.tracking.records import FORMAT, NAME_LENGTH, Outcome, StoredJob, json_of, parquet_of
 from memhorizon.core.job import Job, JobInfo, JobResult
 from memhorizon.core.meter import Meter
 
@@ -55,7 +55,7 @@ class Journal:
         started = round((time.time() - (0 if outcome.reused else outcome.seconds or 0)) * 1000)
         client = self._mlflow.client
         with self._mlflow.guarded():
-            child = client.create_run(self._mlflow.experiment_id, started, tags, job.info.name)
+            child = client.create_run(self._mlflow.experiment_id, started, tags, job.info.name[:NAME_LENGTH])
             self._mlflow.store(child, files)
             self.log(metrics, asdict(job.info) | {"dtype": getattr(job.model, "dtype", None)}, child)
             client.set_terminated(child.info.run_id, "FAILED" if outcome.error else "FINISHED")

@@ -15,6 +15,7 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.sample import Sample
 
 FORMAT = 1
+NAME_LENGTH = 250  # the most that MLflow's tables hold for a run
 SAMPLES = schema_of(Sample)
 
 

@@ -14,7 +14,7 @@ from memhorizon.backends.lease import is_held
 from memhorizon.backends.tables import from_row
 from memhorizon.backends.tracking.connection import Connection
 from memhorizon.backends.tracking.journal import Journal, latest_by_place, read_job
-from memhorizon.backends.tracking.records import FORMAT, StoredRun, json_of
+from memhorizon.backends.tracking.records import FORMAT, NAME_LENGTH, StoredRun, json_of
 from memhorizon.core.disk import locked
 from memhorizon.core.errors import unknown
 from memhorizon.core.home import Home
@@ -57,7 +57,9 @@ class Tracker:
                 "memhorizon.signature": signature,
                 "memhorizon.night": str(night).lower(),
             }
-            run = resumed or client.create_run(self.mlflow.experiment_id, tags=tags, run_name=name)
+            run = resumed or client.create_run(
+                self.mlflow.experiment_id, tags=tags, run_name=name[:NAME_LENGTH]
+            )
         journal = Journal(self.mlflow, run, resumed=resumed is not None)
         if not resumed or not self.mlflow.fetch(run, "plan.json").is_file():
             shared = {

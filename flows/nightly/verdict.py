@@ -34,10 +34,12 @@ def judge(series: Series, results: Results) -> tuple[News, Changes | None]:
         rows = [asdict(row) for row in found.regressions]
         lines = [*regression_lines(found), *failures]
         return replace(news, verdict="regression", title=title, lines=lines, regressions=rows), found
+    if found and not gaps and (found.unfinished or not found.rows):
+        refusal = f"the baseline {baseline} lacks results that tonight's could be held against"
     if refusal:
         lines = [
             refusal,
-            f"If that was meant, move the baseline: memhorizon baseline {results.run}",
+            f"To go on from tonight, move the baseline: memhorizon baseline {results.run}",
             *failures,
         ]
         return replace(

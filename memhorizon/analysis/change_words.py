@@ -45,26 +45,30 @@ def conclusion(found: Changes) -> list[str]:
         lines.append("Some jobs have no result, so their samples were not compared.")
     if tests:
         lines.append(
-            f"{len(tests):,} paired tests. A change counts at p ≤ {found.level:.2g} and "
+            f"{len(tests):,} paired tests. A fall counts at p ≤ {found.level:.2g} and "
             f"{100 * found.min_effect:g} points or more (percent, for perplexity). "
             "Brackets hold 95% intervals."
         )
         lines.append(_reach([row for row in tests if row.headline]))
     if count := len(found.regressions):
-        return [*lines, f"Regression: {found.after} is worse than {found.before} in {count:,} of them."]
+        return [
+            *lines,
+            f"Regression: {found.after} is worse than {found.before} in {count:,} test{'s' * (count > 1)}.",
+        ]
     return [*lines, "No regression was found." if tests else "No samples could be paired."]
 
 
 def _reach(headlines: list[Change]) -> str:
     able = [row for row in headlines if row.detectable is not None]
     if not able:
-        return "Smallest detectable effect: none. The samples are too few to show any regression; add more."
+        return "Smallest detectable effect: none at 80% power. Even a collapse could be missed; add samples."
     shares = [row for row in able if row.metric != PERPLEXITY] or able
     least, most = (_detectable(pick(shares, key=lambda row: row.detectable or 0)) for pick in (min, max))
     blind = len(headlines) - len(able)
     return (
         f"Smallest detectable effect, at 80% power: {least if least == most else f'{least} to {most}'}."
-        + f" {blind} of {len(headlines)} tracks have too few samples to be sure of showing any." * bool(blind)
+        + f" {blind} of {len(headlines)} tracks have too few samples, or too little to lose, for that."
+        * bool(blind)
     )
 
 
@@ -96,5 +100,5 @@ def _change(row: Change) -> str:
 
 def _detectable(row: Change) -> str:
     if row.detectable is None:
-        return "too few samples"
+        return "none"
     return f"{100 * row.detectable:.1f}" + ("%" if row.metric == PERPLEXITY else " points")

@@ -11,7 +11,7 @@ import polars as pl
 from memhorizon.analysis import paired
 from memhorizon.analysis.shares import Row
 from memhorizon.backends.tracking.records import Change
-from memhorizon.core.sample import RANKED, RETRIED, UNANSWERED
+from memhorizon.core.sample import RETRIED, UNANSWERED
 
 GROUP = ("model", "budget", "benchmark", "variant")
 PERPLEXITY, BUDGET = "perplexity", "within_budget"
@@ -26,7 +26,6 @@ _COLUMNS = [
     "cluster",
     "correct",
     "status",
-    "scorer",
     "metrics",
     "loss",
     "tokens",
@@ -47,7 +46,7 @@ class Changes:
     after: str
     rows: list[Change]
     notes: list[str]
-    level: float  # the p-value that a change must reach
+    level: float  # the p-value that a fall must reach
     min_effect: float
     unfinished: bool  # whether either side lacks a job
 
@@ -64,19 +63,29 @@ class _Test:
     totals: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by cluster
     sizes: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
+    @property
+    def fell(self) -> bool:
+        return (math.fsum(self.totals.values()) > 0) == (self.about["metric"] in _LOWER_IS_BETTER)
+
 
 def changes(
     names: tuple[str, str], pairs: Sequence[tuple[Side, Side]], notes: list[str], min_effect: float
 ) -> Changes:
     tests = [test for pair in pairs for test in _tests(*pair)]
-    p_values = [paired.sign_flip(list(test.totals.values())) for test in tests]
-    family = paired.family_size([least for _, least in p_values])
+    flips = [paired.sign_flip(list(test.totals.values())) for test in tests]
+    p_values, least = [p for p, _ in flips], [smallest for _, smallest in flips]
+    # Apart, so that a real gain in one system does not lower the bar for an alarm about another.
+    levels = {
+        fell: paired.level([p for test, p in zip(tests, p_values, strict=True) if test.fell == fell], least)
+        for fell in (True, False)
+    }
     # A fall in one track would bring that track's other tests into the family too.
-    peers = Counter(_track(test) for test in tests)
+    family, peers = paired.family_size(least), Counter(_track(test) for test in tests)
     rows = [
-        _judged(test, p, paired.ALPHA / family, min(len(tests), family + peers[_track(test)]), min_effect)
-        for test, (p, _) in zip(tests, p_values, strict=True)
+        _judged(test, p, levels[test.fell], min(len(tests), family + peers[_track(test)]), min_effect)
+        for test, p in zip(tests, p_values, strict=True)
     ]
+    notes = [*notes, *dict.fromkeys(note for pair in pairs for note in _unpaired(*pair))]
     led = {_track(test) for test, row in zip(tests, rows, strict=True) if row.headline}
     for index, (test, row) in enumerate(zip(tests, rows, strict=True)):
         if _track(test) not in led:  # such as a retrieval track, which has no accuracy
@@ -86,7 +95,7 @@ def changes(
     gaps = any(
         (side.jobs["status"].is_in(["failed", "incomplete", "missing"])).any() for p in pairs for side in p
     )
-    return Changes(*names, rows, notes, paired.ALPHA / family, min_effect, gaps)
+    return Changes(*names, rows, notes, levels[True], min_effect, gaps)
 
 
 def _track(test: _Test) -> tuple[str, ...]:
@@ -109,7 +118,8 @@ def _tests(before: Side, after: Side) -> list[_Test]:
             if metric not in old:
                 continue
             weight = row["tokens"] if metric == PERPLEXITY else 1
-            for kind, distance in dict.fromkeys([(None, None), (None, row["distance"]), (row["kind"], None)]):
+            own = "type plain" if row["kind"] == "plain" else row["kind"]
+            for kind, distance in dict.fromkeys([(None, None), (None, row["distance"]), (own, None)]):
                 key = row["track"], row["condition"], kind, distance, metric
                 if key not in tests:
                     about = {
@@ -134,6 +144,26 @@ def _tests(before: Side, after: Side) -> list[_Test]:
     return [test for key, test in tests.items() if says_more(key)]
 
 
+def _unpaired(before: Side, after: Side) -> Iterator[str]:
+    """What one side measured and the other did not, since silence about it would pass for good news."""
+    was, now = (
+        {
+            (row["track"], row["condition"], metric)
+            for row in side.samples.select(_COLUMNS).iter_rows(named=True)
+            for metric in _values(row)
+        }
+        for side in (before, after)
+    )
+    place = _place(before, after)
+    for lacking, other, which in ((was - now, now, "first"), (now - was, was, "second")):
+        for track, condition, metric in sorted(lacking):
+            what = f"{place['benchmark']}/{track}" + f"/{condition}" * (condition != "plain")
+            what += (
+                f" has {metric}" if any(key[:2] == (track, condition) for key in other) else " has results"
+            )
+            yield f"{place['system']} on {what} only in the {which}"
+
+
 def _identity(sample: Row) -> tuple[str, str, str]:
     return sample["track"], sample["condition"], sample["sample_id"]
 
@@ -143,7 +173,7 @@ def _values(sample: Row) -> dict[str, float]:
     # A reply that is refused leaves the pairs, so a rise in those has to be tested by itself.
     if sample["tokens"] is not None:
         found["answered"] = sample["loss"] is not None
-    elif sample["status"] not in (None, "skipped", *RETRIED) and sample["scorer"] != RANKED:
+    elif sample["status"] not in (None, "skipped", *RETRIED):
         found["answered"] = sample["status"] not in UNANSWERED
     return {
         name: float(value)
@@ -163,7 +193,9 @@ def _judged(test: _Test, p: float, level: float, family: int, min_effect: float)
     before, difference = test.before / test.n, math.fsum(totals) / test.n
     least = min_effect if share else math.log1p(min_effect)
     low, high = paired.interval(totals, sizes, share=share) or (None, None)
-    worse = (difference > 0) == (metric in _LOWER_IS_BETTER)
+    reach = paired.detectable(totals, sizes, paired.ALPHA / family, least, share=share)
+    if share and reach is not None and reach > (1 - before if metric in _LOWER_IS_BETTER else before):
+        reach = None  # it has not that much to lose
     counts = p <= level and abs(difference) >= least - 1e-12
     whole = test.about["condition"] == "plain" and test.about["distance"] is None
     return Change(
@@ -176,9 +208,9 @@ def _judged(test: _Test, p: float, level: float, family: int, min_effect: float)
         low=shown(low),
         high=shown(high),
         p=p,
-        detectable=shown(paired.detectable(totals, sizes, paired.ALPHA / family, least, share=share)),
+        detectable=shown(reach),
         headline=whole and metric in ("accuracy", PERPLEXITY),
-        verdict="same" if not counts else "worse" if worse else "better",
+        verdict="same" if not counts else "worse" if test.fell else "better",
     )
 
 

@@ -1,6 +1,7 @@
 """Tests on paired samples. Each takes, for every cluster, its summed difference and its size."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,6 +44,21 @@ def family_size(least: Sequence[float]) -> int:
     return next((k for k in range(1, len(ordered)) if ordered[k] > ALPHA / k), max(1, len(ordered)))
 
 
+def level(p_values: Sequence[float], least: Sequence[float]) -> float:
+    """The p-value that a change must reach, given those of the tests that moved in one direction.
+
+    It is Bonferroni's for a change that stands alone, and rises with the number that agree, as in Benjamini
+    and Hochberg's procedure. Otherwise it would be harder to show that all has collapsed than a part.
+    """
+    ordered = sorted(least)
+    passing = (
+        p
+        for rank, p in enumerate(sorted(p_values), 1)
+        if p * bisect_right(ordered, p * (1 + 1e-9)) <= ALPHA * rank
+    )
+    return max([ALPHA / family_size(least), *(p for p in passing if p <= ALPHA)])
+
+
 def interval(totals: Sequence[float], sizes: Sequence[float], *, share: bool) -> tuple[float, float] | None:
     """For the mean difference, at 95% and with no correction."""
     mean, size = sum(totals) / sum(sizes), sum(sizes) / len(sizes)
@@ -56,16 +72,16 @@ def interval(totals: Sequence[float], sizes: Sequence[float], *, share: bool) ->
 
 
 def detectable(
-    totals: Sequence[float], sizes: Sequence[float], level: float, min_effect: float, *, share: bool
+    totals: Sequence[float], sizes: Sequence[float], alpha: float, min_effect: float, *, share: bool
 ) -> float | None:
     """The smallest fall that would be flagged four times in five. None if none would.
 
     A share is taken to fall in the way that is hardest to see: whole clusters go wrong, amid the noise found.
     """
-    needed = math.ceil(math.log2(2 / level))  # clusters that must change for p to get that small
+    needed = math.ceil(math.log2(2 / alpha))  # clusters that must change for p to get that small
     if len(sizes) < needed:
         return None
-    count, z_level, z_power = sum(sizes), -float(ndtri(level / 2)), float(ndtri(POWER))
+    count, z_level, z_power = sum(sizes), -float(ndtri(alpha / 2)), float(ndtri(POWER))
     if not share:
         error = math.sqrt(clustered_mean(totals, sizes).variance or 0)
         # The test's own spread grows with the shift, which costs power when the clusters are few.

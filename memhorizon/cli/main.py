@@ -168,7 +168,7 @@ def export(
 
 
 def main() -> None:
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs a traceback for each error it raises
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     # Being told to stop, or losing the terminal, cleans up as Ctrl-C does.
     for stop in (signal.SIGTERM, signal.SIGHUP):

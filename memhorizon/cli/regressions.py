@@ -106,7 +106,7 @@ def compare(
         say(f"{found.after} against {found.before}\n")
         show_table(table.header, table.rows)
         say("\n" + "\n".join(conclusion(found)))
-    raise typer.Exit(3 if found.regressions else 1 if found.unfinished else 0)
+    raise typer.Exit(3 if found.regressions else 1 if found.unfinished else 0 if found.rows else 2)
 
 
 def baseline(

@@ -49,6 +49,36 @@ def test_more_comparisons_take_more_evidence(compared):
     assert not compared([job("a", before), *noisy[0]], [job("a", after), *noisy[1]]).regressions
 
 
+def test_a_collapse_of_everything_is_no_harder_to_show_than_that_of_one_system(compared):
+    before, after = (
+        [job(name, answers(dict.fromkeys((1, 2, 4, 8), marks * 10))) for name in "abcdef"]
+        for marks in ("11 ", "00 ")
+    )
+    assert len(compared(before, after).regressions) == 6 * 5
+
+
+def test_gains_elsewhere_do_not_lower_the_bar_for_an_alarm(compared):
+    before, after = ([job(name, answers({1: marks * 30})) for name in "bcdef"] for marks in ("00 ", "11 "))
+    found = compared(
+        [job("a", answers({1: "11 " * 7})), *before], [job("a", answers({1: "00 " * 7})), *after]
+    )
+    assert [row.verdict for row in found.rows] == ["same"] + ["better"] * 5
+
+
+def test_what_is_no_longer_measured_is_said(compared):
+    recalled = [replace(sample, metrics={"evidence_recall": 1}) for sample in RIGHT]
+    found = compared([job("a", recalled), job("a", answers({1: "11"}, "utility"))], [job("a", RIGHT)])
+    assert found.notes == [
+        "a on threeh/access has evidence_recall only in the first",
+        "a on threeh/utility has results only in the first",
+    ]
+    ranked, lost = (
+        [replace(sample, scorer="official", correct=None, status=status) for sample in RIGHT]
+        for status in ("scored", "unsupported")
+    )
+    assert [row.metric for row in compared([job("a", ranked)], [job("a", lost)]).regressions] == ["answered"]
+
+
 def test_higher_is_worse_for_perplexity_and_stale_values(compared):
     before, after = (blocks({1: [(loss + n / 100, 10) for n in range(12)]}) for loss in (2, 2.1))
     (row,) = compared([job("a", before)], [job("a", after)]).regressions

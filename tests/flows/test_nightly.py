@@ -9,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from memhorizon.analysis.results import read_results
 from memhorizon.backends import warehouse
 from memhorizon.core.errors import InputError
 from memhorizon.core.home import Home
@@ -16,7 +17,8 @@ from memhorizon.flows.nightly import notify
 from memhorizon.flows.nightly.notify import News
 from memhorizon.flows.nightly.schedule import check_schedule, check_webhook
 from memhorizon.flows.nightly.series import Series
-from memhorizon.flows.nightly.verdict import summary
+from memhorizon.flows.nightly.verdict import judge, summary
+from tests import stored
 from tests.backends.endpoint.test_reader import completes_the_line
 from tests.flows.commands import HOME, assert_gone, command, eventually, holding, listening, started
 from tests.server import completion, error, in_turn, serving
@@ -129,6 +131,31 @@ def test_a_webhook_is_tried_again_and_its_failure_is_told_without_its_address(mo
         assert notify.notify(series, News("s", "failed", "1 job failed", ["<!channel>"])) == problems
     assert len(hook.bodies) == 2
     assert "<!channel>" not in hook.bodies[0]["text"] and hook.bodies[0]["lines"] == ["<!channel>"]
+
+
+RIGHT = stored.answers({1: "11 " * 20})
+GOOD, BROKEN = stored.job("a", RIGHT), stored.job("b", status="failed")
+
+
+@pytest.mark.parametrize(
+    ("baseline", "tonight", "verdict", "words"),
+    [
+        (None, [GOOD], "baseline", "is the baseline"),
+        (None, [GOOD, BROKEN], "failed", "b failed on threeh/access: OSError"),
+        ([GOOD], [GOOD], "no_regression", "against old"),
+        ([GOOD], [GOOD, BROKEN], "failed", "1 of 2 jobs failed"),
+        ([GOOD], [stored.job("a", stored.answers({1: "00 " * 20})), BROKEN], "regression", "jobs failed"),
+        ([GOOD], [stored.job("a", RIGHT, model="other")], "not_comparable", "model was m and is other"),
+        ([stored.job("a", status="missing")], [GOOD], "not_comparable", "the baseline old lacks results"),
+    ],
+)
+def test_a_nights_verdict(tmp_path, baseline, tonight, verdict, words):
+    home = stored.home_with(tmp_path, baseline and "old", old=baseline or [GOOD], new=tonight)
+    with warehouse.reading(home) as db:
+        results = read_results(db)
+    news, _ = judge(Series("suite", "", [], str(tmp_path), None, "", "", 0.02, []), results)
+    assert news.verdict == verdict
+    assert words in f"{news.subject} {news.body}"
 
 
 def test_an_errors_text_stays_text_in_the_summary():

@@ -24,7 +24,7 @@ from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.home import Home
 from memhorizon.core.job import Failure
-from memhorizon.flows import fan_out
+from memhorizon.flows import fan_out, recorder
 from memhorizon.flows.report import report
 from memhorizon.tasks.job import run_job
 from tests.datafiles import longmemeval, write
@@ -124,6 +124,22 @@ def test_a_full_disk_stops_the_run_with_its_cause(suite, tmp_path, ran, monkeypa
             memhorizon.run(suite, tmp_path, fresh=True)
     del ran[6:]  # their results could be written nowhere
     assert_once(memhorizon.run(suite, tmp_path, fresh=True), ran, tmp_path)
+
+
+def test_a_result_that_mlflow_refuses_holds_up_no_other(suite, tmp_path, ran, monkeypatch):
+    def picky(journal, index, *rest):
+        if index == 0:
+            raise ServiceError("not this one")
+        log_job(journal, index, *rest)
+
+    log_job = Journal.log_job
+    monkeypatch.setattr(Journal, "log_job", picky)
+    monkeypatch.setattr(recorder, "_RETRY_SECONDS", 0.01)
+    monkeypatch.setenv("MEMHORIZON_PATIENCE", "5")
+    with pytest.raises(ServiceError, match="not this one"):
+        memhorizon.run(suite, tmp_path)
+    found = report(Home(tmp_path), Tracker(Home(tmp_path)))
+    assert found.jobs["status"].to_list() == ["missing"] + ["finished"] * (JOBS - 1)
 
 
 def test_a_kill_before_the_report_repeats_nothing(suite, tmp_path, ran, monkeypatch):
