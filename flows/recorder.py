@@ -55,7 +55,8 @@ class Recorder:
         self._spent_on: dict[str, float] = defaultdict(float)
         self._entries: deque[_Entry] = deque()
         self._wake, self._stop = threading.Event(), threading.Event()
-        self._outage: tuple[float, ServiceError] | None = None
+        self._outage: ServiceError | None = None
+        self._held_since: float | None = None
         self._fault: Exception | None = None
         self._thread = threading.Thread(target=self._work, daemon=True)
 
@@ -111,14 +112,13 @@ class Recorder:
         return self._outage is not None and not all(entry.safe for entry in list(self._entries))
 
     def check(self, *, ending: bool = False) -> None:
+        """Raises once an outage has held the run up for too long."""
         if self._fault:
             raise self._fault
-        if (
-            (outage := self._outage)
-            and (ending or self.holding)
-            and time.monotonic() - outage[0] > patience()
-        ):
-            raise ServiceError(f"{outage[1]}. Once it is back, the same command goes on from there")
+        if (outage := self._outage) and (ending or self.holding):
+            since = self._held_since = self._held_since or time.monotonic()
+            if time.monotonic() - since >= patience():
+                raise ServiceError(f"{outage}. Once it is back, the same command goes on from there")
 
     def _add(self, entry: _Entry) -> None:
         self._entries.append(entry)
@@ -149,7 +149,7 @@ class Recorder:
                 except ServiceError as error:
                     if not self._outage:
                         self.listener.note(f"{error}; results wait until it is back")
-                    self._outage = (self._outage[0] if self._outage else time.monotonic(), error)
+                    self._outage, self._held_since = error, self._held_since if self._outage else None
                     self._entries.rotate(-1)  # it may refuse this one alone
                     self._stop.wait(_RETRY_SECONDS)
         except Exception as error:

@@ -4,18 +4,26 @@ import logging
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 import dask
+import httpx
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
-from prefect.settings import PREFECT_API_URL, PREFECT_LOCAL_STORAGE_PATH, temporary_settings
+from prefect.settings import (
+    PREFECT_API_URL,
+    PREFECT_CLIENT_MAX_RETRIES,
+    PREFECT_LOCAL_STORAGE_PATH,
+    temporary_settings,
+)
 from prefect_dask.task_runners import DaskTaskRunner
 
+from memhorizon.core.errors import ServiceError, first_line
 from memhorizon.core.home import Home
 from memhorizon.core.job import Job
 from memhorizon.flows.dispatch import Dispatcher
@@ -38,6 +46,7 @@ class Batch:
     jobs: Sequence[Job]
     recorder: Recorder
     roster: Roster
+    dispatched: Event = field(default_factory=Event)
 
 
 # The flow and its parameters are pickled with every task, so what is live or large is looked up here.
@@ -51,6 +60,7 @@ def run_flow(run: str, lease: str, batch: Batch, api_url: str, home: Home) -> No
         _run_jobs
     )
     settings: Any = {PREFECT_API_URL: api_url, PREFECT_LOCAL_STORAGE_PATH: home.prefect / "storage"}
+    settings |= {PREFECT_CLIENT_MAX_RETRIES: 2}  # its own take minutes, and no result depends on Prefect
     _batches[lease] = batch
     try:
         # The task runner joins the current client's cluster, whatever address it is given.
@@ -61,6 +71,11 @@ def run_flow(run: str, lease: str, batch: Batch, api_url: str, home: Home) -> No
             suppress(JobsFailedError),
         ):
             suite_flow(run, lease)
+    except httpx.HTTPError as error:
+        problem = f"Prefect at {api_url} went away ({first_line(error)})"
+        if not batch.dispatched.is_set():
+            raise ServiceError(f"{problem}; the same command goes on from there") from error
+        batch.recorder.listener.note(f"{problem}, so its record of this run is incomplete")
     finally:
         del _batches[lease]
         _flush()
@@ -75,6 +90,7 @@ def _run_jobs(run: str, lease: str) -> None:
 
     dispatcher = Dispatcher(Queue(batch.jobs, batch.recorder.spent), batch.roster, batch.recorder, submit)
     dispatcher.run()
+    batch.dispatched.set()
     if dispatcher.lost_tasks:
         with get_client(sync_client=True) as client:
             crash_tasks(client, dispatcher.lost_tasks)

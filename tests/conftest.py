@@ -1,9 +1,15 @@
+import os
+import tempfile
+
 import pytest
 
 from memhorizon.tasks.catalog import load_catalog
 from tests import tiny
 
 load_catalog()
+# Prefect makes its folder when it is imported, which some tests do.
+_prefect_home = tempfile.TemporaryDirectory()
+os.environ["PREFECT_HOME"] = _prefect_home.name
 
 
 @pytest.fixture(autouse=True, scope="session")

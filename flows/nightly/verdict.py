@@ -36,6 +36,8 @@ def judge(series: Series, results: Results) -> tuple[News, Changes | None]:
         return replace(news, verdict="regression", title=title, lines=lines, regressions=rows), found
     if found and not gaps and (found.unfinished or not found.rows):
         refusal = f"the baseline {baseline} lacks results that tonight's could be held against"
+    elif found and not gaps and found.dropped:
+        refusal = f"the baseline {baseline} has what tonight lacks: {'; '.join(found.dropped)}"
     if refusal:
         lines = [
             refusal,
@@ -44,11 +46,13 @@ def judge(series: Series, results: Results) -> tuple[News, Changes | None]:
         ]
         return replace(
             news, verdict="not_comparable", title="not comparable with its baseline", lines=lines
-        ), None
+        ), found
     if gaps:
         return replace(news, verdict="failed", title=failed), found
     if found:
-        return replace(news, verdict="no_regression", title=f"no regression against {baseline}"), found
+        blind = all(row.detectable is None for row in found.rows if row.headline)
+        title = f"no regression against {baseline}" + ", but the samples are too few to rely on that" * blind
+        return replace(news, verdict="no_regression", title=title), found
     if results.scores.filter("patchy", role="system").height:  # later nights could be paired with little
         return replace(
             news, verdict="failed", title="too many replies have no score", lines=problems(results)

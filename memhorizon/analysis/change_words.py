@@ -41,6 +41,7 @@ def regression_lines(found: Changes) -> list[str]:
 def conclusion(found: Changes) -> list[str]:
     tests = [row for row in found.rows if row.p is not None]
     lines = [f"Note: {note}." for note in found.notes]
+    lines += [f"Not compared, since {found.after} lacks it: {what}." for what in found.dropped]
     if found.unfinished:
         lines.append("Some jobs have no result, so their samples were not compared.")
     if tests:

@@ -10,6 +10,7 @@ import polars as pl
 
 from memhorizon.analysis import paired
 from memhorizon.analysis.shares import Row
+from memhorizon.analysis.standing import DONE
 from memhorizon.backends.tracking.records import Change
 from memhorizon.core.sample import RETRIED, UNANSWERED
 
@@ -49,6 +50,7 @@ class Changes:
     level: float  # the p-value that a fall must reach
     min_effect: float
     unfinished: bool  # whether either side lacks a job
+    dropped: list[str] = field(default_factory=list)  # what the first measured and the second did not
 
     @property
     def regressions(self) -> list[Change]:
@@ -85,17 +87,15 @@ def changes(
         _judged(test, p, levels[test.fell], min(len(tests), family + peers[_track(test)]), min_effect)
         for test, p in zip(tests, p_values, strict=True)
     ]
-    notes = [*notes, *dict.fromkeys(note for pair in pairs for note in _unpaired(*pair))]
     led = {_track(test) for test, row in zip(tests, rows, strict=True) if row.headline}
     for index, (test, row) in enumerate(zip(tests, rows, strict=True)):
         if _track(test) not in led:  # such as a retrieval track, which has no accuracy
             led.add(_track(test))
             rows[index] = replace(row, headline=True)
     rows += [row for pair in pairs for row in _budget(*pair)]
-    gaps = any(
-        (side.jobs["status"].is_in(["failed", "incomplete", "missing"])).any() for p in pairs for side in p
-    )
-    return Changes(*names, rows, notes, levels[True], min_effect, gaps)
+    gaps = not all(side.jobs.select(DONE.all()).item() for pair in pairs for side in pair)
+    dropped = list(dict.fromkeys(what for pair in pairs for what in _dropped(*pair)))
+    return Changes(*names, rows, notes, levels[True], min_effect, gaps, dropped)
 
 
 def _track(test: _Test) -> tuple[str, ...]:
@@ -144,8 +144,8 @@ def _tests(before: Side, after: Side) -> list[_Test]:
     return [test for key, test in tests.items() if says_more(key)]
 
 
-def _unpaired(before: Side, after: Side) -> Iterator[str]:
-    """What one side measured and the other did not, since silence about it would pass for good news."""
+def _dropped(before: Side, after: Side) -> Iterator[str]:
+    """Silence about these would pass for good news."""
     was, now = (
         {
             (row["track"], row["condition"], metric)
@@ -155,13 +155,9 @@ def _unpaired(before: Side, after: Side) -> Iterator[str]:
         for side in (before, after)
     )
     place = _place(before, after)
-    for lacking, other, which in ((was - now, now, "first"), (now - was, was, "second")):
-        for track, condition, metric in sorted(lacking):
-            what = f"{place['benchmark']}/{track}" + f"/{condition}" * (condition != "plain")
-            what += (
-                f" has {metric}" if any(key[:2] == (track, condition) for key in other) else " has results"
-            )
-            yield f"{place['system']} on {what} only in the {which}"
+    for track, condition, metric in sorted(was - now):
+        what = f"{place['system']} on {place['benchmark']}/{track}" + f"/{condition}" * (condition != "plain")
+        yield f"the {metric} of {what}" if any(key[:2] == (track, condition) for key in now) else what
 
 
 def _identity(sample: Row) -> tuple[str, str, str]:
@@ -217,7 +213,7 @@ def _judged(test: _Test, p: float, level: float, family: int, min_effect: float)
 def _budget(before: Side, after: Side) -> Iterator[Change]:
     """Going over budget is a fact and needs no test."""
     was, now = (float("over_budget" not in side.jobs["status"]) for side in (before, after))
-    if was != now:
+    if was > now or (was < now and after.jobs.select(DONE.all()).item()):
         yield Change(
             **_place(before, after),
             track="",

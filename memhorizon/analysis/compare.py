@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -75,20 +76,13 @@ def compare_runs(before: Results, after: Results, min_effect: float, notes: list
     old, new = _sides(before), _sides(after)
     shared = [key for key in new if key in old]
     reasons = [] if shared else list(_apart(before.jobs, after.jobs))
-    notes = notes + [
-        f"{_title(key)} is only in {results.run}"
-        for results, groups in ((before, old), (after, new))
-        for key in groups
-        if key not in shared
-    ]
+    dropped = [_title(key) for key in old if key not in shared]
+    notes = notes + [f"{_title(key)} is only in {after.run}" for key in new if key not in shared]
     pairs = []
     for key in shared:
         matched = _matched(old[key], new[key])
-        for name, sides, paired in (
-            (before.run, old[key], matched.keys()),
-            (after.run, new[key], matched.values()),
-        ):
-            notes += [f"{system} is only in {name}" for system in sides if system not in paired]
+        dropped += [f"{system} on {key[2]}" for system in old[key] if system not in matched]
+        notes += [f"{system} is only in {after.run}" for system in new[key] if system not in matched.values()]
         for was, now in matched.items():
             pair = old[key][was], new[key][now]
             reasons += [f"{key[2]}: {reason}" for reason in _differences(*pair)]
@@ -101,7 +95,8 @@ def compare_runs(before: Results, after: Results, min_effect: float, notes: list
     if reasons:
         listed = "; ".join(dict.fromkeys(reasons))
         raise NotComparableError(f"{before.run} and {after.run} are not comparable. {listed}")
-    return changes((before.run, after.run), pairs, list(dict.fromkeys(notes)), min_effect)
+    found = changes((before.run, after.run), pairs, list(dict.fromkeys(notes)), min_effect)
+    return replace(found, dropped=list(dict.fromkeys([*dropped, *found.dropped])))
 
 
 def _sides(results: Results) -> dict[_Key, dict[str, Side]]:

@@ -68,10 +68,7 @@ def test_gains_elsewhere_do_not_lower_the_bar_for_an_alarm(compared):
 def test_what_is_no_longer_measured_is_said(compared):
     recalled = [replace(sample, metrics={"evidence_recall": 1}) for sample in RIGHT]
     found = compared([job("a", recalled), job("a", answers({1: "11"}, "utility"))], [job("a", RIGHT)])
-    assert found.notes == [
-        "a on threeh/access has evidence_recall only in the first",
-        "a on threeh/utility has results only in the first",
-    ]
+    assert found.dropped == ["the evidence_recall of a on threeh/access", "a on threeh/utility"]
     ranked, lost = (
         [replace(sample, scorer="official", correct=None, status=status) for sample in RIGHT]
         for status in ("scored", "unsupported")
@@ -97,7 +94,7 @@ def test_refusals_and_a_broken_budget_are_regressions_and_a_failed_job_is_a_gap(
     ]
     (row,) = compared([job("a", RIGHT)], [job("a", RIGHT, status="over_budget")]).regressions
     assert row.metric == "within_budget"
-    found = compared([job("a", RIGHT)], [job("a", status="failed")])
+    found = compared([job("a", RIGHT, status="over_budget")], [job("a", status="failed")])
     assert (found.rows, found.unfinished, conclusion(found)[-1]) == ([], True, "No samples could be paired.")
 
 
@@ -105,7 +102,7 @@ def test_a_system_is_followed_when_its_options_change_and_a_control_is_not_watch
     before = [job("retrieval", RIGHT), job("none", RIGHT, role="control"), job("gone", RIGHT)]
     found = compared(before, [job("retrieval(k=1)", HALF), job("none", HALF, role="control")])
     assert [(row.system_before, row.system) for row in found.regressions] == [("retrieval", "retrieval(k=1)")]
-    assert found.notes == ["gone is only in old"]
+    assert found.dropped == ["gone on threeh"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ ROOT = str(Path(__file__).parents[2])
 @contextmanager
 def started(folder, *arguments):
     env = os.environ | {"PYTHONPATH": ROOT, "HOME": str(folder / "user")}
+    del env["PREFECT_HOME"]
     (folder / "user").mkdir(exist_ok=True)
     command = [sys.executable, "-m", "memhorizon", *arguments, "--home", HOME]
     pipe = subprocess.PIPE

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import httpx
 import psutil
 import pytest
+from prefect.blocks.core import Block
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
 from memhorizon.analysis.results import read_results
 from memhorizon.backends import warehouse
@@ -92,6 +94,9 @@ def test_a_baseline_a_killed_night_that_resumes_and_a_regression(tmp_path, model
             resumed = news["links"]["Prefect"].rpartition("/")[2]
             assert (prefect.ending(killed), prefect.ending(resumed)) == ("Crashed", "Regression")
             assert f"[MLflow]({news['links']['MLflow']})" in prefect.summary(resumed)
+            (tmp_path / "watch.yaml").write_text("model: gone")
+            assert prefect.ending(prefect.trigger()) == "Failed"
+            assert hook.bodies[1]["verdict"] == "stopped" and "budget is missing" in hook.bodies[1]["text"]
             children = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(signal.SIGTERM)
             assert process.wait(120) == 0
@@ -133,6 +138,17 @@ def test_a_webhook_is_tried_again_and_its_failure_is_told_without_its_address(mo
     assert "<!channel>" not in hook.bodies[0]["text"] and hook.bodies[0]["lines"] == ["<!channel>"]
 
 
+def test_a_notification_block_gets_the_news(monkeypatch):
+    with serving() as hook:
+        block = CustomWebhookNotificationBlock(
+            name="n", url=hook.url, json_data={"said": "{{subject}}|{{body}}"}, allow_private_urls=True
+        )
+        monkeypatch.setattr(Block, "load", {"custom-webhook/alerts": block}.get)
+        series = Series("s", "s.yaml", [], "", None, "", "", 0.02, ["custom-webhook/alerts"])
+        assert notify.notify(series, News("s", "failed", "1 job failed", ["boom"])) == []
+    assert hook.bodies == [{"said": "memhorizon s: 1 job failed|boom"}]
+
+
 RIGHT = stored.answers({1: "11 " * 20})
 GOOD, BROKEN = stored.job("a", RIGHT), stored.job("b", status="failed")
 
@@ -143,6 +159,8 @@ GOOD, BROKEN = stored.job("a", RIGHT), stored.job("b", status="failed")
         (None, [GOOD], "baseline", "is the baseline"),
         (None, [GOOD, BROKEN], "failed", "b failed on threeh/access: OSError"),
         ([GOOD], [GOOD], "no_regression", "against old"),
+        ([GOOD, stored.job("b", RIGHT)], [GOOD], "not_comparable", "tonight lacks: b on threeh"),
+        ([stored.job("a", RIGHT[:4])], [stored.job("a", RIGHT[:4])], "no_regression", "too few"),
         ([GOOD], [GOOD, BROKEN], "failed", "1 of 2 jobs failed"),
         ([GOOD], [stored.job("a", stored.answers({1: "00 " * 20})), BROKEN], "regression", "jobs failed"),
         ([GOOD], [stored.job("a", RIGHT, model="other")], "not_comparable", "model was m and is other"),
