@@ -89,13 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nights", type=int, default=1000)
     nights = parser.parse_args().nights
-    for systems, facts, tied in (
-        (1, 48, False),
-        (4, 12, False),
-        (4, 48, False),
-        (4, 48, True),
-        (4, 250, False),
-    ):
+    for systems, facts, tied in ((1, 48, False), (4, 12, False), (4, 48, False), (4, 48, True)):
         alarms = [false_alarms(systems, facts, tied, nights, effect) for effect in (MIN_EFFECT, 0)]
         found = detections(systems, facts, tied, nights // 5)
         power = f"{100 * found[0]:.0f} points, found on {_share(found[1], nights // 5)}" if found else "none"
