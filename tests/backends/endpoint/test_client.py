@@ -152,10 +152,14 @@ def test_a_key_that_the_server_repeats_is_not_kept(reply):
         assert KEY[:9] not in repr(send(server, retries=0))
 
 
-def test_a_prompt_that_the_server_cut_is_not_scored():
-    with serving(in_turn(completion(usage=(2048, 3)))) as server:
-        found, _, _ = send(server, [Request(ASK.messages, 9000), Request(ASK.messages, 2300)])
-    assert [reply.status for reply in found] == ["truncated", None]
+@pytest.mark.parametrize(
+    ("read", "sent", "status"),
+    [(2000, 9000, "truncated"), (2048, 2300, "truncated"), (2000, 2300, None), (2048, 2100, None)],
+)
+def test_a_prompt_that_the_server_cut_is_not_scored(read, sent, status):
+    with serving(in_turn(completion(usage=(read, 3)))) as server:
+        (found,), _, _ = send(server, [Request(ASK.messages, sent)])
+    assert found.status == status
 
 
 def test_a_model_that_refuses_max_tokens_gets_its_own_field():
