@@ -1,6 +1,7 @@
 """Turns our dataclasses into Arrow tables and back. Parquet files and DuckDB's tables share these schemas."""
 
 import dataclasses
+import functools
 import types
 import typing
 from collections.abc import Iterable, Mapping
@@ -26,8 +27,12 @@ def table_of(rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
 
 def from_row(cls: type[T], row: Mapping[str, Any]) -> T:
     """Fields that the row lacks take their defaults."""
-    names = {field.name for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
-    return cls(**{name: value for name, value in row.items() if name in names})
+    return cls(**{name: row[name] for name in _field_names(cls) if name in row})  # type: ignore[arg-type]
+
+
+@functools.cache
+def _field_names(cls: type[Any]) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
 
 
 def _arrow_type(hint: Any) -> pa.DataType:

@@ -2,12 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -20,6 +22,9 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.sample import Sample
 
 Database = duckdb.DuckDBPyConnection
+T = TypeVar("T")
+
+_BATCH_SAMPLES = 120_000
 
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -86,25 +91,40 @@ def building(home: Home) -> Iterator[Database]:
 def load(db: Database, runs: Iterable[StoredRun]) -> None:
     for name, schema in (("runs", _RUNS), ("jobs", _JOBS), ("samples", _SAMPLES), ("changes", _CHANGES)):
         db.from_arrow(schema.empty_table()).create(f"stored.{name}")
-    for run in runs:
-        _insert(db, "runs", table_of([vars(run) | {"run": run.name}], _RUNS))
-        if run.changes:
-            against = {"run": run.name, "baseline": run.baseline}
-            _insert(db, "changes", table_of([row | against for row in run.changes], _CHANGES))
-        jobs, samples = [], []
-        for index, job in enumerate(run.jobs):
-            place = {"run": run.name, "job": index}
-            jobs.append(place | {"mlflow_run_id": job.mlflow_run_id} | asdict(job.info) | asdict(job.outcome))
-            jobs[-1] |= asdict(job.meter) if job.meter else {}
-            if (table := job.samples) is not None:
-                table = table.select([name for name in table.column_names if name in _SAMPLES.names])
-                for column, value in place.items():
-                    table = table.append_column(column, pa.repeat(value, len(table)))
-                samples.append(table)
-        _insert(db, "jobs", table_of(jobs, _JOBS))
-        if samples:
-            _insert(db, "samples", pa.concat_tables(samples, promote_options="default"))
+    # An insert for each run would take longer than all the rest, and one for them all would fill the memory.
+    for batch in _batched(runs, lambda run: sum(len(job.samples or ()) for job in run.jobs)):
+        _insert(db, "runs", table_of([vars(run) | {"run": run.name} for run in batch], _RUNS))
+        changes = [row | {"run": run.name, "baseline": run.baseline} for run in batch for row in run.changes]
+        _insert(db, "changes", table_of(changes, _CHANGES))
+        placed = [({"run": run.name, "job": i}, job) for run in batch for i, job in enumerate(run.jobs)]
+        _insert(db, "jobs", table_of([place | job.row() for place, job in placed], _JOBS))
+        if held := [(place, job.samples) for place, job in placed if job.samples is not None]:
+            samples = pa.concat_tables([table for _, table in held], promote_options="default")
+            samples = samples.select([name for name in samples.column_names if name in _SAMPLES.names])
+            owners = np.repeat(np.arange(len(held)), [len(table) for _, table in held])
+            for name in ("run", "job"):
+                samples = samples.append_column(name, pa.array([at[name] for at, _ in held]).take(owners))
+            _insert(db, "samples", samples.combine_chunks())
     db.execute(_VIEWS)
+
+
+def batches(db: Database) -> list[list[str]]:
+    """The runs' names, in groups whose samples fit in memory. There is always one group."""
+    sizes = db.sql(
+        "SELECT run, count(job) FROM stored.runs LEFT JOIN stored.samples USING (run) GROUP BY 1 ORDER BY 1"
+    )
+    return [[run for run, _ in batch] for batch in _batched(sizes.fetchall(), itemgetter(1))] or [[]]
+
+
+def _batched(items: Iterable[T], samples_in: Callable[[T], int]) -> Iterator[list[T]]:
+    batch, samples = [], 0
+    for item in items:
+        batch.append(item)
+        if (samples := samples + samples_in(item)) >= _BATCH_SAMPLES:
+            yield batch
+            batch, samples = [], 0
+    if batch:
+        yield batch
 
 
 def frame(db: Database, sql: str, *parameters: object) -> pl.DataFrame:

@@ -1,134 +1,80 @@
-"""Puts one run's figures on a page that opens from disk and needs no network."""
+"""Builds the dashboard, which opens from disk and needs no network."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import json
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import polars as pl
 from plotly.offline import get_plotlyjs
 
-from memhorizon.analysis.results import Results
 from memhorizon.analysis.scores import POSITIONS
-from memhorizon.analysis.summary import METRIC_NAMES, Comparison, comparisons, problems
-from memhorizon.analysis.tables import Table, failure_table, overall_note, overall_table
+from memhorizon.analysis.tables import METRIC_NAMES
+from memhorizon.backends.warehouse import Database
 from memhorizon.core.disk import write_whole
-from memhorizon.dashboards import breakdowns, costs, curves
-from memhorizon.dashboards.style import Style, styles
+from memhorizon.core.effect import MIN_EFFECT
+from memhorizon.core.home import Home
+from memhorizon.dashboards import parts
+from memhorizon.dashboards.forward import FORWARD, ensure_forward
+from memhorizon.dashboards.render import render
+from memhorizon.dashboards.style import looks
+from memhorizon.dashboards.tables import trend_tables
 
-_ABOUT = {
-    "access": "Can it name the value bound to a key? Twin accuracy needs the answer to follow the value "
-    "in both versions of the stream, which guessing rarely does.",
-    "utility": "Does an old fact decide a choice that does not ask for it?",
-    "answers": "Questions about dated conversations.",
-    "calls": "Does what the user said end up in a tool call's arguments?",
-    "own_history": "Mem2ActBench, each task after only the histories that hold its sources.",
-    "pooled_history": "Mem2ActBench, every task after all the histories.",
-    "session_retrieval": "LongMemEval's official metrics over whole conversations, with no token budget.",
-    "turn_retrieval": "LongMemEval's official metrics over user turns, with no token budget.",
-}
-_FAILURES = (
-    "Where the evidence was lost. Reader limit means that the answer was wrong even with the evidence handed "
-    "over. Said but not done means that the reader knew the value when asked, and still made a wrong call."
-)
-_GUIDES = " Bands are 95% intervals, and the upright line is the window's edge."
+_INLINE_BYTES = 4 * 10**6  # of samples; more would hold up the first view
+_SYSTEMS = "SELECT system, role FROM jobs JOIN runs USING (run) ORDER BY started, run, job"
 
 
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    figure: Any
+class Dashboard:
+    """`mlflow_ui` is MLflow's address if it has a lasting one, and `mlflow_page` the path of its runs."""
 
+    def __init__(
+        self, db: Database, home: Home, shown: str, mlflow_ui: str | None, mlflow_page: str, *, afresh: bool
+    ) -> None:
+        self._home, self._folder = home, home.dashboard.with_name("data")
+        self._runs = parts.catalog(db)
+        self._shown = next(run for run in self._runs if run["run"] == shown)
+        self._looks = looks(db.sql(_SYSTEMS).fetchall())
+        self._trends = parts.pack(parts.json_of(trend_tables(db)))
+        self._own_mlflow = mlflow_ui and mlflow_ui + mlflow_page
+        self._forwarded = FORWARD + mlflow_page.removeprefix("/")
+        parts.write_parts(db, self._folder, self._runs, afresh=afresh)
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    about: str
-    charts: list[Chart] = field(default_factory=list)
-    table: Table | None = None
+    def publish(self) -> None:
+        """The home's page. It holds the run that it opens on, and finds the others beside it."""
+        samples = self._shown["sample_parts"]
+        size = sum(parts.path_of(self._folder, name).stat().st_size for name in samples)
+        page = self._page(self._runs, samples * (size <= _INLINE_BYTES), self._own_mlflow or self._forwarded)
+        write_whole(self._home.dashboard, page)
+        ensure_forward(self._home)
+        kept = {parts.path_of(self._folder, name) for run in self._runs for name in parts.names_of(run)}
+        for path in set(self._folder.glob("*.js")) - kept:
+            path.unlink()
 
+    def single_file(self) -> bytes:
+        """One run with all its samples, and the trends."""
+        runs = [run if run is self._shown else run | {"part": None, "sample_parts": []} for run in self._runs]
+        return self._page(runs, self._shown["sample_parts"], self._own_mlflow)
 
-def write_dashboard(results: Results, path: Path) -> None:
-    looks = styles(results.jobs["system"])
-    loader = jinja2.PackageLoader("memhorizon.dashboards")
-    template = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    ).get_template("index.html")
-    page = template.render(
-        run=results.run,
-        problems=problems(results),
-        comparisons=[
-            (comparison.title, list(_sections(comparison, looks))) for comparison in comparisons(results)
-        ],
-        plotly=get_plotlyjs(),
-    )
-    write_whole(path, page.encode())
-
-
-def _sections(comparison: Comparison, looks: dict[str, Style]) -> Iterator[Section]:
-    if comparison.has_horizons:
-        about = f"How far back each ability holds. {comparison.legend} A marked system is not ranked."
-        yield Section("Horizons", about, table=comparison.horizon_table())
-
-    tracks = [track for track in comparison.tracks if track in comparison.scores["track"]]
-    if "stability" in tracks:
-        tracks.remove("stability")
-        titles = {
-            "perplexity_ratio": "Against a recomputed window on the same tokens",
-            "first_window_ratio": "Against the system's own first window, so the text's drift is included",
+    def _page(self, runs: list[dict[str, Any]], samples: list[str], mlflow: str | None) -> bytes:
+        catalog = {"shown": self._shown["run"], "runs": runs, "looks": self._looks, "mlflow": mlflow}
+        catalog |= {
+            "metric_names": list(METRIC_NAMES.items()),
+            "positions": POSITIONS,
+            "min_effect": MIN_EFFECT,
         }
-        charts = [
-            Chart(title, curves.stability(comparison, looks, metric)) for metric, title in titles.items()
-        ]
-        yield Section(
-            "Stability", "Does it stay fluent as the stream grows? Lower is better." + _GUIDES, charts
+        summary = json.loads(parts.unpack(parts.read_packed(self._folder, self._shown["part"])))
+        return render(
+            "index.html",
+            run=self._shown["run"],
+            plain={"catalog": catalog, f"part-{self._shown['part']}": summary},
+            packed={"trends": self._trends}
+            | {name: parts.read_packed(self._folder, name) for name in samples},
+            plotly=get_plotlyjs(),
+            app=_app(),
         )
-    for track in tracks:
-        yield _track(comparison, looks, track)
-    if comparison.samples["failure"].count():
-        chart = Chart("Wrong answers, by cause", breakdowns.failures(comparison.samples))
-        yield Section("Failures", _FAILURES, [chart], failure_table(comparison.samples, comparison.costs))
-
-    measured = comparison.costs.drop_nulls("device")
-    drawn = ("device_bytes", "external_bytes", "token_latency_ms", "query_latency_ms")
-    charts = [
-        Chart(costs.COLUMNS[column][0].capitalize(), costs.bars(comparison, looks, column))
-        for column in drawn
-        if measured[column].count()
-    ]
-    devices = ", ".join(measured["device"].unique().sort()) or "no device"
-    about = f"Sizes are peaks. Times are medians of a few real steps on {devices}. A dash was not measured."
-    yield Section("Cost", about, charts, costs.table(comparison))
 
 
-def _track(comparison: Comparison, looks: dict[str, Style], track: str) -> Section:
-    title, overall = track.replace("_", " ").capitalize(), comparison.overall().get(track)
-    points = comparison.scores.filter(pl.col("distance").is_not_null(), track=track)
-    # Where the types have scores over all distances, one chart compares them, in place of a curve each.
-    charts = list(
-        _accuracy_charts(comparison, looks, points if overall is None else points.filter(condition="plain"))
-    )
-    about = _ABOUT.get(track, "") + _GUIDES * bool(charts)
-    if overall is None:
-        return Section(title, about, charts)
-    types = overall.filter(pl.col("condition") != "plain", pl.col("n") > 0, metric="accuracy")
-    if types.height:
-        charts.insert(0, Chart("Accuracy by type", breakdowns.by_type(types, looks)))
-    return Section(title, f"{about} {overall_note(overall)}", charts, overall_table(overall))
-
-
-def _accuracy_charts(
-    comparison: Comparison, looks: dict[str, Style], points: pl.DataFrame
-) -> Iterator[Chart]:
-    points = points.with_columns(
-        pl.col("condition").replace(dict.fromkeys(POSITIONS, "position: end, middle, start"))
-    )
-    for (condition,), group in points.group_by("condition", maintain_order=True):
-        metrics = ["accuracy", "twin_accuracy"] if condition == "plain" else ["accuracy"]
-        for metric in ["twin_accuracy", "accuracy"] if "access" in group["track"] else metrics:
-            curve = group.filter(metric=metric)
-            if sizes := sorted(set(curve.filter(pl.col("n") > 0)["n"])):
-                count = f"{sizes[0]:,}" + (f" to {sizes[-1]:,}" if len(sizes) > 1 else "")
-                title = f"{condition.capitalize()} · {METRIC_NAMES[metric]} · n = {count} a point"
-                yield Chart(title, curves.accuracy(comparison, looks, curve))
+def _app() -> str:
+    """The scripts share one scope, since a page on disk cannot import modules."""
+    root = Path(str(files("memhorizon.dashboards")), "app")
+    paths = [path for folder in ("base", "charts", "views") for path in sorted((root / folder).glob("*.js"))]
+    return "\n".join(path.read_text(encoding="utf-8") for path in (*paths, root / "main.js"))

@@ -1,46 +1,17 @@
-"""How systems and figures look."""
+"""Gives each system a colour and a marker."""
 
-import html
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import cycle
 
-import plotly.graph_objects as go
-
-# Okabe and Ito's palette, without the yellow. Seven colours against eight markers give 56 distinct pairs.
-_COLOURS = ("#D55E00", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#444444", "#56B4E9")
-_MARKERS = ("circle", "square", "diamond", "triangle-up", "cross", "x", "triangle-down", "star")
-GUIDE = "#6b7280"
+# Okabe and Ito's palette, with Tol's indigo for the yellow. Seven colours and eight markers give 56 pairs.
+_COLOURS = ("#d55e00", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9")
+_GREYS = ("#3f3f46", "#7c8490", "#5b6270")
+_MARKERS = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "pentagon", "hourglass")
 
 
-@dataclass(frozen=True)
-class Style:
-    colour: str
-    marker: str
-
-    def shade(self, opacity: float) -> str:
-        red, green, blue = bytes.fromhex(self.colour[1:])
-        return f"rgba({red},{green},{blue},{opacity})"
-
-
-def styles(systems: Iterable[str]) -> dict[str, Style]:
-    return dict(zip(dict.fromkeys(systems), map(Style, cycle(_COLOURS), cycle(_MARKERS)), strict=False))
-
-
-def plain(text: str) -> str:
-    """Plotly reads labels as a subset of HTML, so a user's text is escaped."""
-    return html.escape(text, quote=False)
-
-
-def blank(height: int = 380) -> go.Figure:
-    figure = go.Figure()
-    figure.update_layout(
-        template="none",
-        height=height,
-        margin={"l": 10, "r": 16, "t": 10, "b": 10},
-        font={"family": "system-ui, sans-serif", "size": 12, "color": "#1f2937"},
-        legend={"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
-    )
-    figure.update_xaxes(automargin=True, zeroline=False, gridcolor="#eceef1")
-    figure.update_yaxes(automargin=True, zeroline=False, gridcolor="#eceef1")
-    return figure
+def looks(systems: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+    """Takes names and roles in the order in which they first ran, so a newcomer changes no other's look."""
+    coloured = zip(cycle(_COLOURS), cycle(_MARKERS))
+    grey = zip(cycle(_GREYS), cycle(reversed(_MARKERS)))
+    found = {name: next(coloured if role == "system" else grey) for name, role in dict(systems).items()}
+    return [{"system": name, "colour": colour, "marker": marker} for name, (colour, marker) in found.items()]

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from memhorizon.backends.servers import Server, dashboard_server, mlflow_server
 from memhorizon.backends.tracking.tracker import Tracker
+from memhorizon.dashboards.forward import forwarding
 
 
 @contextmanager
@@ -19,8 +20,8 @@ def pages(tracker: Tracker, port: int | None) -> Iterator[tuple[dict[str, str], 
             servers.append(stack.enter_context(mlflow_server(mlflow.home, mlflow.uri, port and port + 1)))
         for server in servers:
             server.wait()
-        own = os.environ.get("MEMHORIZON_MLFLOW_UI_URL") or mlflow.address
-        tracking = own.rstrip("/") if mlflow.served else servers[1].url
+        tracking = mlflow.ui or servers[1].url
+        stack.enter_context(forwarding(mlflow.home, tracking))
         yield {"Dashboard": servers[0].url, "MLflow": tracking}, servers
 
 

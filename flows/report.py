@@ -1,21 +1,32 @@
 """Rebuilds DuckDB and the dashboard from MLflow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from memhorizon.analysis.results import Results, derive_views, read_results
+from memhorizon.analysis.results import Results, read_results
+from memhorizon.analysis.views import derive_views
 from memhorizon.backends import warehouse
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.disk import locked, naming_a_full_disk
 from memhorizon.core.home import Home
-from memhorizon.dashboards.page import write_dashboard
+from memhorizon.dashboards.page import Dashboard
 
 
-def report(home: Home, tracker: Tracker, run: str | None = None) -> Results:
-    """The dashboard shows `run`, or else the newest."""
+def report(
+    home: Home, tracker: Tracker, run: str | None = None, attach: Callable[[bytes], None] | None = None
+) -> Results:
+    """The dashboard opens on `run`, or else the newest. `attach` gets that run's page as a single file.
+
+    A run that attaches its page keeps the data files of the runs that have not changed.
+    """
     with _publishing(home):
         results = _build(home, tracker, run)
-        write_dashboard(results, home.dashboard)
+        with warehouse.reading(home) as db:
+            mlflow = tracker.mlflow
+            dashboard = Dashboard(db, home, results.run, mlflow.ui, mlflow.page(), afresh=attach is None)
+        dashboard.publish()
+        if attach:
+            attach(dashboard.single_file())
     return results
 
 

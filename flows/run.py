@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from memhorizon.flows.listener import Listener, patiently
 from memhorizon.flows.placement import Placement
 from memhorizon.flows.provenance import details, signature
 from memhorizon.flows.recorder import Recorder
-from memhorizon.flows.report import report
+from memhorizon.flows.report import rebuild, report
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.plan import Plan, make_plan
 from memhorizon.tasks.scoring.verdicts import open_scorer
@@ -97,7 +98,9 @@ def measured(
             patiently(lambda: journal.end("FAILED" if recorder.failed else "FINISHED"), listener)
             outbox.clear()
             listener.stage("building DuckDB and the dashboard")
-            results = patiently(lambda: report(home, tracker, journal.name), listener)
+            # A night draws its dashboard once it has a verdict.
+            build = rebuild if night else partial(report, attach=journal.attach)
+            results = patiently(lambda: build(home, tracker, journal.name), listener)
             patiently(lambda: journal.log(run_metrics(results), {}), listener)
             yield results, journal
-            patiently(journal.close, listener)
+            patiently(lambda: journal.close(infos), listener)

@@ -65,12 +65,19 @@ class Memory:
         self._budget = budget
         self._meter = meter
         self._write_tokens = 0
+        self._writes: list[float] = []  # the seconds of each since the stores were last settled
+        self._upkeep = 0.0  # and of what the stores did for them afterwards
+        self._settled = False
+        meter.most_note_tokens = meter.most_note_tokens or 0
         with self._writing():
             for store in stores:
                 store.open(self._services)
+        self._upkeep = 0.0  # opening is no write's work
 
     def write(self, event: Event) -> None:
-        with self._writing():
+        if self._settled:
+            self._count_writes()
+        with self._writing(one_event=True):
             for store in self._stores:
                 store.write(event)
 
@@ -84,6 +91,7 @@ class Memory:
         with self._writing():
             for store in self._stores:
                 store.flush()
+        self._settled = True
         # A store's own figure can only add to what the meter finds.
         size = sum(footprint(store) + max(0, store.size()) for store in self._stores)
         self._meter.external_bytes = max(self._meter.external_bytes, size)
@@ -107,7 +115,9 @@ class Memory:
         meter.read_seconds.append(seconds)
         meter.reads_cut += kept != notes
         meter.reads_with_notes += bool(kept)
-        meter.note_tokens += sum(self._services.count(note.text) for note in kept)
+        tokens = sum(self._services.count(note.text) for note in kept)
+        meter.note_tokens += tokens
+        meter.most_note_tokens = max(meter.most_note_tokens or 0, tokens)
         meter.read_model_tokens = max(meter.read_model_tokens, self._services.model_tokens - spent)
         return kept, seconds
 
@@ -128,6 +138,7 @@ class Memory:
 
     def close(self, stream_tokens: int) -> None:
         self.settle()
+        self._count_writes()
         self._meter.embedded_tokens += self._services.embedded_tokens
         self._meter.write_model_tokens += self._write_tokens
         self._meter.write_rate = max(self._meter.write_rate, self._write_tokens / max(1, stream_tokens))
@@ -149,10 +160,20 @@ class Memory:
                 return [CutNote(text, note.sources)]
         return []
 
+    def _count_writes(self) -> None:
+        """Each bears its share of the upkeep, or a store that puts work off would seem to take no time."""
+        self._meter.count_writes(own + self._upkeep / len(self._writes) for own in self._writes)
+        self._writes, self._upkeep, self._settled = [], 0.0, False
+
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, *, one_event: bool = False) -> Iterator[None]:
         spent, start = self._services.model_tokens, time.perf_counter()
         yield
         if self._stores:
-            self._meter.write_seconds += time.perf_counter() - start
+            seconds = time.perf_counter() - start
+            self._meter.write_seconds += seconds
+            if one_event:
+                self._writes.append(seconds)
+            else:
+                self._upkeep += seconds
         self._write_tokens += self._services.model_tokens - spent

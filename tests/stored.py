@@ -1,8 +1,9 @@
 """Runs with made-up samples, whose right scores can be worked out by hand."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from memhorizon.analysis.results import derive_views, read_results
+from memhorizon.analysis.results import read_results
+from memhorizon.analysis.views import derive_views
 from memhorizon.backends import warehouse
 from memhorizon.backends.tables import table_of
 from memhorizon.backends.tracking.records import SAMPLES, Outcome, StoredJob, StoredRun
@@ -19,15 +20,15 @@ def info(system, track="access", **changes):
     return JobInfo(**fields | {"accuracy_threshold": 0.75, "ratio_threshold": 1.1} | changes)
 
 
-def job(system, samples=(), *, status="finished", meter=None, **changes):
-    about = info(system, samples[0].track if samples else "access", **changes)
+def job(system, samples=(), *, status="finished", meter=None, track="access", **changes):
+    about = info(system, samples[0].track if samples else track, **changes)
     if status in ("failed", "missing"):
         return StoredJob(about, None, Outcome(status, error="Traceback\nOSError: <b>full</b>"))
     outcome = Outcome(status, breaches="window: used 11" if status == "over_budget" else None, device="cpu")
     return StoredJob(about, "id", outcome, meter or Meter(), table_of(map(asdict, samples), SAMPLES))
 
 
-def answers(by_distance, track="access"):
+def answers(by_distance, track="access", **more):
     """`{1: "11 10 ??"}` is three facts at 1W: both twins right, one right, and out of reach."""
     return [
         Sample(
@@ -39,6 +40,7 @@ def answers(by_distance, track="access"):
             distance_tokens=round(10 * distance),
             chance=0.25,
             correct={"1": True, "0": False, "?": None}[mark],
+            **more,
         )
         for distance, marks in by_distance.items()
         for fact, pair in enumerate(marks.split())
@@ -63,11 +65,15 @@ def blocks(by_distance):
     ]
 
 
-def home_with(folder, pinned=None, **runs):
-    """Each keyword names a run and gives its jobs, oldest first."""
+def home_with(folder, pinned=None, more=None, **runs):
+    """Each keyword names a run and gives its jobs, oldest first. `more` has further fields, by run."""
     home = Home(folder)
     stored = [
-        StoredRun(name, "suite", "id", "finished", at, jobs, pinned_ms=1 if name == pinned else None)
+        replace(
+            StoredRun(name, "suite", "id", "finished", at * 86_400_000, jobs),
+            pinned_ms=1 if name == pinned else None,
+            **(more or {}).get(name, {}),
+        )
         for at, (name, jobs) in enumerate(runs.items())
     ]
     with warehouse.building(home) as db:

@@ -40,7 +40,7 @@ class Connection:
         self.uri = own_tracking_uri() or sqlite_url(home.mlflow)
         self.served = self.uri.startswith(("http://", "https://"))
         # These two are for messages, and so hold no password.
-        self.address = re.sub(r"(?<=://).*@|\?.*", "", self.uri) if self.remote else self.uri
+        self.address = _without_secrets(self.uri) if self.remote else self.uri
         self._name = (self.remote and os.environ.get("MLFLOW_EXPERIMENT_NAME")) or EXPERIMENT
         # The first command creates the tables, and a second must wait for that.
         with locked(home.path / "mlflow.lock"), self.guarded():
@@ -101,14 +101,19 @@ class Connection:
                 reason = found[0]
             raise ServiceError(f"MLflow at {self.address} cannot be used: {reason[:300]}") from None
 
+    @property
+    def ui(self) -> str | None:
+        """Where browsers reach the user's own server. Ours has an address only while it is served."""
+        given = os.environ.get("MEMHORIZON_MLFLOW_UI_URL")
+        return _without_secrets(given or self.uri).rstrip("/") if self.served else None
+
     def page(self, run_id: str | None = None) -> str:
         """Where the UI shows a run, or all of them."""
         return f"/#/experiments/{self.experiment_id}/runs" + (f"/{run_id}" if run_id else "")
 
-    def search(self, tags: Mapping[str, str], *, deleted_too: bool = False) -> list[Run]:
+    def search(self, tags: Mapping[str, str], view: int = ViewType.ACTIVE_ONLY) -> list[Run]:
         """Newest first. The values are our own constants and hashes, never a user's text."""
         query = " AND ".join(f"tags.`{name}` = '{value}'" for name, value in tags.items())
-        view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
         found: dict[str, Run] = {}  # a run that is created meanwhile shifts the pages
         token = None
         while True:
@@ -147,6 +152,10 @@ class Connection:
         if _on_disk(run):
             return Path(local_file_uri_to_path(run.info.artifact_uri), name)
         return self.home.cache / Path(run.info.run_id).name / name
+
+
+def _without_secrets(url: str) -> str:
+    return re.sub(r"(?<=://).*@|\?.*", "", url)
 
 
 def _on_disk(run: Run) -> bool:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from mlflow.entities import Metric, Param, Run
 
 from memhorizon.backends.tables import from_row
+from memhorizon.backends.tracking.bundle import BUNDLE, bundle_of
 from memhorizon.backends.tracking.connection import Connection
 from memhorizon.backends.tracking.records import FORMAT, NAME_LENGTH, Outcome, StoredJob, json_of, parquet_of
 from memhorizon.core.job import Job, JobInfo, JobResult
@@ -28,8 +29,7 @@ class Journal:
 
     def logged(self, jobs: Sequence[JobInfo]) -> list[StoredJob]:
         """What the run holds for each place in its plan."""
-        children = latest_by_place(self._children() if self.resumed else ())
-        return [read_job(self._mlflow, info, children.get((self.run_id, i))) for i, info in enumerate(jobs)]
+        return read_jobs(self._mlflow, self.run_id, jobs) if self.resumed else list(map(StoredJob, jobs))
 
     def log_job(
         self, index: int, job: Job, outcome: Outcome, result: JobResult | None, metrics: Mapping[str, float]
@@ -89,8 +89,8 @@ class Journal:
 
     def end(self, status: str) -> None:
         """Leaves one child for each job: those that were cut short or done again go to MLflow's bin."""
-        children = self._children()
-        kept = {run.info.run_id for run in latest_by_place(children).values()}
+        children = _children(self._mlflow, self.run_id)
+        kept = {run.info.run_id for run in _latest_by_place(children).values()}
         with self._mlflow.guarded():
             for child in children:
                 if child.info.run_id not in kept:
@@ -99,23 +99,33 @@ class Journal:
                     self._mlflow.client.delete_run(child.info.run_id)
             self._mlflow.client.set_terminated(self.run_id, status)
 
-    def close(self) -> None:
-        """Until this, the same command takes the run up again."""
+    def attach(self, dashboard: bytes) -> None:
+        self._mlflow.store(self._run, {"dashboard.html": dashboard})
+
+    def close(self, jobs: Sequence[JobInfo]) -> None:
+        """Until this, the same command takes the run up again. After it, its results never change."""
+        self._mlflow.store(self._run, {BUNDLE: bundle_of(read_jobs(self._mlflow, self.run_id, jobs))})
         self._tag("closed", "true")
 
     def _tag(self, name: str, value: object) -> None:
         with self._mlflow.guarded():
             self._mlflow.client.set_tag(self.run_id, f"memhorizon.{name}", str(value))
 
-    def _children(self) -> list[Run]:
-        return self._mlflow.search({"mlflow.parentRunId": self.run_id, "memhorizon.kind": "job"})
+
+def _children(mlflow: Connection, run_id: str) -> list[Run]:
+    return mlflow.search({"mlflow.parentRunId": run_id, "memhorizon.kind": "job"})
 
 
-def latest_by_place(children: Iterable[Run]) -> dict[tuple[str, int], Run]:
-    """The last whole attempt at each job, by its parent and its index in the plan."""
+def _latest_by_place(children: Iterable[Run]) -> dict[int, Run]:
+    """The last whole attempt at each job, by its index in the plan."""
     ended = [run for run in children if run.info.status in ("FINISHED", "FAILED")]
     ended.sort(key=lambda run: int(run.data.tags.get("memhorizon.logged", 0)))
-    return {(run.data.tags["mlflow.parentRunId"], int(run.data.tags["memhorizon.job"])): run for run in ended}
+    return {int(run.data.tags["memhorizon.job"]): run for run in ended}
+
+
+def read_jobs(mlflow: Connection, run_id: str, infos: Sequence[JobInfo]) -> list[StoredJob]:
+    children = _latest_by_place(_children(mlflow, run_id))
+    return [read_job(mlflow, info, children.get(index)) for index, info in enumerate(infos)]
 
 
 def read_job(mlflow: Connection, info: JobInfo, run: Run | None) -> StoredJob:

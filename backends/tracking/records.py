@@ -51,6 +51,11 @@ class StoredJob:
     meter: Meter | None = None
     samples: pa.Table | None = None
 
+    def row(self) -> dict[str, Any]:
+        """All but the samples, as in the `jobs` view."""
+        meter = vars(self.meter) if self.meter else {}
+        return {"mlflow_run_id": self.mlflow_run_id} | vars(self.info) | vars(self.outcome) | meter
+
     def whole(self) -> JobResult | None:
         """The result, unless running the job again could add to it."""
         if self.meter is None or self.samples is None or self.meter.unanswered:

@@ -8,12 +8,13 @@ from dataclasses import asdict
 from itertools import count
 from typing import Any
 
-from mlflow.entities import Run
+from mlflow.entities import Run, ViewType
 
 from memhorizon.backends.lease import is_held
 from memhorizon.backends.tables import from_row
+from memhorizon.backends.tracking.bundle import BUNDLE, read_bundle
 from memhorizon.backends.tracking.connection import Connection
-from memhorizon.backends.tracking.journal import Journal, latest_by_place, read_job
+from memhorizon.backends.tracking.journal import Journal, read_job, read_jobs
 from memhorizon.backends.tracking.records import FORMAT, NAME_LENGTH, StoredRun, json_of
 from memhorizon.core.disk import locked
 from memhorizon.core.errors import unknown
@@ -102,13 +103,19 @@ class Tracker:
 
     def runs(self) -> Iterator[StoredRun]:
         """Every run of a suite with all its planned jobs. A job without a whole result is missing."""
-        parents = self._suites()  # first, so that one that has finished has all its children
-        children = latest_by_place(self.mlflow.search({"memhorizon.kind": "job"}))
-        for parent in parents:
+        deleted = {
+            run.info.run_id for run in self.mlflow.search({"memhorizon.kind": "job"}, ViewType.DELETED_ONLY)
+        }
+        for parent in self._suites():
             if not (path := self.mlflow.fetch(parent, "plan.json")).is_file():
                 continue  # it stopped before it had a plan
             run_id, tags, plan = parent.info.run_id, parent.data.tags, json.loads(path.read_bytes())
             infos = [from_row(JobInfo, row) for row in plan["jobs"]]
+            jobs = (
+                read_bundle(self.mlflow.fetch(parent, BUNDLE), infos) if "memhorizon.closed" in tags else None
+            )
+            if jobs is None or any(job.mlflow_run_id in deleted or not job.mlflow_run_id for job in jobs):
+                jobs = read_jobs(self.mlflow, run_id, infos)
             changes = self.mlflow.fetch(parent, "changes.json") if "memhorizon.verdict" in tags else None
             yield StoredRun(
                 tags["memhorizon.run"],
@@ -116,7 +123,7 @@ class Tracker:
                 run_id,
                 parent.info.status.lower(),
                 parent.info.start_time,
-                [read_job(self.mlflow, info, children.get((run_id, i))) for i, info in enumerate(infos)],
+                jobs,
                 code=plan.get("versions", {}).get("code"),
                 night=tags.get("memhorizon.night") == "true",
                 pinned_ms=int(tags.get("memhorizon.pinned", 0)) or None,
@@ -127,7 +134,7 @@ class Tracker:
 
     def _new_name(self, suite: str) -> str:
         stem = f"{suite}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
-        every = self.mlflow.search({"memhorizon.kind": "suite"}, deleted_too=True)
+        every = self.mlflow.search({"memhorizon.kind": "suite"}, ViewType.ALL)
         taken = {run.data.tags["memhorizon.run"] for run in every}
         names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
         return next(name for name in names if name not in taken)

@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict, replace
 from typing import Any
+from urllib.parse import quote
 
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
@@ -77,12 +78,12 @@ def _measure(series: Series, plan: Plan, tracker: Tracker, listener: Listener) -
     home = series.home
     with measured(plan, home, listener, series.placement, fresh=True, night=True) as (results, journal):
         news, found = judge(series, results)
-        news = replace(news, links=_links(series, tracker.mlflow.page(journal.run_id)))
+        news = replace(news, links=_links(series, journal.name, tracker.mlflow.page(journal.run_id)))
         if news.verdict == "baseline":
             patiently(lambda: tracker.pin(journal.name), listener)
         rows = [asdict(row) for row in found.rows] if found else []
         patiently(lambda: journal.log_verdict(news.verdict, news.baseline, rows), listener)
-        patiently(lambda: report(home, tracker, journal.name), listener)
+        patiently(lambda: report(home, tracker, journal.name, journal.attach), listener)
         return _tell(series, news, summary(news, found, results), listener)
 
 
@@ -96,6 +97,7 @@ def _tell(series: Series, news: News, markdown: str, listener: Listener) -> News
     )
 
 
-def _links(series: Series, mlflow_page: str | None = None) -> dict[str, str]:
-    paths = {"Dashboard": "/", "MLflow": mlflow_page, "Prefect": f"/runs/flow-run/{flow_run.id}"}
+def _links(series: Series, run: str | None = None, mlflow_page: str | None = None) -> dict[str, str]:
+    dashboard = f"/#run={quote(run, safe='')}" if run else "/"
+    paths = {"Dashboard": dashboard, "MLflow": mlflow_page, "Prefect": f"/runs/flow-run/{flow_run.id}"}
     return {name: series.pages[name] + path for name, path in paths.items() if path and name in series.pages}

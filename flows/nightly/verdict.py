@@ -6,8 +6,9 @@ from dataclasses import asdict, replace
 from memhorizon.analysis.change_words import change_table, conclusion, regression_lines
 from memhorizon.analysis.changes import Changes
 from memhorizon.analysis.compare import NotComparableError, baseline_of, compare
+from memhorizon.analysis.problems import problems, unfinished_jobs
 from memhorizon.analysis.results import Results
-from memhorizon.analysis.summary import comparisons, problems, unsound_jobs
+from memhorizon.analysis.summary import comparisons
 from memhorizon.analysis.tables import Table, overall_table
 from memhorizon.backends import warehouse
 from memhorizon.flows.nightly.notify import News
@@ -26,7 +27,7 @@ def judge(series: Series, results: Results) -> tuple[News, Changes | None]:
             except NotComparableError as error:
                 refusal = str(error)
     gaps = results.unfinished.height
-    failures = list(dict.fromkeys(unsound_jobs(results.unfinished, results.jobs.height)))
+    failures = unfinished_jobs(results)
     news = News(series.name, "", "", failures, results.run, baseline if baseline != results.run else None)
     failed = f"{gaps} of {results.jobs.height} jobs failed"
     if found and found.regressions:

@@ -2,16 +2,14 @@
 
 import polars as pl
 
-from memhorizon.analysis.standing import ENTRY
+_LEAST_FOR_P95 = 20  # with fewer timings it would only be the largest
 
 
 def costs(jobs: pl.DataFrame) -> pl.DataFrame:
     """Sizes are peaks, tokens are means and times are medians. What was never measured is null."""
-    token_ms, token_at = _latency("token_seconds")
-    query_ms, query_at = _latency("query_seconds")
     measured = (
         jobs.drop_nulls("questions")  # an incomplete job has still spent what it spent
-        .group_by(ENTRY)
+        .group_by("entry")
         .agg(
             pl.col(
                 "device_bytes", "external_bytes", "peak_memory_bytes", "keys_attended", "fixed_tokens"
@@ -22,10 +20,8 @@ def costs(jobs: pl.DataFrame) -> pl.DataFrame:
             write_tokens=_per("write_model_tokens", "stream_tokens"),
             read_model_tokens=pl.col("read_model_tokens").max(),
             embedded_tokens=_per("embedded_tokens", "stream_tokens"),
-            token_latency_ms=token_ms,
-            token_latency_at=token_at,
-            query_latency_ms=query_ms,
-            query_latency_at=query_at,
+            most_read_tokens=pl.col("most_note_tokens").max(),
+            most_write_tokens=pl.col("write_rate").max(),
             questions=pl.col("questions").sum(),
             stream_tokens=pl.col("stream_tokens").sum(),
             **{
@@ -38,11 +34,18 @@ def costs(jobs: pl.DataFrame) -> pl.DataFrame:
             device=pl.col("device").unique().sort().str.join(", "),
         )
     )
-    return (
-        jobs.select(ENTRY)
-        .unique(maintain_order=True)
-        .join(measured, on=ENTRY, how="left", maintain_order="left")
+    rows = jobs.select("entry").unique(maintain_order=True)
+    reads = jobs.select("entry", seconds="read_seconds").explode("seconds").with_columns(count=1)
+    writes = jobs.select("entry", seconds="write_times", count="write_counts").explode("seconds", "count")
+    latencies = (
+        _timed(jobs, "token"),
+        _timed(jobs, "query"),
+        _latency(reads, "read"),
+        _latency(writes, "write"),
     )
+    for more in (measured, *latencies):
+        rows = rows.join(more, on="entry", how="left", maintain_order="left")
+    return rows
 
 
 def _total(amounts: pl.Expr) -> pl.Expr:
@@ -58,11 +61,33 @@ def _per(amount: str, base: str) -> pl.Expr:
     return pl.when(pl.col(base).sum() > 0).then(pl.col(amount).sum() / pl.col(base).sum())
 
 
-def _latency(column: str) -> tuple[pl.Expr, pl.Expr]:
-    """The median at the longest history that was timed, and that length: latency can grow with it."""
-    lengths = pl.when(pl.col(column).list.len() > 0).then("timed_at")
+def _timed(jobs: pl.DataFrame, what: str) -> pl.DataFrame:
+    """The steps at the longest history that was timed, and that length: latency can grow with it."""
+    timed = jobs.filter(pl.col(f"{what}_seconds").list.len() > 0, pl.col("timed_at").is_not_null())
+    length = pl.col("timed_at")
     # All an endpoint's requests are timed, and there is no state of ours for the length to matter to.
-    longest = pl.col(column).filter(
-        (lengths == lengths.max()) | (lengths.is_not_null() & pl.col("requests").is_not_null())
+    timed = timed.filter((length == length.max().over("entry")) | pl.col("requests").is_not_null())
+    steps = timed.select("entry", seconds=f"{what}_seconds").explode("seconds").with_columns(count=1)
+    lengths = timed.group_by("entry").agg(length.max().alias(f"{what}_latency_at"))
+    return _latency(steps, what).join(lengths, on="entry")
+
+
+def _latency(timings: pl.DataFrame, what: str) -> pl.DataFrame:
+    """Each row of `timings` stands for `count` steps that took its `seconds`."""
+    rank, n, time = pl.col("rank"), pl.col("n"), pl.col("seconds") * 1000
+
+    def least(reached: pl.Expr) -> pl.Expr:
+        return pl.when(reached).then(time).min()
+
+    count = pl.col("count").cast(pl.Int64)
+    return (
+        timings.drop_nulls("seconds")
+        .sort("seconds")
+        .with_columns(rank=count.cum_sum().over("entry"), n=count.sum().over("entry"))
+        .group_by("entry")
+        .agg(
+            ((least(2 * rank >= n) + least(2 * rank > n)) / 2).alias(f"{what}_latency_ms"),
+            least((100 * rank >= 95 * n) & (n >= _LEAST_FOR_P95)).alias(f"{what}_latency_p95_ms"),
+            n.first().alias(f"{what}_latency_n"),
+        )
     )
-    return longest.list.explode().median() * 1000, lengths.max()

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
-from memhorizon.analysis.scores import CURVE, POSITIONS
+from memhorizon.analysis.scores import CURVE, POSITIONS, RATIO
 from memhorizon.analysis.shares import Row
-from memhorizon.analysis.standing import DONE, ENTRY, MATCH
+from memhorizon.analysis.standing import DONE
 from memhorizon.core.job import CEILING
 
-RATIO = "perplexity_ratio"
 _METRICS = (RATIO, "accuracy", "twin_accuracy")
 _HEADLINES = {"stability": RATIO, "access": "twin_accuracy"}  # any other track's is accuracy
 _SCHEMA: dict[str, Any] = (
     dict.fromkeys(CURVE, pl.String)
     | dict.fromkeys(("threshold", "horizon", "low", "high"), pl.Float64)
     | {
+        "entry": pl.Int64,
         "status": pl.String,
         "horizon_tokens": pl.Int64,
         "n": pl.Int64,
@@ -69,31 +70,37 @@ def horizon(
 
 
 def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
-    curves = scores.filter(pl.col("metric").is_in(_METRICS), pl.col("distance").is_not_null())
-    task = [*MATCH, "track", "condition", "metric"]
+    about = jobs.select("entry", "match", "system", "accuracy_threshold", "ratio_threshold").unique("entry")
+    curves = (
+        scores.filter(pl.col("metric").is_in(_METRICS), pl.col("distance").is_not_null())
+        .select(*CURVE, "distance", "distance_tokens", "n", "value", "low", "high")
+        .join(about, on="entry", maintain_order="left")
+    )
+    task = ["match", "track", "condition", "metric"]
     ceilings = (
         curves.filter(pl.col("system") == CEILING, pl.col("n") > 0)
         .group_by(task)
         # Rounded, so that a ceiling which equals the threshold is not pushed under it by the sum.
         .agg(ceiling=((pl.col("value") * pl.col("n")).sum() / pl.col("n").sum()).round(12))
     )
-    thresholds = jobs.group_by(MATCH).agg(pl.col("accuracy_threshold", "ratio_threshold").first())
-    curves = curves.filter(~pl.col("condition").is_in(POSITIONS))
-    curves = curves.join(ceilings, on=task, how="left", maintain_order="left").join(
-        thresholds, on=MATCH, maintain_order="left"
+    curves = (
+        curves.filter(~pl.col("condition").is_in(POSITIONS))
+        .join(ceilings, on=task, how="left", maintain_order="left")
+        .with_row_index()
+        .sort(pl.col("index").min().over(CURVE), "distance")
     )
 
     # Without its whole ceiling, a horizon cannot be told from one that is not measurable.
-    unsure = set(jobs.filter(~DONE, system=CEILING).select(*MATCH, "track").rows())
+    unsure = set(jobs.filter(~DONE, system=CEILING).select("match", "track").rows())
     rows = []
-    for _, curve in curves.group_by(CURVE, maintain_order=True):
-        points = curve.sort("distance").to_dicts()
-        known = tuple(points[0][key] for key in (*MATCH, "track")) not in unsure
-        rows.append(_row(points[0], points if known else []))
-    scored = {tuple(row[key] for key in (*ENTRY, "track", "condition")) for row in rows}
+    for _, curve in groupby(curves.iter_rows(named=True), itemgetter(*CURVE)):
+        points = list(curve)
+        rows.append(_row(points[0], [] if (points[0]["match"], points[0]["track"]) in unsure else points))
+    place = itemgetter("entry", "track", "condition")
+    scored = set(map(place, rows))
     for job in jobs.filter(~DONE, pl.col("condition") != "position").iter_rows(named=True):
-        if (curve_key := tuple(job[key] for key in (*ENTRY, "track", "condition"))) not in scored:
-            scored.add(curve_key)
+        if place(job) not in scored:
+            scored.add(place(job))
             rows.append(_row(job | {"metric": _HEADLINES.get(job["track"], "accuracy"), "ceiling": None}, []))
     return pl.DataFrame(rows, schema=_SCHEMA)
 

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+import polars as pl
 from scipy.special import ndtri, stdtrit
 
 _Z = float(ndtri(0.975))
@@ -29,24 +31,87 @@ def clustered_mean(totals: Sequence[float], sizes: Sequence[float]) -> Mean:
     return Mean(mean, spread / count**2 * clusters / (clusters - 1) if clusters > 1 else None, clusters)
 
 
-def proportion(hits: Sequence[float], sizes: Sequence[int]) -> Estimate:
-    """Wilson's interval at the effective sample size, which lies between the clusters and the samples.
+class Sums(NamedTuple):
+    """All that an interval needs of its clusters' totals and sizes. Each is a number, or an array of them."""
+
+    clusters: Any
+    size: Any
+    total: Any
+    total_total: Any
+    total_size: Any
+    size_size: Any
+    moved: Any  # the clusters whose total is not 0
+
+    @classmethod
+    def of(cls, totals: Sequence[float], sizes: Sequence[float]) -> Self:
+        t, s = np.asarray(totals, dtype=float), np.asarray(sizes, dtype=float)
+        return cls(np.float64(len(s)), s.sum(), t.sum(), t @ t, t @ s, s @ s, np.count_nonzero(t))
+
+    @classmethod
+    def over(cls, total: pl.Expr, size: pl.Expr, prefix: str = "") -> list[pl.Expr]:
+        """Aggregates a frame with a row for each cluster, for `read`."""
+        terms = (size > 0, size, total, total * total, total * size, size * size, total != 0)
+        return [t.cast(pl.Float64).sum().alias(prefix + n) for n, t in zip(cls._fields, terms, strict=True)]
+
+    @classmethod
+    def read(cls, rows: pl.DataFrame, prefix: str = "") -> Self:
+        return cls(*(rows[prefix + name].to_numpy() for name in cls._fields))
+
+    def padded(self, *shares: Any) -> "Sums":
+        """With a made-up cluster of the mean size for each of the shares."""
+        size, first, second = self.size / self.clusters, sum(shares), sum(share**2 for share in shares)
+        count = len(shares)
+        more = (count, count * size, first * size, second * size**2, first * size**2, count * size**2, 0)
+        return Sums(*(own + added for own, added in zip(self, more, strict=True)))
+
+    @property
+    def mean(self) -> Any:
+        return self.total / self.size
+
+    @property
+    def variance(self) -> Any:
+        """Of the mean. It is not a number with a single cluster."""
+        spread = self.total_total - 2 * self.mean * self.total_size + self.mean**2 * self.size_size
+        several = np.where(self.clusters > 1, self.clusters, np.nan)
+        return np.maximum(spread, 0) / self.size**2 * several / (several - 1)
+
+
+@np.errstate(invalid="ignore")
+def wilson(sums: Sums) -> tuple[Any, Any, Any]:
+    """A share, with Wilson's interval at an effective sample size between the clusters and the samples.
 
     For scores between 0 and 1 it is on the wide side, since those vary less than right and wrong do.
     """
-    total, clusters = sum(sizes), len(sizes)
-    share, size = sum(hits) / total, total / clusters
     # A made-up cluster all right and one all wrong make a cluster's samples count as alike until the
     # data shows otherwise. Without them, a perfect score would have no variance to judge by.
-    padded = clustered_mean([*hits, size, 0], [*sizes, size, size])
-    effective = padded.value * (1 - padded.value) / (padded.variance or math.inf)
-    count = max(clusters, min(total, effective * clusters / (clusters + 1)))
+    share, padded, clusters = sums.mean, sums.padded(1, 0), sums.clusters
+    effective = padded.mean * (1 - padded.mean) / padded.variance
+    count = np.maximum(clusters, np.minimum(sums.size, effective * clusters / (clusters + 1)))
     centre = share + _Z**2 / (2 * count)
-    half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    half = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
     scale = 1 + _Z**2 / count
-    return Estimate(
-        share, 0.0 if share == 0 else (centre - half) / scale, 1.0 if share == 1 else (centre + half) / scale
-    )
+    low, high = (centre - half) / scale, (centre + half) / scale
+    return share, np.where(share == 0, 0.0, low), np.where(share == 1, 1.0, high)
+
+
+def proportion(hits: Sequence[float], sizes: Sequence[int]) -> Estimate:
+    return Estimate(*map(float, wilson(Sums.of(hits, sizes))))
+
+
+@np.errstate(invalid="ignore")
+def student(sums: Sums, *, share: bool) -> tuple[Any, Any, Any]:
+    """A mean difference, of shares or of losses, with Student's interval."""
+    # A made-up cluster won and one lost keep a few equal answers from passing for certainty. They are won
+    # and lost whole until the data shows by how much a cluster differs.
+    step = np.sqrt((sums.total_total / (sums.size / sums.clusters) ** 2 + 1) / (sums.moved + 1))
+    mean, spread, most = sums.mean, sums.padded(step, -step) if share else sums, 1 if share else np.inf
+    half = stdtrit(spread.clusters - 1, 0.975) * np.sqrt(spread.variance)
+    return mean, np.maximum(-most, mean - half), np.minimum(most, mean + half)
+
+
+def as_columns(estimates: Sequence[Any], names: Sequence[str] = Estimate._fields) -> list[pl.Series]:
+    """What could not be worked out is null."""
+    return [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, estimates, strict=True)]
 
 
 def exponential(mean: Mean) -> Estimate:

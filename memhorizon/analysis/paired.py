@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betaincinv, ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri
 
-from memhorizon.analysis.intervals import clustered_mean
+from memhorizon.analysis.intervals import Sums, clustered_mean, student
 
 ALPHA = 0.05  # for all the tests of a comparison together
 POWER = 0.8
@@ -31,11 +31,13 @@ def sign_flip(totals: Sequence[float]) -> tuple[float, float]:
     least = min(1.0, 2.0 ** (1 - len(steps)))
     if len(steps) > _MOST_EXACT:
         return float(2 * ndtr(-abs(steps.sum()) / math.sqrt((steps**2).sum()))), least
-    chances = np.ones(1)  # of each sum of the positive steps
-    for step in np.abs(steps):
-        chances = (np.pad(chances, (0, step)) + np.pad(chances, (step, 0))) / 2
-    smaller = min(steps[steps > 0].sum(), -steps[steps < 0].sum())
-    return min(1.0, float(2 * chances[: smaller + 1].sum())), least
+    smaller = int(min(steps[steps > 0].sum(), -steps[steps < 0].sum()))
+    ways = np.zeros(smaller + 1)  # to reach each sum of the positive steps, up to the one that was seen
+    ways[0] = 1
+    for step in np.abs(steps).tolist():
+        if step <= smaller:
+            ways[step:] += ways[:-step]
+    return min(1.0, float(ways.sum()) * 2.0 ** (1 - len(steps))), least
 
 
 def family_size(least: Sequence[float]) -> int:
@@ -59,16 +61,20 @@ def level(p_values: Sequence[float], least: Sequence[float]) -> float:
     return max([ALPHA / family_size(least), *(p for p in passing if p <= ALPHA)])
 
 
+def strict_level(p_values: Sequence[float], least: Sequence[float]) -> float:
+    """Holm's level, with Tarone's rule. Any false finding has a 5% chance, whatever else really differs."""
+    left = list(zip(p_values, least, strict=True))
+    while True:
+        bar = ALPHA / family_size([smallest for _, smallest in left])
+        if all(p > bar for p, _ in left):
+            return bar
+        left = [test for test in left if test[0] > bar]
+
+
 def interval(totals: Sequence[float], sizes: Sequence[float], *, share: bool) -> tuple[float, float] | None:
     """For the mean difference, at 95% and with no correction."""
-    mean, size = sum(totals) / sum(sizes), sum(sizes) / len(sizes)
-    # A made-up cluster won and one lost keep a few equal answers from passing for certainty.
-    padded = clustered_mean([*totals, size, -size], [*sizes, size, size]) if share else None
-    spread = padded or clustered_mean(totals, sizes)
-    if spread.variance is None:
-        return None
-    half = float(stdtrit(spread.clusters - 1, 0.975)) * math.sqrt(spread.variance)
-    return (max(-1.0, mean - half), min(1.0, mean + half)) if share else (mean - half, mean + half)
+    _, low, high = student(Sums.of(totals, sizes), share=share)
+    return None if np.isnan(low) else (float(low), float(high))
 
 
 def detectable(

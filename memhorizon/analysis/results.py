@@ -1,14 +1,11 @@
-"""The derived views, and one run's share of all the views."""
+"""One run's share of the views."""
 
 from dataclasses import dataclass, fields
 
 import polars as pl
 
-from memhorizon.analysis.costs import costs
-from memhorizon.analysis.horizons import horizons
-from memhorizon.analysis.scores import SAMPLE_COLUMNS, scores
-from memhorizon.analysis.standing import DONE, ENTRY, standing
-from memhorizon.backends.warehouse import Database, add_view, frame
+from memhorizon.analysis.standing import DONE
+from memhorizon.backends.warehouse import Database, frame
 from memhorizon.core.errors import require, unknown
 
 
@@ -36,23 +33,6 @@ class Results:
 
 
 _FRAMES = [field.name for field in fields(Results) if field.name != "run"]
-
-
-def derive_views(db: Database) -> None:
-    jobs = frame(db, "SELECT * FROM jobs ORDER BY run, job")
-    columns = ", ".join(SAMPLE_COLUMNS)
-    samples = frame(db, f"SELECT {columns} FROM stored.placed ORDER BY run, job, distance, sample_id")
-    metrics = frame(
-        db,
-        f"""SELECT {columns.replace(" chance,", "")}, key AS metric, value, chances[key] AS chance
-        FROM (SELECT *, unnest(map_entries(metrics), recursive := true),
-                     generate_subscripts(map_keys(metrics), 1) AS place
-              FROM stored.placed)
-        ORDER BY run, job, distance, sample_id, place""",
-    )
-    scored, entries = scores(samples, metrics), standing(jobs, samples)
-    for name, rows in {"scores": scored, "horizons": horizons(scored, jobs), "costs": costs(jobs)}.items():
-        add_view(db, name, rows.join(entries, on=ENTRY, how="left", maintain_order="left"))
 
 
 def read_results(db: Database, run: str | None = None) -> Results:

@@ -1,18 +1,22 @@
 """Samples to scores: a row for each system, condition, metric and distance."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
 from memhorizon.analysis.intervals import Estimate, clustered_mean, difference, exponential
-from memhorizon.analysis.shares import POINT, Row, shares
-from memhorizon.analysis.standing import ENTRY, MATCH
+from memhorizon.analysis.shares import POINT, Row, shares, total_accuracy
 from memhorizon.core.job import PERPLEXITY_REFERENCE
 
-CURVE = [*ENTRY, "track", "condition", "metric"]
+CURVE = ["entry", "track", "condition", "metric"]
 POSITIONS = ("start", "middle", "end")  # conditions that are one point each, not a curve
+RATIO = "perplexity_ratio"
+IS_TEXT = pl.col("tokens").is_not_null()
 _SCHEMA: dict[str, Any] = dict.fromkeys(CURVE, pl.String) | {
+    "entry": pl.Int64,
     "distance": pl.Float64,
     "distance_tokens": pl.Int64,
     "n": pl.Int64,
@@ -27,34 +31,30 @@ _SCHEMA: dict[str, Any] = dict.fromkeys(CURVE, pl.String) | {
     "scorer": pl.String,
     "reference": pl.String,
 }
-SAMPLE_COLUMNS = [
-    *POINT,
-    "kind",
-    "sample_id",
-    "cluster",
-    "twin",
-    "abstain",
-    "chance",
-    "correct",
-    "status",
-    "scorer",
-    "pooled",
-    "loss",
-    "tokens",
-]
 
 
 def scores(samples: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
     """`n` counts what was scored and `excluded` what was left out. With n = 0 the value is null."""
-    is_text = pl.col("tokens").is_not_null()
-    rows = [*shares(samples.filter(~is_text), metrics), *_perplexities(samples.filter(is_text))]
-    return pl.DataFrame(rows, schema=_SCHEMA)
+    return _together(shares(samples.filter(~IS_TEXT), metrics), _perplexities(samples.filter(IS_TEXT)))
 
 
-def _perplexities(blocks: pl.DataFrame) -> Iterator[Row]:
-    same_text = [*MATCH, "sample_id"]
+def totals(samples: pl.DataFrame) -> pl.DataFrame:
+    """One score for each track: the plain condition's accuracy or perplexity ratio, over all distances."""
+    blocks = samples.filter(IS_TEXT, condition="plain").with_columns(distance=None, distance_tokens=None)
+    rows = _together(total_accuracy(samples.filter(~IS_TEXT)), _perplexities(blocks).filter(metric=RATIO))
+    return rows.drop("condition", "distance", "distance_tokens")
+
+
+def _together(*frames: pl.DataFrame) -> pl.DataFrame:
+    rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *frames], how="diagonal_relaxed")
+    return rows.select(list(_SCHEMA))
+
+
+def _perplexities(blocks: pl.DataFrame) -> pl.DataFrame:
+    same_text = ["match", "sample_id"]
     reference = blocks.filter(system=PERPLEXITY_REFERENCE).select(*same_text, reference_loss="loss")
     loss, tokens = pl.col("loss"), pl.col("tokens")
+    curve = ["entry", "track", "condition"]
     points = (
         blocks.join(reference, on=same_text, how="left", maintain_order="left")
         .group_by(POINT, maintain_order=True)
@@ -64,9 +64,10 @@ def _perplexities(blocks: pl.DataFrame) -> Iterator[Row]:
             excess=(loss - pl.col("reference_loss")) * tokens,
             unsupported=tokens.filter(loss.is_null()).sum(),
         )
+        .sort(*curve, pl.col("distance").cast(pl.Float64))
     )
-    for _, curve in points.group_by(*ENTRY, "track", "condition", maintain_order=True):
-        yield from _perplexity_curve(curve.sort("distance").to_dicts())
+    curves = groupby(points.to_dicts(), itemgetter(*curve))
+    return pl.DataFrame([row for _, own in curves for row in _perplexity_curve(list(own))], schema=_SCHEMA)
 
 
 def _perplexity_curve(points: list[Row]) -> Iterator[Row]:
@@ -81,7 +82,7 @@ def _perplexity_curve(points: list[Row]) -> Iterator[Row]:
             drift = drift._replace(variance=0.0)
         for metric, mean, against in (
             ("perplexity", own, None),
-            ("perplexity_ratio", excess, PERPLEXITY_REFERENCE),
+            (RATIO, excess, PERPLEXITY_REFERENCE),
             ("first_window_ratio", drift, "first window"),
         ):
             estimate = exponential(mean) if mean else Estimate(None)
@@ -91,7 +92,7 @@ def _perplexity_curve(points: list[Row]) -> Iterator[Row]:
                 | {"excluded": point["unsupported"]}
                 | estimate._asdict()
             )
-            ratios += [row] if mean and metric == "perplexity_ratio" else []
+            ratios += [row] if mean and metric == RATIO else []
             yield row
     if ratios:
         yield max(ratios, key=lambda row: row["value"]) | {"metric": "worst_perplexity_ratio"}

@@ -1,29 +1,21 @@
 """Scores between 0 and 1: accuracies, and the further metrics that samples carry."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator
-from statistics import fmean
 from typing import Any
 
 import polars as pl
 
-from memhorizon.analysis.intervals import Estimate, proportion
-from memhorizon.analysis.standing import ENTRY
+from memhorizon.analysis.intervals import Sums, as_columns, wilson
 from memhorizon.core.sample import RANKED
 
-POINT = [*ENTRY, "track", "condition", "distance", "distance_tokens"]
+POINT = ["entry", "track", "condition", "distance", "distance_tokens"]
 Row = dict[str, Any]
 
 _VALUE = [*POINT, "pooled", "kind", "cluster", "metric", "value", "chance", "status", "abstain", "scorer"]
 
 
-def shares(answers: pl.DataFrame, metrics: pl.DataFrame) -> list[Row]:
+def shares(answers: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
     """`metrics` has a row for each metric of each sample. A null value is a sample that was left out."""
-    answers = answers.filter(pl.col("scorer").ne_missing(RANKED)).with_columns(
-        value=pl.col("correct").cast(pl.Float64)
-    )
-    value = pl.col("value")
+    answers, value = _verdicts(answers), pl.col("value")
     twins = (
         answers.filter(pl.col("twin").is_not_null())
         .group_by(*POINT, "pooled", "kind", "cluster", maintain_order=True)
@@ -46,64 +38,79 @@ def shares(answers: pl.DataFrame, metrics: pl.DataFrame) -> list[Row]:
         [values, overall.with_columns(distance=None, distance_tokens=None)], how="vertical_relaxed"
     )
     kind = pl.col("kind").replace("plain", "type plain")  # a user's type must not pass for the whole
-    by_kind = list(_points(values.filter(kind.is_not_null()).with_columns(condition=kind)))
-    return [*_points(values), *by_kind, *_type_means(by_kind)]
+    by_kind = _points(values.filter(kind.is_not_null()).with_columns(condition=kind))
+    return pl.concat([_points(values), by_kind, _type_means(by_kind)], how="diagonal_relaxed")
 
 
-def _points(values: pl.DataFrame) -> Iterator[Row]:
+def total_accuracy(answers: pl.DataFrame) -> pl.DataFrame:
+    """Of the plain condition, over all distances."""
+    whole = _verdicts(answers).filter(condition="plain").with_columns(metric=pl.lit("accuracy"))
+    return _points(whole.with_columns(distance=None, distance_tokens=None))
+
+
+def _verdicts(answers: pl.DataFrame) -> pl.DataFrame:
+    judged = answers.filter(pl.col("scorer").ne_missing(RANKED))
+    return judged.with_columns(value=pl.col("correct").cast(pl.Float64))
+
+
+def _points(values: pl.DataFrame) -> pl.DataFrame:
     value, scored = pl.col("value"), pl.col("value").is_not_null()
     keys = [*POINT, "metric"]
-    clusters = (
-        values.group_by(*keys, "cluster", maintain_order=True)
+    values = values.with_row_index("point").with_columns(pl.col("point").min().over(keys))
+    sums = (
+        values.group_by("point", "cluster", maintain_order=True)
         .agg(hits=value.sum(), size=value.count())
-        .filter(pl.col("size") > 0)
-        .group_by(keys)
-        .agg("hits", "size")
+        .group_by("point", maintain_order=True)
+        .agg(Sums.over(pl.col("hits"), pl.col("size")))
     )
-    points = values.group_by(keys, maintain_order=True).agg(
+    scorers = values.select("point", "scorer").drop_nulls().unique().sort("scorer")
+    points = values.group_by("point", maintain_order=True).agg(
+        pl.col(keys).first(),
+        n=value.count(),
         # Guessing and abstaining are taken over the very rows that the score is.
-        chance=pl.col("chance").filter(scored).mean().fill_null(pl.col("chance").mean()),
-        always_abstain=pl.col("abstain").filter(scored).mean(),
-        scorer=pl.col("scorer").drop_nulls().unique().sort().str.join(", ").replace("", None),
-        reasons=pl.col("status").filter(~scored).fill_null("unsupported").replace("scored", "untraced"),
+        chance=pl.when(scored).then("chance").mean().fill_null(pl.col("chance").mean()),
+        always_abstain=pl.when(scored).then("abstain").mean(),
     )
-    for point in points.join(
-        clusters, on=keys, how="left", nulls_equal=True, maintain_order="left"
-    ).iter_rows(named=True):
-        reasons = Counter(point["reasons"])
-        yield (
-            point
-            | (proportion(point["hits"], point["size"]) if point["size"] else Estimate(None))._asdict()
-            | {
-                "n": sum(point["size"] or ()),
-                "unsupported": reasons["unsupported"],
-                "excluded": reasons.total(),
-            }
-            | {
-                "exclusions": ", ".join(f"{count:,} {name}" for name, count in sorted(reasons.items()))
-                or None
-            }
+    for more in (scorers.group_by("point").agg(pl.col("scorer").str.join(", ")), _exclusions(values)):
+        points = points.join(more, on="point", how="left", maintain_order="left")
+    counts = pl.col("unsupported", "excluded").fill_null(0)
+    return points.with_columns(counts, *as_columns(wilson(Sums.read(sums)))).drop("point")
+
+
+def _exclusions(values: pl.DataFrame) -> pl.DataFrame:
+    reason, count = pl.col("status").fill_null("unsupported").replace("scored", "untraced"), pl.col("len")
+    reasons = values.filter(pl.col("value").is_null()).group_by("point", reason).len().sort("status")
+    texts = pl.Series([f"{n:,} {name}" for _, name, n in reasons.iter_rows()], dtype=pl.String)
+    return (
+        reasons.with_columns(exclusions=texts)
+        .group_by("point")
+        .agg(
+            pl.col("exclusions").str.join(", "),
+            unsupported=count.filter(pl.col("status") == "unsupported").sum(),
+            excluded=count.sum(),
         )
+    )
 
 
-def _type_means(by_kind: list[Row]) -> Iterator[Row]:
+def _type_means(by_kind: pl.DataFrame) -> pl.DataFrame:
     """Each type weighs the same. The interval joins the types' own, as for independent estimates."""
-    groups: dict[tuple[object, ...], list[Row]] = {}
-    for row in by_kind:
-        if row["metric"] == "accuracy" and row["distance"] is None:
-            groups.setdefault(tuple(row[key] for key in (*ENTRY, "track")), []).append(row)
-    for rows in groups.values():
-        if len(rows) > 1 and (scored := [row for row in rows if row["n"]]):
-            mean = fmean(row["value"] for row in scored)
-            below, above = (
-                math.hypot(*(r[edge] - r["value"] for r in scored)) / len(scored) for edge in ("low", "high")
-            )
-            yield {key: scored[0][key] for key in (*POINT, "scorer")} | {
-                "condition": "plain",
-                "metric": "type_mean_accuracy",
-                "value": mean,
-                "low": mean - below,
-                "high": mean + above,
-                "reference": f"{len(scored)} of {len(rows)} types",
-                **{count: sum(row[count] for row in rows) for count in ("n", "unsupported", "excluded")},
-            }
+    value = pl.col("value")
+
+    def reach(edge: str) -> pl.Expr:
+        return ((pl.col(edge) - value) ** 2).sum().sqrt() / value.count()
+
+    return (
+        by_kind.filter(pl.col("distance").is_null(), metric="accuracy")
+        .filter(pl.len().over("entry", "track") > 1)
+        .group_by("entry", "track", maintain_order=True)
+        .agg(
+            value.mean(),
+            pl.col("n", "unsupported", "excluded").sum(),
+            pl.col("scorer").filter(value.is_not_null()).first(),
+            low=value.mean() - reach("low"),
+            high=value.mean() + reach("high"),
+            reference=pl.format("{} of {} types", value.count(), pl.len()),
+        )
+        .drop_nulls("value")
+        .with_columns(condition=pl.lit("plain"), metric=pl.lit("type_mean_accuracy"))
+    )

@@ -1,4 +1,4 @@
-"""A benchmark's scores over all its questions, and its failures, as tables of text."""
+"""A benchmark's scores over all its questions, as a table of text."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,7 @@ import polars as pl
 
 from memhorizon.analysis.shares import Row
 
-FAILURES = (
-    "not_stored",
-    "not_retrieved",
-    "stale",
-    "not_used",
-    "said_but_not_done",
-    "reader_limit",
-    "unknown",
-)
-_NAMES = {
+METRIC_NAMES = {
     "accuracy": "accuracy",
     "type_mean_accuracy": "mean over types",
     "twin_accuracy": "twin accuracy",
@@ -29,6 +20,8 @@ _NAMES = {
     "schema_validity": "schema validity",
     "stale_rate": "stale values",
     "evidence_recall": "evidence recall",
+    "perplexity_ratio": "perplexity ratio",
+    "first_window_ratio": "perplexity ratio",
 }
 _FALSE_PASS = "false_pass_rate"
 
@@ -57,10 +50,12 @@ def overall_table(scores: pl.DataFrame) -> Table:
     metrics = [
         m for m in scores.filter(condition="plain")["metric"].unique(maintain_order=True) if m != _FALSE_PASS
     ]
-    metrics.sort(key=lambda metric: list(_NAMES).index(metric) if metric in _NAMES else len(_NAMES))
+    metrics.sort(
+        key=lambda metric: list(METRIC_NAMES).index(metric) if metric in METRIC_NAMES else len(METRIC_NAMES)
+    )
     lines = []
     for metric in metrics:
-        lines.append((_NAMES.get(metric, metric), "plain", metric))
+        lines.append((METRIC_NAMES.get(metric, metric), "plain", metric))
         kinds = (
             sorted(set(scores.filter(metric=metric)["condition"]) - {"plain"}) if metric == "accuracy" else []
         )
@@ -114,19 +109,3 @@ def overall_note(scores: pl.DataFrame) -> str:
     if floors.len():
         parts.append(f"Always abstaining would earn {floors[-1]:.0%}.")
     return " ".join(filter(None, parts))
-
-
-def failure_table(samples: pl.DataFrame, entries: pl.DataFrame) -> Table:
-    """The wrong answers of each system, by why they were wrong."""
-    scored = samples.drop_nulls("correct")
-    stages = [stage for stage in FAILURES if stage in scored["failure"]]
-    rows = []
-    for entry in entries.iter_rows(named=True):
-        if (own := scored.filter(system=entry["system"])).height:
-            counts = [
-                own.height,
-                own["correct"].sum(),
-                *(own.filter(failure=stage).height for stage in stages),
-            ]
-            rows.append([system_text(entry), *(f"{count:,}" for count in counts)])
-    return Table(["system", "n", "right", *(stage.replace("_", " ") for stage in stages)], rows)

@@ -112,7 +112,7 @@ for command in (regressions.nightly, regressions.compare, regressions.baseline):
 
 @app.command()
 def sql(query: str, as_json: JsonOption = False, home: HomeOption = None) -> None:
-    """Run a read-only query on the views runs, jobs, samples, scores, horizons, costs and changes."""
+    """Run a read-only query on the views, such as runs, samples, scores, horizons and costs."""
     from memhorizon.backends import warehouse
     from memhorizon.cli.rows import show_rows
 

@@ -41,7 +41,8 @@ def show_plan(plan: "Plan") -> None:
 
 
 def show_results(results: "Results", home: Home) -> None:
-    from memhorizon.analysis.summary import comparisons, problems
+    from memhorizon.analysis.problems import problems
+    from memhorizon.analysis.summary import comparisons
     from memhorizon.analysis.tables import overall_note, overall_table
 
     for comparison in comparisons(results):

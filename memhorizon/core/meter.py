@@ -1,5 +1,7 @@
 """What a system used, as the harness counted it."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from memhorizon.core.budget import Budget
@@ -20,6 +22,7 @@ class Meter:
     reads_with_notes: int = 0
     reads_cut: int = 0
     note_tokens: int = 0
+    most_note_tokens: int | None = None  # for one question
     embedded_tokens: int = 0
     write_model_tokens: int = 0
     write_rate: float = 0.0  # model tokens per stream token, in the costliest history
@@ -35,10 +38,18 @@ class Meter:
     unanswered: int = 0  # requests that failed or were never sent
 
     write_seconds: float = 0.0
+    # There is a write for every event, so their seconds are kept to two digits, and counted.
+    write_times: list[float] = field(default_factory=list)
+    write_counts: list[int] = field(default_factory=list)
     read_seconds: list[float] = field(default_factory=list)
     timed_at: int | None = None  # the history's length when the two below were taken
     token_seconds: list[float] = field(default_factory=list)
     query_seconds: list[float] = field(default_factory=list)
+
+    def count_writes(self, seconds: Iterable[float]) -> None:
+        counts = Counter(dict(zip(self.write_times, self.write_counts, strict=True)))
+        counts.update(float(f"{each:.1e}") for each in seconds)
+        self.write_times, self.write_counts = list(counts), list(counts.values())
 
     def breaches(self, budget: Budget) -> list[str]:
         """The limits that were passed. `read_tokens` cannot be: a longer read is cut."""

@@ -6,7 +6,7 @@ import pytest
 
 from memhorizon import Note
 from memhorizon.analysis.headline import run_metrics
-from memhorizon.analysis.summary import problems
+from memhorizon.analysis.problems import problems
 from memhorizon.analysis.tables import overall_note
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer

@@ -1,0 +1,54 @@
+// Loads the parts that dashboards/parts.py wrote: from this page, or from a script beside it.
+
+const CATALOG = JSON.parse(document.getElementById("catalog").textContent);
+const loadedParts = new Map();
+const awaitedParts = new Map();
+
+// A page on disk may not fetch a file, but it may run one. Each part's script calls this.
+window.partArrived = (name, packed) => awaitedParts.get(name)(packed);
+
+function part(name) {
+  if (!loadedParts.has(name)) {
+    const loading = readPart(name).then(tablesOf);
+    loading.catch(() => loadedParts.delete(name));
+    loadedParts.set(name, loading);
+  }
+  return loadedParts.get(name);
+}
+
+async function readPart(name) {
+  const inline = document.getElementById(`part-${name}`);
+  if (inline?.type === "application/json") return JSON.parse(inline.textContent);
+  const binary = atob(inline ? inline.textContent : await fromScript(name));
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+function fromScript(name) {
+  return new Promise((resolve, reject) => {
+    const advice = "Reload the page. If it was copied, copy the folder named data with it.";
+    const fail = () => reject(new Error(`data/${name}.js cannot be read. ${advice}`));
+    awaitedParts.set(name, resolve);
+    // A whole script has resolved the promise by the time that it has loaded.
+    document.head.append(h("script", { src: `data/${name}.js`, onerror: fail, onload: fail }));
+  });
+}
+
+function tablesOf(columnar) {
+  return Object.fromEntries(Object.entries(columnar).map(([name, columns]) => [name, rowsOf(columns)]));
+}
+
+function rowsOf(columns) {
+  const names = Object.keys(columns);
+  const blank = Object.fromEntries(names.map((name) => [name, null]));
+  return (columns[names[0]] ?? []).map((_, index) => {
+    const row = { ...blank };
+    for (const name of names) row[name] = columns[name][index];
+    return row;
+  });
+}
+
+async function samplesOf(run) {
+  return (await Promise.all(run.sample_parts.map(part))).flatMap((tables) => tables.samples);
+}

@@ -1,0 +1,56 @@
+// How a system looks, the same in every chart and table.
+
+const LOOKS = new Map(CATALOG.looks.map((look) => [look.system, look]));
+const GUIDE = "#4b5563";
+const SHAPES = {
+  circle: "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
+  square: "M-4-4h8v8h-8z",
+  diamond: "M0-5.5 5.5 0 0 5.5-5.5 0z",
+  "triangle-up": "M0-5 5.5 4H-5.5z",
+  "triangle-down": "M0 5 5.5-4H-5.5z",
+  cross: "M-2-5h4v3h3v4H2v3h-4V2h-3v-4h3z",
+  pentagon: "M0-5.3 5-1.6 3.1 4.3H-3.1L-5-1.6z",
+  hourglass: "M-4.5-4.5h9l-9 9h9z",
+};
+const DASHES = { solid: "none", dash: "6 3", dot: "2 2", dashdot: "6 2 2 2" };
+
+// Why an entry is not ranked.
+const marksOf = (entry) =>
+  present([
+    entry.role !== "system" && entry.role,
+    entry.over_budget && "over budget",
+    !entry.complete && "incomplete",
+    entry.patchy && "patchy",
+  ]);
+
+function lookOf(entry) {
+  const { colour, marker } = LOOKS.get(entry.system);
+  const dash = entry.ranked ? "solid" : entry.role === "system" ? "dot" : "dash";
+  const symbol = marker + (entry.ranked ? "" : "-open");
+  return { colour, marker, dash, symbol, filled: entry.ranked };
+}
+
+function systemText(entry) {
+  const marks = marksOf(entry);
+  return marks.length ? `${entry.system} [${marks.join(", ")}]` : entry.system;
+}
+
+function swatch({ colour, marker, dash, filled }) {
+  const make = (tag, attributes) => {
+    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+    return element;
+  };
+  const half = dash ? 13 : 7;
+  const box = { viewBox: `${-half} -7 ${2 * half} 14`, width: 2 * half, height: 14, "aria-hidden": true };
+  const picture = make("svg", { ...box, stroke: colour, "stroke-width": 1.5 });
+  if (dash) picture.append(make("path", { d: "M-13 0H13", "stroke-dasharray": DASHES[dash] }));
+  if (marker) picture.append(make("path", { d: SHAPES[marker], fill: filled ? colour : "#fff" }));
+  return picture;
+}
+
+const tags = (marks) =>
+  marks.map((mark) => [" ", h(/reference|control/.test(mark) ? "span.tag" : "span.tag.bad", null, mark)]);
+
+const systemLabel = (entry) =>
+  h("span.system", null, swatch({ ...lookOf(entry), dash: null }), entry.system, tags(marksOf(entry)));

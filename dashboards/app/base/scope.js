@@ -1,0 +1,103 @@
+// The results that the selector has chosen. Only rows of one scope are ever ranked together.
+
+const BENCHMARK_NAMES = new Map([
+  ["threeh", "ThreeH"],
+  ["longmemeval", "LongMemEval"],
+  ["toolargs", "Tool arguments"],
+]);
+const benchmarkName = (benchmark) => BENCHMARK_NAMES.get(benchmark) ?? benchmark;
+
+// A page that stands alone holds one run, and knows the others only for their trends.
+const RUNS = CATALOG.runs.filter((run) => run.part);
+
+function chosenRun() {
+  const named = (name) => RUNS.find((run) => run.run === name);
+  return named(state.get("run")) ?? named(CATALOG.shown);
+}
+
+async function loadScope() {
+  const run = chosenRun();
+  const all = await part(run.part);
+  const models = column(all.jobs, "model");
+  const model = chosen("model", models);
+  const budgets = column(where(all.jobs, { model }), "budget");
+  const budget = chosen("budget", budgets);
+  const jobs = where(all.jobs, { model, budget });
+  const variants = column(jobs, "variant").filter(Boolean);
+  const variant = chosen("variant", variants);
+  // A benchmark that was not swept that way shows its first variant.
+  const variantOf = new Map(
+    column(jobs, "benchmark").map((benchmark) => {
+      const own = column(where(jobs, { benchmark }), "variant");
+      return [benchmark, own.includes(variant) ? variant : own[0]];
+    }),
+  );
+  const pick = (rows) =>
+    where(rows, { model, budget }).filter((row) => row.variant === variantOf.get(row.benchmark));
+  const { problems, ...tables } = all;
+  const picked = Object.fromEntries(Object.entries(tables).map(([name, rows]) => [name, pick(rows)]));
+  const choices = { run, all, models, model, budgets, budget, variants, variant };
+  return { ...choices, ...picked, problems, pick, tracks: tracksOf(picked), systems: systemsOf(picked.costs) };
+}
+
+// One entry for each system, with the worst of its standings on the benchmarks.
+function systemsOf(entries) {
+  return column(entries, "system").map((system) => {
+    const own = where(entries, { system });
+    const [some, every] = [(name) => own.some((row) => row[name]), (name) => own.every((row) => row[name])];
+    const standing = { over_budget: some("over_budget"), patchy: some("patchy"), complete: every("complete") };
+    return { system, role: own[0].role, ranked: every("ranked"), ...standing };
+  });
+}
+
+function tracksOf(tables) {
+  const firsts = new Map();
+  for (const job of tables.jobs) {
+    const key = `${job.benchmark}/${job.track}`;
+    if (!firsts.has(key)) firsts.set(key, job);
+  }
+  const tracks = [...firsts].map(([key, job]) => trackOf(key, job, tables));
+  for (const track of tracks) {
+    const siblings = where(tracks, { benchmark: track.benchmark }).filter((other) => other.headline);
+    const alone = siblings.length === 1 && siblings[0] === track;
+    const owner = track.benchmark !== "threeh" && benchmarkName(track.benchmark);
+    const own = (!owner || !alone) && words(track.track);
+    track.name = capital(present([owner, own]).join(": ")) + (track.variant ? ` (${track.variant})` : "");
+  }
+  return tracks;
+}
+
+function trackOf(key, job, tables) {
+  const { benchmark, track, variant, pooled } = job;
+  const names = ["jobs", "scores", "horizons", "totals", "pairs", "failures", "cells"];
+  const own = Object.fromEntries(names.map((name) => [name, where(tables[name], { benchmark, track })]));
+  const planned = column(own.jobs, "system");
+  const text = track === "stability" || own.scores.some((row) => isPerplexity(row.metric));
+  return {
+    ...{ key, benchmark, track, variant, pooled, text, ...own },
+    view: text ? "stability" : ["access", "utility"].includes(track) ? track : "benchmarks",
+    headline: own.totals.length > 0 || own.horizons.some((row) => row.headline) || !own.scores.length,
+    entries: where(tables.costs, { benchmark }).filter((entry) => planned.includes(entry.system)),
+    unit: job.distance_unit === job.window ? "W" : "u",
+    unitTokens: job.distance_unit,
+    window: job.window,
+    threshold: text ? job.ratio_threshold : job.accuracy_threshold,
+  };
+}
+
+const distanceText = (track, distance) => `${exact(distance)}${track.unit}`;
+const unitText = (track) => `1${track.unit} = ${count(track.unitTokens)} tokens`;
+
+// The samples behind a row of any table.
+function samplesBehind(row, more = {}) {
+  const { system, condition, distance } = row;
+  const track = row.track == null ? null : `${row.benchmark}/${row.track}`;
+  const outcome = row.metric === "abstention_accuracy" ? "abstain" : null;
+  return address("samples", { system, track, condition, distance, outcome, ...more });
+}
+
+function trackPicker(tracks) {
+  const key = chosen("track", column(tracks, "key"), (tracks.find((track) => !track.text) ?? tracks[0]).key);
+  const picker = select("track", "Measure", tracks.map((track) => [track.key, track.name]), key);
+  return [tracks.find((track) => track.key === key), picker];
+}

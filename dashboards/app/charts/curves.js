@@ -1,0 +1,132 @@
+// Scores against distance, by kind, and by position and distance.
+
+const CEILING_COLOUR = "#8a6d3b";
+
+function curveFigure(track, rows, title) {
+  if (!rows.some((row) => row.value != null)) return null;
+  const { metric } = rows[0];
+  const distances = ascending(column(rows, "distance"));
+  const entries = track.entries.filter((entry) => rows.some((row) => row.system === entry.system));
+  const at = (entry, distance) => where(rows, { system: entry.system, distance })[0];
+  const traces = entries.flatMap((entry) => {
+    const points = distances.map((x) => {
+      const row = at(entry, x);
+      return { x, ...(row && scorePoint(row, `at ${distanceText(track, x)}`)) };
+    });
+    return [band(entry, points), markers(entry, points, { joined: true })];
+  });
+  const guides = guidesOf(track, rows);
+  const values = rows.map((row) => row.value).filter((value) => value != null);
+  const steep = track.text && Math.max(...values) > 3 * Math.min(...values);
+  const scale = track.text ? steep && { type: "log" } : SHARE_AXIS;
+  const cell = (entry, distance) => (at(entry, distance) ? estimateCell(at(entry, distance)) : gap(entry));
+  return figure({
+    ...{ title, note: countsText(rows), traces, shapes: guides.map(([shape]) => shape) },
+    x: distanceAxis(track, distances, track.text ? "position in the stream" : undefined),
+    y: { title: metricName(metric) + (steep ? ", log scale" : ""), ...scale },
+    legend: [...entries.map(systemKey), ...guides.map(([, key]) => key)],
+    numbers: () => ({
+      head: ["System", ...distances.map((distance) => distanceText(track, distance))],
+      rows: track.entries.map((entry) => [systemLabel(entry), ...distances.map((x) => cell(entry, x))]),
+      records: rows,
+    }),
+  });
+}
+
+function countsText(rows) {
+  const counts = ascending(column(rows, "n").filter(Boolean));
+  const noun = countText({ metric: rows[0].metric, n: counts.at(-1) }).slice("n = ".length);
+  return `n = ${counts.length > 1 ? `${count(counts[0])} to ` : ""}${noun} a point`;
+}
+
+function guidesOf(track, rows) {
+  const { metric, condition } = rows[0];
+  const [horizon] = where(track.horizons, { metric, condition });
+  const line = (axis, value, text, ...look) => [guide(axis, value, ...look), guideKey(text, ...look)];
+  const chances = rows.filter((row) => row.chance != null && row.n > 0);
+  const chance = chances.reduce((sum, row) => sum + row.chance * row.n, 0) / total(chances);
+  const [level, edge] = [thresholdOf(track), track.window / track.unitTokens];
+  const distances = column(rows, "distance");
+  return [
+    horizon && line("y", level, `${thresholdName(track)} ${levelText(track, level)}`, "dashdot", "#111827"),
+    chances.length > 0 && line("y", chance, `chance ${percent(chance)}`, "dot"),
+    horizon?.ceiling != null &&
+      line("y", horizon.ceiling, `reader’s ceiling ${percent(horizon.ceiling)}`, "solid", CEILING_COLOUR),
+    edge >= Math.min(...distances) / 1.25 &&
+      edge <= Math.max(...distances) * 1.25 &&
+      line("x", edge, "window’s edge", "solid", "#b6bcc6"),
+  ].filter(Boolean);
+}
+
+// One row for each condition, with a point for each system.
+function conditionFigure(track, rows, title) {
+  const scored = rows.filter((row) => row.value != null);
+  if (!scored.length) return null;
+  const conditions = column(rows, "condition");
+  const entries = track.entries.filter((entry) => scored.some((row) => row.system === entry.system));
+  const spread = 11 * entries.length;
+  const rowHeight = spread + 30;
+  const traces = entries.map((entry, place) => {
+    const shift = (11 * (place - (entries.length - 1) / 2)) / rowHeight;
+    const points = where(scored, { system: entry.system }).map((row) => ({
+      ...scorePoint(row, row.condition),
+      ...{ x: row.value, y: conditions.indexOf(row.condition) + shift },
+    }));
+    return markers(entry, points, { along: "x", size: 8 });
+  });
+  const label = (condition) => {
+    const own = where(scored, { condition });
+    const counted = own.length ? countsText(own).replace(" a point", "") : "no score";
+    return `<b>${plain(clipped(condition, 32))}</b> ${counted}`;
+  };
+  const cell = (entry, condition) => {
+    const [row] = where(rows, { system: entry.system, condition });
+    return row ? estimateCell(row) : gap(entry);
+  };
+  return figure({
+    ...{ title, traces, legend: entries.map(systemKey) },
+    ...labelledRows(conditions.map(label), { rowHeight, lift: spread / 2 }),
+    x: { title: metricName(rows[0].metric), ...SHARE_AXIS },
+    numbers: () => ({
+      head: ["System", ...conditions],
+      rows: track.entries.map((entry) => [systemLabel(entry), ...conditions.map((name) => cell(entry, name))]),
+      records: rows,
+    }),
+  });
+}
+
+function heatMap(track, entry) {
+  const cells = where(track.cells, { system: entry.system });
+  if (!cells.length) return null;
+  const [distances, starts] = ["distance", "start"].map((name) => ascending(column(track.cells, name)));
+  const width = cells[0].end - cells[0].start;
+  const span = (start) => `${exact(start / track.unitTokens)}–${distanceText(track, (start + width) / track.unitTokens)}`;
+  const href = (cell) => samplesBehind(cell, { condition: "plain", from: cell.start, to: cell.end });
+  const each = (form) =>
+    starts.map((start) =>
+      distances.map((distance) => {
+        const [cell] = where(cells, { start, distance });
+        return cell ? form(cell) : null;
+      }),
+    );
+  const ticks = (labels) => ({ tickvals: labels.map((_, i) => i), ticktext: labels, showgrid: false });
+  const reading = (cell) => `${percent(cell.value)}, n = ${count(cell.n)}`;
+  const names = distances.map((distance) => distanceText(track, distance));
+  const trace = {
+    ...{ type: "heatmap", z: each((cell) => cell.value), zmin: 0, zmax: 1, customdata: each(href) },
+    ...{ colorscale: [[0, "#f3f6fa"], [1, "#12406b"]], showscale: false, xgap: 2, ygap: 2, hoverongaps: false },
+    text: each((cell) => `${percent(cell.value)}<br>n = ${count(cell.n)}`).map((row) => row.map((t) => t ?? "")),
+    texttemplate: "%{text}",
+    hovertext: each((cell) => hover(systemText(entry), reading(cell))),
+  };
+  return figure({
+    ...{ title: systemText(entry), traces: [trace], height: 64 + 38 * starts.length },
+    x: { title: `distance (${unitText(track)})`, ...ticks(names) },
+    y: { title: "position", ...ticks(starts.map(span)) },
+    numbers: () => ({
+      head: ["Position", ...names],
+      rows: each((cell) => link(href(cell), reading(cell))).map((row, i) => [span(starts[i]), ...row]),
+      records: cells,
+    }),
+  });
+}

@@ -1,0 +1,76 @@
+// Where each system lost its evidence, and why its wrong answers were wrong.
+
+const CAUSES = [
+  ["not_stored", "#7f2704", "the evidence was neither in the window nor in a store"],
+  ["not_retrieved", "#d55e00", "a store held the evidence, but did not return it"],
+  ["stale", "#f0b44c", "the reader gave an older value that it was shown"],
+  ["not_used", "#0b5d94", "the reader had the evidence, and did not use it"],
+  ["said_but_not_done", "#7cc4ee", "the reader knew the value, and still made a wrong call"],
+  ["reader_limit", "#7a6fb0", "the reader was wrong even with only the evidence handed over"],
+  ["unknown", "#8b929c", "provenance cannot tell what became of the evidence"],
+].map(([key, colour, meaning]) => ({ key, colour, meaning }));
+const causeOf = (failure) => CAUSES.find((cause) => cause.key === failure);
+const RIGHT = "#d7e9df";
+
+// Each part is a name, a colour, and the filter that picks its answers here and in the Samples view.
+const BY_CAUSE = [
+  ...CAUSES.map(({ key, colour }) => [words(key), colour, { failure: key }]),
+  ["right", RIGHT, { outcome: "right" }],
+];
+const BY_STAGE = [
+  ["not stored", causeOf("not_stored").colour, { stage: "not_stored", outcome: "scored" }],
+  ["stored, not retrieved", causeOf("not_retrieved").colour, { stage: "not_retrieved", outcome: "scored" }],
+  ["shown, answered wrong", causeOf("not_used").colour, { stage: "shown", outcome: "wrong" }],
+  ["shown, answered right", RIGHT, { stage: "shown", outcome: "right" }],
+  ["untraced", causeOf("unknown").colour, { stage: "unknown", outcome: "scored" }],
+];
+
+function failuresView(scope) {
+  const tracks = scope.tracks.filter((track) => track.failures.length);
+  if (!tracks.length) return nothing("This run has no scored answer.");
+  const causes = CAUSES.filter(({ key }) => scope.failures.some((row) => row.failure === key));
+  return [
+    about(
+      "Evidence must be stored, then retrieved, then used. The first chart of each pair follows it whatever the ",
+      "answer, so it holds lucky guesses too. The second gives each wrong answer one cause.",
+    ),
+    h("ul.terms", null, causes.map(({ key, meaning }) => h("li", null, h("b", null, capital(words(key))), `: ${meaning}.`))),
+    tracks.map((track) =>
+      section(track.name, grid(stack(track, "How far the evidence got", BY_STAGE), stack(track, "Why answers were wrong", BY_CAUSE))),
+    ),
+  ];
+}
+
+function stack(track, title, parts) {
+  const entries = track.entries.filter((entry) => where(track.failures, { system: entry.system }).length);
+  const counted = (entry, filters = {}) => total(filtered(where(track.failures, { system: entry.system }), filters));
+  const behind = (entry, filters) => address("samples", { system: entry.system, track: track.key, ...filters });
+  const shown = parts.filter(([, , filters]) => entries.some((entry) => counted(entry, filters)));
+  const share = (entry, filters) => counted(entry, filters) / counted(entry);
+  const reading = (entry, filters) => `${count(counted(entry, filters))} (${percent(share(entry, filters))})`;
+  const traces = shown.map(([name, colour, filters]) => ({
+    ...{ type: "bar", orientation: "h", name, width: 0.42, marker: { color: colour, line: { color: "#fff", width: 1 } } },
+    x: entries.map((entry) => share(entry, filters)),
+    y: entries.map((_, index) => index),
+    text: entries.map((entry) => (share(entry, filters) >= 0.1 ? percent(share(entry, filters)) : "")),
+    ...{ textposition: "inside", insidetextanchor: "middle", textangle: 0 },
+    hovertext: entries.map((entry) => hover(systemText(entry), `${name}: ${reading(entry, filters)} of ${count(counted(entry))}`)),
+    customdata: entries.map((entry) => behind(entry, filters)),
+  }));
+  const label = (entry) =>
+    `<b>${plain(clipped(entry.system, 26))}</b> n = ${count(counted(entry))} <i>${marksOf(entry).join(", ")}</i>`;
+  const row = (entry) => {
+    const cells = shown.map(([, , filters]) => link(behind(entry, filters), reading(entry, filters)));
+    return counted(entry) ? [count(counted(entry)), ...cells] : [gap(entry), ...shown.map(() => "")];
+  };
+  return figure({
+    ...{ title, traces, barmode: "stack", ...labelledRows(entries.map(label), { rowHeight: 46, lift: 10 }) },
+    x: { title: "share of the scored answers", ...SHARE_AXIS, range: [0, 1] },
+    legend: shown.map(([text, colour]) => ({ look: { colour, marker: "square", filled: true }, text })),
+    numbers: () => ({
+      head: ["System", "n", ...shown.map(([name]) => capital(name))],
+      rows: track.entries.map((entry) => [systemLabel(entry), ...row(entry)]),
+      records: track.failures,
+    }),
+  });
+}

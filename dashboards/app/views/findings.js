@@ -1,0 +1,89 @@
+// Plain sentences about a scope. Which differences count is decided in memhorizon/analysis/pairs.py.
+
+const pairOf = (track, system, other) => where(track.pairs, { system, other, distance: null })[0];
+const verdictOf = (track, system, other) => pairOf(track, system, other)?.verdict;
+const named = (systems) => listed(column(systems, "system"));
+
+// The ranked systems that have a score, best first.
+function ranking(track) {
+  const rows = track.totals.filter((row) => row.ranked && row.value != null);
+  return rows.sort((a, b) => (track.text ? a.value - b.value : b.value - a.value));
+}
+
+const betters = (track, system) =>
+  ranking(track).filter((row) => verdictOf(track, row.system, system) === "better");
+
+// A heading, and the sentences that bear it out.
+function recommendation(scope) {
+  const tracks = scope.tracks.filter((track) => ranking(track).length);
+  const measuredOn = ({ system }) => tracks.filter((track) => where(ranking(track), { system }).length);
+  const fit = scope.systems.filter((entry) => entry.ranked && measuredOn(entry).length);
+  if (!fit.length) return ["No system can be ranked.", "None is within budget, complete and scored."];
+  if (fit.length === 1) {
+    return [`${fit[0].system} is the only system that can be ranked.`, "This run cannot say that it is the best."];
+  }
+  const lostOn = (entry) => measuredOn(entry).filter((track) => betters(track, entry.system).length);
+  const lacking = (entry) => tracks.filter((track) => !measuredOn(entry).includes(track));
+  // A system must not win by sitting out the measures on which it might lose.
+  const wider = (one, other) =>
+    lacking(one).length < lacking(other).length && lacking(one).every((track) => lacking(other).includes(track));
+  const contenders = fit.filter((entry) => !fit.some((other) => wider(other, entry)));
+  const unbeaten = contenders.filter((entry) => !lostOn(entry).length);
+  const names = (some) => listed(column(some, "name"));
+  const gaps = fit
+    .filter((entry) => !lostOn(entry).length && lacking(entry).length)
+    .map((entry) => `${entry.system} is not behind, but was not measured on ${names(lacking(entry))}.`);
+  const losses = fit
+    .filter((entry) => lostOn(entry).length)
+    .map((entry) => `${entry.system} is behind on ${names(lostOn(entry))}.`);
+  if (!unbeaten.length) return ["No system is best at everything.", losses, gaps];
+
+  const verdictsOf = (some, others) =>
+    tracks.flatMap((track) => some.flatMap((a) => others.map((b) => verdictOf(track, a.system, b.system))));
+  if (unbeaten.length === 1) {
+    const [{ system }] = unbeaten;
+    const ahead = verdictsOf(unbeaten, fit).includes("better");
+    const heading = ahead ? `Pick ${system}.` : `${system} is not behind, and not shown to be ahead.`;
+    return [heading, "No ranked system is detectably better on any measure.", losses, gaps];
+  }
+  const verdicts = verdictsOf(unbeaten, unbeaten);
+  if (!verdicts.some(Boolean)) return [`${named(unbeaten)} share no measure, and cannot be compared.`, losses, gaps];
+  const how = verdicts.includes("slight") ? "No difference that matters" : "No detectable difference";
+  return [`${how} between ${named(unbeaten)}.`, "Choose by cost, or run more samples.", losses, gaps];
+}
+
+// How the first of some ranked rows stands against the rest.
+function standingText(track, [first, ...rest]) {
+  const versus = (row) => `${row.system} (${differenceText(pairOf(track, first.system, row.system))})`;
+  const phrases = [
+    ["better", "It is ahead of"],
+    ["slight", `It is within ${percent(CATALOG.min_effect)} of`],
+    ["same", "There is no detectable difference from"],
+    ["worse", "On the questions that both answered, it is behind"],
+  ];
+  const sentences = phrases.map(([verdict, phrase]) => {
+    const rows = rest.filter((row) => verdictOf(track, first.system, row.system) === verdict);
+    return rows.length > 0 && `${phrase} ${listed(rows.map(versus))}.`;
+  });
+  const most = rest.length ? `has the ${track.text ? "lowest" : "highest"}` : "is ranked alone, with";
+  const lead = `${first.system} ${most} ${metricName(first.metric)}: ${estimateText(first)}.`;
+  return present([lead, sentences]).join(" ");
+}
+
+function trackFinding(track) {
+  const rows = ranking(track);
+  if (!rows.length) return null;
+  const [weak] = where(horizonsOf(track), { headline: true, status: "not_measurable" });
+  const limit = weak && ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${percent(weak.ceiling)}.`;
+  return h("li", null, link(address(track.view), track.name), ". ", standingText(track, rows), limit);
+}
+
+function failureFinding(scope, entry) {
+  const wrong = where(scope.failures, { system: entry.system, correct: false });
+  if (!entry.ranked || !wrong.length) return null;
+  const counts = column(wrong, "failure").map((failure) => [failure, total(where(wrong, { failure }))]);
+  const [failure, most] = counts.sort((a, b) => b[1] - a[1])[0];
+  const href = address("samples", { system: entry.system, failure });
+  const share = link(href, `${count(most)} of its ${plural(total(wrong), "wrong answer")}`);
+  return h("li", null, systemLabel(entry), ": in ", share, `, ${causeOf(failure).meaning}.`);
+}

@@ -1,0 +1,129 @@
+// Stability, access, utility and every other benchmark. What is drawn follows from the scores that there are.
+
+const TRACK_ABOUT = new Map([
+  ["stability", "Does it stay fluent as the stream grows? Lower is better."],
+  [
+    "access",
+    "Can it name the value bound to a key? Twin accuracy needs the answer to follow the value in both " +
+      "versions of the stream, which guessing rarely does.",
+  ],
+  ["utility", "Does an old fact decide a choice that does not ask for it?"],
+  ["answers", "Questions about dated conversations."],
+  ["calls", "Does what the user said end up in a tool call’s arguments?"],
+  ["own_history", "Mem2ActBench, each task after only the histories that hold its sources."],
+  ["pooled_history", "Mem2ActBench, every task after all the histories."],
+  ["session_retrieval", "LongMemEval’s official metrics over whole conversations, with no token budget."],
+  ["turn_retrieval", "LongMemEval’s official metrics over user turns, with no token budget."],
+]);
+
+function tracksView(scope, view) {
+  const tracks = where(scope.tracks, { view });
+  if (!tracks.length) return nothing(`This run has no ${view === "benchmarks" ? "further benchmark" : `${view} track`}.`);
+  return [
+    controls(thresholdSliders(tracks.filter((track) => track.horizons.length))),
+    tracks.map((track) =>
+      section(
+        track.name,
+        about(TRACK_ABOUT.get(track.track), " Bands, whiskers and brackets are 95% intervals."),
+        trackBody(track),
+      ),
+    ),
+  ];
+}
+
+function trackBody(track) {
+  if (!track.scores.length) return nothing("No job of this track has a result.");
+  const overall = track.scores.filter((row) => row.distance == null);
+  const horizons = () => table({ name: `${track.name} horizons`, ...horizonNumbers(track) });
+  const maps = present(track.entries.map((entry) => !track.pooled && heatMap(track, entry)));
+  return [
+    overall.length > 0 && [overallTable(track, overall), about(scorerNote(overall))],
+    live(() => [
+      grid(track.text ? stabilityFigures(track) : accuracyFigures(track, overall)),
+      track.horizons.length > 0 && [h("h3", null, "Horizons"), horizons()],
+    ]),
+    maps.length > 0 && [
+      h("h3", null, "Accuracy by position and distance"),
+      about("Position is where in the stream the fact was stated. Darker is more accurate."),
+      h("div.grid.narrow", null, maps),
+    ],
+  ];
+}
+
+function stabilityFigures(track) {
+  return column(track.scores, "condition").flatMap((condition) => {
+    const rows = (metric) => where(track.scores, { condition, metric });
+    const [reference] = column(rows("perplexity_ratio"), "reference");
+    const titles = [
+      ["perplexity_ratio", `Against ${reference} on the same tokens`],
+      ["first_window_ratio", "Against its own first window, so the text’s drift is included"],
+    ];
+    const prefix = condition === "plain" ? "" : `${condition}: `;
+    return titles.map(([metric, title]) => curveFigure(track, rows(metric), prefix + title));
+  });
+}
+
+function accuracyFigures(track, overall) {
+  const far = track.scores.filter((row) => row.distance != null);
+  const [positions, curves] = [true, false].map((wanted) =>
+    far.filter((row) => CATALOG.positions.includes(row.condition) === wanted),
+  );
+  const kinds = where(overall, { metric: "accuracy" }).filter((row) => row.condition !== "plain");
+  // Where the kinds have scores over all distances, one chart compares them, in place of a curve each.
+  const conditions = column(curves, "condition").filter((name) => !column(kinds, "condition").includes(name));
+  const main = where(track.horizons, { headline: true })[0]?.metric ?? "accuracy";
+  const metrics = (condition) => {
+    const own = column(where(curves, { condition }), "metric");
+    const shown = own.filter((metric) => !track.pooled || !own.includes(main) || metric === main);
+    const wanted = condition === "plain" ? shown : shown.filter((metric) => metric !== "twin_accuracy" || metric === main);
+    return wanted.sort((a, b) => (b === main) - (a === main));
+  };
+  const title = (condition, metric) =>
+    capital(`${metricName(metric)} by distance`) + (condition === "plain" ? "" : `: ${condition}`);
+  kinds.sort((a, b) => a.condition.localeCompare(b.condition));
+  positions.sort((a, b) => b.distance - a.distance);
+  return [
+    conditionFigure(track, kinds, "Accuracy by kind of question"),
+    conditions.map((condition) =>
+      metrics(condition).map((metric) => curveFigure(track, where(curves, { condition, metric }), title(condition, metric))),
+    ),
+    conditionFigure(track, where(positions, { metric: "accuracy" }), "Accuracy by place in a stream of fixed length"),
+  ];
+}
+
+function overallTable(track, overall) {
+  const conditions = column(overall, "condition");
+  const whole = conditions.includes("plain") ? ["plain"] : conditions;
+  const order = CATALOG.metric_names.map(([metric]) => metric);
+  const place = (metric) => (order.includes(metric) ? order.indexOf(metric) : order.length);
+  const lines = whole.flatMap((condition) => {
+    const metrics = column(where(overall, { condition }), "metric").filter((name) => name !== "false_pass_rate");
+    return metrics.sort((a, b) => place(a) - place(b)).map((metric) => ({ condition, metric }));
+  });
+  const line = ({ condition, metric }) => {
+    const rows = where(overall, { condition, metric });
+    const cell = (entry) => {
+      const [row] = where(rows, { system: entry.system });
+      return row ? estimateCell(row) : gap(entry);
+    };
+    const chance = rows.find((row) => row.chance != null && row.n > 0)?.chance;
+    const name = capital(metricName(metric)) + (condition === "plain" ? "" : `: ${condition}`);
+    return [name, ...track.entries.map(cell), chance == null ? absent("–") : percent(chance)];
+  };
+  const head = ["Metric", ...track.entries.map(systemLabel), "Chance"];
+  return table({ name: `${track.name} scores`, head, rows: lines.map(line), records: overall });
+}
+
+// Who scored the answers, and what would pass without any memory.
+function scorerNote(overall) {
+  const rows = where(overall, { condition: "plain" }).filter((row) => row.n > 0);
+  const scorers = column(rows, "scorer").filter(Boolean);
+  const [floor] = where(rows, { metric: "accuracy" }).sort((a, b) => b.n - a.n);
+  return present([
+    scorers.length > 0 && `Scorer: ${scorers.join(", ")}.`,
+    where(rows, { metric: "false_pass_rate" }).map(
+      (row) => `It passes ${percent(row.value)} of the wrong answers put to it for ${plural(row.n, "question")}.`,
+    ),
+    floor?.always_abstain != null && `Always abstaining would earn ${percent(floor.always_abstain)}.`,
+  ]).join(" ");
+}

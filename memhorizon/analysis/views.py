@@ -1,0 +1,51 @@
+"""Works out the derived views from the stored jobs and samples."""
+
+import polars as pl
+
+from memhorizon.analysis.costs import costs
+from memhorizon.analysis.horizons import horizons
+from memhorizon.analysis.pairs import pairs
+from memhorizon.analysis.scores import scores, totals
+from memhorizon.analysis.standing import ENTRY, MATCH, standing
+from memhorizon.backends.warehouse import Database, add_view, batches, frame
+
+_NUMBERED = f"""
+CREATE TEMP TABLE numbered AS
+    SELECT *, min(place) OVER (PARTITION BY {", ".join(ENTRY)}) AS entry,
+        min(place) OVER (PARTITION BY {", ".join(MATCH)}) AS match
+    FROM (SELECT *, row_number() OVER (ORDER BY run, job) AS place FROM stored.jobs)
+"""
+_SHARED = """place, entry, match, system, pooled, s.track, s.condition, distance, distance_tokens, kind,
+    sample_id, cluster, s.status, scorer"""
+_BATCH = "FROM stored.samples s JOIN numbered USING (run, job) WHERE run IN ?"
+_SAMPLES = f"SELECT {_SHARED}, twin, abstain, chance, correct, loss, tokens {_BATCH}"
+_METRICS = f"""SELECT * EXCLUDE (chances, key), key AS metric, chances[key] AS chance
+    FROM (SELECT {_SHARED}, chances, unnest(map_entries(metrics), recursive := true),
+              generate_subscripts(map_keys(metrics), 1) AS slot {_BATCH})"""
+_ORDER = ["place", "distance", "sample_id"]
+
+
+def derive_views(db: Database) -> None:
+    db.execute(_NUMBERED)
+    derived = [_derived(db, runs) for runs in batches(db)]
+    for name in derived[0]:
+        add_view(db, name, pl.concat([views[name] for views in derived]))
+
+
+def _derived(db: Database, runs: list[str]) -> dict[str, pl.DataFrame]:
+    jobs = frame(db, "SELECT * FROM numbered WHERE run IN ? ORDER BY place", runs)
+    samples = frame(db, _SAMPLES, runs).sort(_ORDER, nulls_last=True)
+    metrics = frame(db, _METRICS, runs).sort(*_ORDER, "slot", nulls_last=True)
+    scored, entries = scores(samples, metrics), standing(jobs, samples)
+
+    def named(rows: pl.DataFrame, about: pl.DataFrame = entries) -> pl.DataFrame:
+        joined = rows.join(about, on="entry", how="left", maintain_order="left")
+        return joined.select(*ENTRY, pl.exclude("entry", *ENTRY))
+
+    return {
+        "scores": named(scored),
+        "horizons": named(horizons(scored, jobs)),
+        "costs": named(costs(jobs)),
+        "totals": named(totals(samples)),
+        "pairs": named(pairs(samples, entries), entries.select("entry", *ENTRY)),
+    }

@@ -1,0 +1,136 @@
+import csv
+from dataclasses import replace
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+
+from tests.dashboards.browser import VIEWS, publish
+from tests.dashboards.runs import ALL, NONE, RECALL, jobs, told
+from tests.stored import answers, home_with, job
+
+HOSTILE = "</script><img src=x onerror=alert(1)><a href='//a.invalid'>{{7*7}}%{x}${y}&lt;|"
+FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1"]
+
+
+def opened(reader, folder, *stored, name="run"):
+    home = home_with(folder, **{name: list(stored)})
+    publish(home, name)
+    return reader.open(home.dashboard)
+
+
+def each_view(reader):
+    for view in VIEWS:
+        reader.click(f"#tab-{view}")
+        for summary in reader.page.locator("figure summary").all():
+            summary.click()
+        assert not {"undefined", "null", "NaN", "NaN%"} & set(reader.settle().text().split()), view
+        yield view
+
+
+def test_hostile_text_stays_text_in_every_view(reader, tmp_path):
+    texts = dict.fromkeys(("question", "evidence", "notes", "answer", "expected", "kind"), HOSTILE)
+    stored = [
+        job(system, [replace(s, **texts) for s in told(system, marks, track)], model=HOSTILE, **more)
+        for system, marks in ((HOSTILE, RECALL["keeper"]), ("__proto__", RECALL["sinks"]))
+        for track, more in (
+            ("access", {}),
+            (HOSTILE, {"benchmark": HOSTILE, "variant": HOSTILE, "pooled": True}),
+        )
+    ]
+    opened(reader, tmp_path, *stored, job("b", status="failed", model=HOSTILE), name=HOSTILE)
+    assert reader.text(".verdict h2") == f"Pick {HOSTILE}."
+    assert "OSError: <b>full</b>" in reader.text()
+    assert HOSTILE in reader.page.title()
+    for view in each_view(reader):
+        assert not reader.page.locator("img, svg a, a[href*='//a.']").count(), view
+    reader.click("#tab-access").point_at("Twin accuracy by distance", 2, 10 / 12)
+    assert reader.page.locator(".hovertext").text_content().startswith(HOSTILE[:60])
+    assert reader.click("#tab-samples").click("tbody a").page.locator("pre").first.text_content() == HOSTILE
+    assert not reader.page.locator("img").count()
+
+
+def test_one_system_alone_is_not_called_the_best(reader, tmp_path):
+    opened(reader, tmp_path, job("only", answers({1: "11"})))
+    assert reader.text(".verdict h2") == "only is the only system that can be ranked."
+    assert "only one system" in {view: reader.text() for view in each_view(reader)}["versus"]
+
+
+def test_failed_and_over_budget_results_are_shown_and_not_ranked(reader, tmp_path):
+    opened(
+        reader,
+        tmp_path,
+        job("greedy", answers({1: ALL}), status="over_budget"),
+        job("broken", answers({1: ALL})),
+        job("broken", status="failed", track="utility"),
+        job("weak", answers({1: NONE})),
+        job("weak", answers({1: "11 00"}, "utility")),
+    )
+    assert reader.text(".verdict h2") == "weak is the only system that can be ranked."
+    card = reader.table("Scorecard")
+    assert (card["broken incomplete"][1], card["greedy over budget"][1]) == ("missing", "not run")
+    assert "broken failed on threeh/utility" in reader.text(".problems")
+    assert list(each_view(reader)) == VIEWS
+    looks = "plot => plot.data.filter(t => t.name).map(t => [t.line.dash, t.marker.symbol.endsWith('open')])"
+    found = reader.click("#tab-access").plot("Accuracy by distance").evaluate(looks)
+    assert found == [["dot", True], ["dot", True], ["solid", False]]
+
+
+def test_a_run_in_which_every_job_failed_still_has_every_view(reader, tmp_path):
+    opened(reader, tmp_path, job("a", status="failed"), job("b", status="missing", track="stability"))
+    assert reader.text(".verdict h2") == "No system can be ranked."
+    assert not [view for view in each_view(reader) if "0%" in reader.text()]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        (("11 11 11 00", ALL), ("11 00 00 00", ALL), "No detectable difference between a and b."),
+        ((ALL, NONE), (NONE, ALL), "No system is best at everything."),
+        ((NONE, ALL), (ALL, ALL), "Pick b."),
+        ((ALL, None), (NONE, ALL), "No system is best at everything."),
+        ((ALL, None), (ALL, NONE), "b is not behind, and not shown to be ahead."),
+    ],
+)
+def test_the_verdict_follows_the_paired_tests(reader, tmp_path, first, second, verdict):
+    stored = [
+        job(system, answers({1: marks}, track))
+        for system, own in (("a", first), ("b", second))
+        for track, marks in zip(("access", "utility"), own, strict=True)
+        if marks
+    ]
+    assert opened(reader, tmp_path, *stored).text(".verdict h2") == verdict
+
+
+def test_exports_hold_every_row_and_no_formula(reader, tmp_path):
+    texts = [*FORMULAS, 'a "b",\nc', "é😀" * 99, "", "a|b *c*"] * 5
+    samples = [replace(s, answer=text) for s, text in zip(told("a", {0.5: "10 " * 25}), texts, strict=True)]
+    opened(reader, tmp_path, job("a", samples)).click("#tab-samples")
+    expected = {sample.sample_id: sample for sample in samples}
+
+    with reader.export("Samples", "CSV").open(encoding="utf-8-sig", newline="") as file:
+        written = {row["sample_id"]: row["answer"] for row in csv.DictReader(file)}
+    assert written == {name: "'" * (s.answer in FORMULAS) + s.answer for name, s in expected.items()}
+
+    path = reader.export("Samples", "Parquet")
+    columns = ["sample_id", "answer", "correct", "distance", "position", "loss"]
+    rows = pq.read_table(path, columns=columns).to_pylist()
+    assert {row["sample_id"]: row for row in rows} == {
+        name: {column: getattr(sample, column) for column in columns} for name, sample in expected.items()
+    }
+    assert duckdb.read_parquet(str(path)).aggregate("count(*), sum(position)").fetchall() == [(50, 6000)]
+
+    lines = reader.export("Samples", "Markdown").read_text(encoding="utf-8").splitlines()
+    assert len(lines) == 2 + 50
+    assert sum(r"| a\|b \*c\* |" in line for line in lines) == 5
+
+
+def test_a_changed_run_gets_new_data_files_and_the_old_ones_go(tmp_path):
+    def files(**runs):
+        home = home_with(tmp_path, **runs)
+        publish(home, "new", afresh=False)
+        return {path.name: path.stat().st_ino for path in (home.dashboard.parent / "data").iterdir()}
+
+    before = files(old=jobs(), new=[job("a", status="missing")])
+    after = files(old=jobs(), new=[job("a", answers({1: "11"}))])
+    assert (len(before), len(after), len(before.items() & after.items())) == (3, 4, 2)
