@@ -3,6 +3,7 @@
 import polars as pl
 
 from memhorizon.analysis.problems import problems_by_run
+from memhorizon.analysis.scores import IS_TEXT
 from memhorizon.analysis.standing import ENTRY, MATCH
 from memhorizon.backends.warehouse import Database, frame
 
@@ -44,7 +45,7 @@ def run_tables(db: Database, runs: list[str]) -> tuple[Tables, pl.DataFrame]:
     tables = {view: frame(db, f"SELECT * FROM {view} WHERE run IN ?", runs) for view in views}
     jobs, samples = tables["jobs"], frame(db, _SAMPLES, runs)
     first = pl.col("job").min().over(*MATCH, "track")
-    samples = samples.sort("run", first, "condition", "distance", "position", "sample_id", "job")
+    samples = samples.sort("run", IS_TEXT, first, "condition", "distance", "position", "sample_id", "job")
     answers = samples.drop_nulls("correct")
     failures = answers.group_by(*ENTRY, "track", "correct", "failure", "evidence_stage", maintain_order=True)
     return tables | {

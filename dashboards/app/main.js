@@ -57,7 +57,11 @@ async function render() {
   const view = chosen("view", [...VIEWS.keys()]);
   const [title, build] = VIEWS.get(view);
   const tab = ([name, [text]]) =>
-    h("a", { href: address(name), id: `tab-${name}`, "data-view": name, "aria-current": name === view && "page" }, text);
+    h(
+      "a",
+      { href: address(name), id: `tab-${name}`, "data-view": name, "aria-current": name === view && "page" },
+      text,
+    );
   replaceContent(tabs, [...VIEWS].map(tab));
   replaceContent(selector, runPicker());
   document.title = `${title} · ${chosenRun().run} · memhorizon`;
@@ -81,7 +85,13 @@ function runPicker() {
     const marks = [run.status !== "finished" && run.status, run.verdict === "regression" && "regression"];
     return present([run.run, marks, run.is_baseline && "baseline"]).join(" · ");
   };
-  return select("run", "Run", RUNS.map((run) => [run.run, label(run)]), chosenRun().run, rescope("run"));
+  return select(
+    "run",
+    "Run",
+    RUNS.map((run) => [run.run, label(run)]),
+    chosenRun().run,
+    rescope("run"),
+  );
 }
 
 function scopePickers(scope) {
@@ -91,7 +101,9 @@ function scopePickers(scope) {
 
 function warnings(scope) {
   const shown = { run: scope.run.run, model: scope.model, budget: scope.budget, variant: scope.variant };
-  const swapped = Object.keys(shown).filter((name) => state.has(name) && shown[name] && state.get(name) !== shown[name]);
+  const swapped = Object.keys(shown).filter(
+    (name) => state.has(name) && shown[name] && state.get(name) !== shown[name],
+  );
   const lines = [
     ...swapped.map((name) => `There is no ${name} ${state.get(name)} here, so ${shown[name]} is shown.`),
     ...column(scope.problems, "text"),
@@ -99,7 +111,16 @@ function warnings(scope) {
   if (!lines.length) return null;
   const summary = h("summary", null, `${plural(lines.length, "thing")} to know about this run`);
   const open = swapped.length > 0 || (lines.length <= 4 && chosen("view", [...VIEWS.keys()]) === "overview");
-  return h("details.problems", { open }, summary, h("ul", null, lines.map((line) => h("li", null, line))));
+  return h(
+    "details.problems",
+    { open },
+    summary,
+    h(
+      "ul",
+      null,
+      lines.map((line) => h("li", null, line)),
+    ),
+  );
 }
 
 addEventListener("hashchange", () => schedule(render));

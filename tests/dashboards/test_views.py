@@ -147,7 +147,7 @@ def test_costs_have_a_front_a_sweep_latencies_and_the_readers_limits(reader, hom
     assert reader.traces("Access against device memory")["Pareto front"] == ([1, 2], [26 / 72, 61 / 72])
     assert reader.traces("Access against the budget")["keeper"] == ([0, 1], [26 / 72, 61 / 72])
     assert reader.table("Latency")["keeper"][:2] == ["50.5 ms, p95 95 ms n = 200", "2 ms, p95 50 ms n = 200"]
-    assert reader.table("Latency")["sinks"][:2] == ["not measured"] * 2
+    assert reader.table("Latency")["sinks"][:2] == ["no store"] * 2
     assert reader.table("Allowed and used")["keeper"][:3] == ["10", "6", "3 MB"]
     assert "allowed 4 MB" in reader.text('[data-name="Allowed and used"] thead')
     assert reader.text(".verdict").startswith("keeper has the highest accuracy: 85%")
@@ -159,7 +159,7 @@ def test_costs_have_a_front_a_sweep_latencies_and_the_readers_limits(reader, hom
 
 def test_head_to_head_counts_wins_losses_and_harm(reader, home):
     reader.open(home.dashboard, view="versus")
-    _, _, difference, wins, losses, verdict = reader.table("Paired differences")["Access accuracy"]
+    verdict, _, _, difference, wins, losses = reader.table("Paired differences")["Access accuracy"]
     assert (difference[:12], wins, losses) == ("+48.6 points", "37", "2")
     assert verdict.startswith("keeper is better")
     assert reader.table("Harm")["Access"][0].startswith("8% [")  # 2 of the 26 that sinks got right
@@ -174,11 +174,11 @@ def test_failures_are_shares_of_the_scored_answers_and_lead_to_them(reader, home
     assert reader.settle().table("Why answers were wrong")["keeper"] == [
         "72",
         "0 (0%)",
-        "9 (13%)",
+        "9 (12%)",
         "2 (3%)",
         "61 (85%)",
     ]
-    figure.get_by_text("9 (13%)").click()
+    figure.get_by_text("9 (12%)").click()
     assert reader.settle().text("[role=status]").startswith("9 samples")
 
 

@@ -13,15 +13,20 @@ const signed = (number, text) => (Number(text) === 0 ? "0" : `${number < 0 ? "âˆ
 function hundredths(share) {
   if (share > 0 && share < 0.005) return figures(100 * share, 1);
   if (share < 1 && share >= 0.995) return String(Math.floor(1000 * share) / 10);
-  return (100 * share).toFixed(0);
+  return (100 * share).toLocaleString("en-US", { maximumFractionDigits: 0, roundingMode: "halfEven" });
 }
 
 const percent = (share) => `${hundredths(share)}%`;
-const ratio = (value) => (value < 10 ? value.toFixed(3) : value < 1e6 ? figures(value) : value.toExponential(1));
+const ratio = (value) =>
+  value < 10 ? value.toFixed(3) : value < 1e6 ? figures(value) : value.toExponential(1);
 const milliseconds = (time) => `${figures(time, time < 10 ? 2 : 3)} ms`;
 
 function bytes(size) {
-  const units = [["GB", 1e9], ["MB", 1e6], ["KB", 1e3]];
+  const units = [
+    ["GB", 1e9],
+    ["MB", 1e6],
+    ["KB", 1e3],
+  ];
   const [unit, scale] = units.find(([, scale]) => size >= 0.9995 * scale) ?? ["B", 1];
   return `${figures(size / scale)} ${unit}`;
 }

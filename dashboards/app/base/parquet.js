@@ -54,7 +54,10 @@ function parquetOf(records) {
   let offset = 4;
   for (const name of names) {
     const cells = records.map((record) => record[name]);
-    const [type, values] = plainValues(name, cells.filter((cell) => cell != null));
+    const [type, values] = plainValues(
+      name,
+      cells.filter((cell) => cell != null),
+    );
     const filled = bitsOf(cells.map((cell) => cell != null));
     const run = new Uint8Array(varint(2 * filled.length + 1)); // the definition levels, bit-packed
     const body = [uint32(run.length + filled.length), run, filled].concat(values);

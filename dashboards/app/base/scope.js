@@ -37,7 +37,14 @@ async function loadScope() {
   const { problems, ...tables } = all;
   const picked = Object.fromEntries(Object.entries(tables).map(([name, rows]) => [name, pick(rows)]));
   const choices = { run, all, models, model, budgets, budget, variants, variant };
-  return { ...choices, ...picked, problems, pick, tracks: tracksOf(picked), systems: systemsOf(picked.costs) };
+  return {
+    ...choices,
+    ...picked,
+    problems,
+    pick,
+    tracks: tracksOf(picked),
+    systems: systemsOf(picked.costs),
+  };
 }
 
 // One entry for each system, with the worst of its standings on the benchmarks.
@@ -45,7 +52,11 @@ function systemsOf(entries) {
   return column(entries, "system").map((system) => {
     const own = where(entries, { system });
     const [some, every] = [(name) => own.some((row) => row[name]), (name) => own.every((row) => row[name])];
-    const standing = { over_budget: some("over_budget"), patchy: some("patchy"), complete: every("complete") };
+    const standing = {
+      over_budget: some("over_budget"),
+      patchy: some("patchy"),
+      complete: every("complete"),
+    };
     return { system, role: own[0].role, ranked: every("ranked"), ...standing };
   });
 }
@@ -74,7 +85,13 @@ function trackOf(key, job, tables) {
   const planned = column(own.jobs, "system");
   const text = track === "stability" || own.scores.some((row) => isPerplexity(row.metric));
   return {
-    ...{ key, benchmark, track, variant, pooled, text, ...own },
+    key,
+    benchmark,
+    track,
+    variant,
+    pooled,
+    text,
+    ...own,
     view: text ? "stability" : ["access", "utility"].includes(track) ? track : "benchmarks",
     headline: own.totals.length > 0 || own.horizons.some((row) => row.headline) || !own.scores.length,
     entries: where(tables.costs, { benchmark }).filter((entry) => planned.includes(entry.system)),
@@ -98,6 +115,11 @@ function samplesBehind(row, more = {}) {
 
 function trackPicker(tracks) {
   const key = chosen("track", column(tracks, "key"), (tracks.find((track) => !track.text) ?? tracks[0]).key);
-  const picker = select("track", "Measure", tracks.map((track) => [track.key, track.name]), key);
+  const picker = select(
+    "track",
+    "Measure",
+    tracks.map((track) => [track.key, track.name]),
+    key,
+  );
   return [tracks.find((track) => track.key === key), picker];
 }

@@ -47,7 +47,11 @@ const chosen = (name, options, fallback = options[0]) =>
 function select(name, label, options, current, change = (value) => go(here({ [name]: value }))) {
   const items = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const onchange = (event) => change(items[event.target.selectedIndex][0]);
-  const box = h("select", { id: `pick-${name}`, onchange }, items.map(([, text]) => h("option", null, text)));
+  const box = h(
+    "select",
+    { id: `pick-${name}`, onchange },
+    items.map(([, text]) => h("option", null, text)),
+  );
   box.selectedIndex = items.findIndex(([value]) => value === current);
   return field(label, box);
 }

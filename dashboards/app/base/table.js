@@ -21,7 +21,11 @@ function markdownOf(head, rows) {
     if (!(item instanceof Element)) return item.textContent ?? String(item);
     return (item.matches("small") ? " " : "") + textOf([...item.childNodes]);
   };
-  const cell = (item) => textOf([item]).replace(/\s+/g, " ").trim().replace(/[\\`*_|<>&~$[\]]/g, "\\$&");
+  const cell = (item) =>
+    textOf([item])
+      .replace(/\s+/g, " ")
+      .trim()
+      .replace(/[\\`*_|<>&~$[\]]/g, "\\$&");
   const line = (cells) => `| ${cells.map(cell).join(" | ")} |\n`;
   return `${line(head)}|${"---|".repeat(head.length)}\n${rows.map(line).join("")}`;
 }
@@ -35,7 +39,11 @@ function download(name, content) {
 // `allRows` gives the rows of every page, where only one is shown.
 function table({ name, head, rows, records, allRows = () => rows }) {
   const run = chosenRun().run;
-  const stem = name.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 80).replace(/^-|-$/g, "");
+  const stem = name
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]+/gu, "-")
+    .slice(0, 80)
+    .replace(/^-|-$/g, "");
   const whole = () => records.map((record) => ({ run, ...record }));
   const formats = [
     ["CSV", "csv", () => csvOf(whole())],
@@ -47,8 +55,21 @@ function table({ name, head, rows, records, allRows = () => rows }) {
     return h("button", { onclick, "aria-label": `Export ${name} as ${label}` }, label);
   });
   const line = ([first, ...rest]) =>
-    h("tr", null, h("th", { scope: "row" }, first), rest.map((cell) => h("td", null, cell)));
-  const header = h("thead", null, h("tr", null, head.map((cell) => h("th", { scope: "col" }, cell))));
+    h(
+      "tr",
+      null,
+      h("th", { scope: "row" }, first),
+      rest.map((cell) => h("td", null, cell)),
+    );
+  const header = h(
+    "thead",
+    null,
+    h(
+      "tr",
+      null,
+      head.map((cell) => h("th", { scope: "col" }, cell)),
+    ),
+  );
   const body = h("table", null, header, h("tbody", null, rows.map(line)));
   return h(
     "div.table",

@@ -16,14 +16,14 @@ function curveFigure(track, rows, title) {
     return [band(entry, points), markers(entry, points, { joined: true })];
   });
   const guides = guidesOf(track, rows);
-  const values = rows.map((row) => row.value).filter((value) => value != null);
-  const steep = track.text && Math.max(...values) > 3 * Math.min(...values);
-  const scale = track.text ? steep && { type: "log" } : SHARE_AXIS;
   const cell = (entry, distance) => (at(entry, distance) ? estimateCell(at(entry, distance)) : gap(entry));
   return figure({
-    ...{ title, note: countsText(rows), traces, shapes: guides.map(([shape]) => shape) },
+    title,
+    note: countsText(rows),
+    traces,
+    shapes: guides.map(([shape]) => shape),
     x: distanceAxis(track, distances, track.text ? "position in the stream" : undefined),
-    y: { title: metricName(metric) + (steep ? ", log scale" : ""), ...scale },
+    y: track.text ? ratioAxis(rows) : { title: metricName(metric), ...SHARE_AXIS },
     legend: [...entries.map(systemKey), ...guides.map(([, key]) => key)],
     numbers: () => ({
       head: ["System", ...distances.map((distance) => distanceText(track, distance))],
@@ -70,7 +70,8 @@ function conditionFigure(track, rows, title) {
     const shift = (11 * (place - (entries.length - 1) / 2)) / rowHeight;
     const points = where(scored, { system: entry.system }).map((row) => ({
       ...scorePoint(row, row.condition),
-      ...{ x: row.value, y: conditions.indexOf(row.condition) + shift },
+      x: row.value,
+      y: conditions.indexOf(row.condition) + shift,
     }));
     return markers(entry, points, { along: "x", size: 8 });
   });
@@ -84,12 +85,17 @@ function conditionFigure(track, rows, title) {
     return row ? estimateCell(row) : gap(entry);
   };
   return figure({
-    ...{ title, traces, legend: entries.map(systemKey) },
+    title,
+    traces,
+    legend: entries.map(systemKey),
     ...labelledRows(conditions.map(label), { rowHeight, lift: spread / 2 }),
     x: { title: metricName(rows[0].metric), ...SHARE_AXIS },
     numbers: () => ({
       head: ["System", ...conditions],
-      rows: track.entries.map((entry) => [systemLabel(entry), ...conditions.map((name) => cell(entry, name))]),
+      rows: track.entries.map((entry) => [
+        systemLabel(entry),
+        ...conditions.map((name) => cell(entry, name)),
+      ]),
       records: rows,
     }),
   });
@@ -100,7 +106,8 @@ function heatMap(track, entry) {
   if (!cells.length) return null;
   const [distances, starts] = ["distance", "start"].map((name) => ascending(column(track.cells, name)));
   const width = cells[0].end - cells[0].start;
-  const span = (start) => `${exact(start / track.unitTokens)}–${distanceText(track, (start + width) / track.unitTokens)}`;
+  const span = (start) =>
+    `${exact(start / track.unitTokens)}–${distanceText(track, (start + width) / track.unitTokens)}`;
   const href = (cell) => samplesBehind(cell, { condition: "plain", from: cell.start, to: cell.end });
   const each = (form) =>
     starts.map((start) =>
@@ -113,14 +120,30 @@ function heatMap(track, entry) {
   const reading = (cell) => `${percent(cell.value)}, n = ${count(cell.n)}`;
   const names = distances.map((distance) => distanceText(track, distance));
   const trace = {
-    ...{ type: "heatmap", z: each((cell) => cell.value), zmin: 0, zmax: 1, customdata: each(href) },
-    ...{ colorscale: [[0, "#f3f6fa"], [1, "#12406b"]], showscale: false, xgap: 2, ygap: 2, hoverongaps: false },
-    text: each((cell) => `${percent(cell.value)}<br>n = ${count(cell.n)}`).map((row) => row.map((t) => t ?? "")),
+    type: "heatmap",
+    z: each((cell) => cell.value),
+    zmin: 0,
+    zmax: 1,
+    customdata: each(href),
+    colorscale: [
+      [0, "#f3f6fa"],
+      [1, "#5aa3d6"],
+    ],
+    showscale: false,
+    xgap: 2,
+    ygap: 2,
+    hoverongaps: false,
+    text: each((cell) => `${percent(cell.value)}<br>n = ${count(cell.n)}`).map((row) =>
+      row.map((t) => t ?? ""),
+    ),
     texttemplate: "%{text}",
+    textfont: { color: "#111827" },
     hovertext: each((cell) => hover(systemText(entry), reading(cell))),
   };
   return figure({
-    ...{ title: systemText(entry), traces: [trace], height: 64 + 38 * starts.length },
+    title: systemText(entry),
+    traces: [trace],
+    height: 64 + 38 * starts.length,
     x: { title: `distance (${unitText(track)})`, ...ticks(names) },
     y: { title: "position", ...ticks(starts.map(span)) },
     numbers: () => ({

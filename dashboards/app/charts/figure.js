@@ -4,19 +4,54 @@ const undrawn = [];
 
 // Plotly reads labels as a subset of HTML.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const clipped = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
-const hover = (...lines) => present(lines).map((line) => plain(clipped(line, 70))).join("<br>");
-const shade = (colour, opacity) => colour + Math.round(255 * opacity).toString(16).padStart(2, "0");
+const clipped = (text, most) =>
+  [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
+const hover = (...lines) =>
+  present(lines)
+    .map((line) => plain(clipped(line, 70)))
+    .join("<br>");
+const shade = (colour, opacity) =>
+  colour +
+  Math.round(255 * opacity)
+    .toString(16)
+    .padStart(2, "0");
 const SHARE_AXIS = { tickformat: ".0%", range: [-0.04, 1.04], dtick: 0.25 };
+
+// Plotly's own ticks on a log axis read 9, 8, 7 under 1.
+function logAxis(title, values) {
+  const [least, most] = [Math.min, Math.max].map((edge) => Math.log10(values.reduce((a, b) => edge(a, b))));
+  const steps = most - least > 2 ? [1] : most - least > 1 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
+  const tickvals = [];
+  for (let power = Math.floor(least) - 1; power <= most + 1; power += Math.ceil((most - least) / 4) || 1) {
+    tickvals.push(...steps.map((step) => step * 10 ** power));
+  }
+  const ticktext = tickvals.map((tick) => (tick < 1e6 ? figures(tick) : tick.toExponential(0)));
+  return { title: `${title}, log scale`, type: "log", tickvals, ticktext };
+}
+
+function ratioAxis(rows) {
+  const values = rows.flatMap((row) => [row.value, row.low, row.high]).filter((value) => value > 0);
+  const steep = values.some((value) => value > 3 || value < 0.5);
+  return steep ? logAxis("perplexity ratio", values) : { title: "perplexity ratio" };
+}
 
 // Each point's `customdata` is the address that a click on it opens.
 function figure({ title, note, traces, x, y, height = 320, legend = [], numbers, ...more }) {
   const axis = ({ title, ...rest }) => ({
-    ...{ automargin: true, zeroline: false, gridcolor: "#e9ebef", fixedrange: true, ...rest },
-    title: { text: title ? plain(title) : "", standoff: 8 },
+    automargin: true,
+    zeroline: false,
+    gridcolor: "#e9ebef",
+    fixedrange: true,
+    ...rest,
+    title: { text: title ? plain(title) : "", standoff: 8, font: { size: 12 } },
   });
   const layout = {
-    ...{ height, xaxis: axis(x), yaxis: axis(y), showlegend: false, hovermode: "closest", dragmode: false },
+    height,
+    xaxis: axis(x),
+    yaxis: axis(y),
+    showlegend: false,
+    hovermode: "closest",
+    dragmode: false,
     margin: { l: 8, r: 14, t: 8, b: 44 },
     font: { family: "system-ui, sans-serif", size: 12, color: "#1f2937" },
     hoverlabel: { bgcolor: "#fff", font: { color: "#1f2937", size: 12 }, align: "left" },
@@ -27,12 +62,19 @@ function figure({ title, note, traces, x, y, height = 320, legend = [], numbers,
   const data = traces.map((trace) => ({ ...(trace.hovertext && { hoverinfo: "text" }), ...trace }));
   undrawn.push([plot, data, layout]);
   const details = numbers && h("details", null, h("summary", null, "Numbers"));
-  details?.addEventListener("toggle", () => details.append(table({ name: title, ...numbers() })), { once: true });
+  details?.addEventListener("toggle", () => details.append(table({ name: title, ...numbers() })), {
+    once: true,
+  });
   return h(
     "figure",
     null,
     h("figcaption", null, title, note && small(note)),
-    legend.length > 0 && h("div.legend", null, legend.map((key) => legendKey(key, plot))),
+    legend.length > 0 &&
+      h(
+        "div.legend",
+        null,
+        legend.map((key) => legendKey(key, plot)),
+      ),
     plot,
     details,
   );
@@ -56,7 +98,7 @@ function guide(axis, value, dash, colour = GUIDE) {
   const across = axis === "x" ? "y" : "x";
   const ends = { [`${axis}0`]: value, [`${axis}1`]: value, [`${across}0`]: 0, [`${across}1`]: 1 };
   const line = { color: colour, width: 1.2, dash };
-  return { type: "line", layer: "below", [`${across}ref`]: "paper", line, ...ends };
+  return { type: "line", layer: "between", [`${across}ref`]: "paper", line, ...ends };
 }
 
 async function drawFigures() {

@@ -26,7 +26,10 @@ function horizonsOf(track) {
     const [doubtful, hopeful] = track.text ? [upper, lower] : [lower, upper];
     const end = (points, name = "distance") => points.at(-1)?.[name] ?? 0;
     return {
-      ...{ ...row, horizon: end(held), horizon_tokens: end(held, "distance_tokens"), low: end(doubtful) },
+      ...row,
+      horizon: end(held),
+      horizon_tokens: end(held, "distance_tokens"),
+      low: end(doubtful),
       high: hopeful.length === known.length ? null : end(hopeful),
       status: held.length === known.length ? "at_least" : "measured",
     };
@@ -48,7 +51,12 @@ function horizonWords(track, row) {
 function horizonCell(track, row) {
   const [reach, interval, n] = horizonWords(track, row);
   if (row.status === "missing") return h("span.tag.bad", null, reach);
-  return link(samplesBehind(row), row.horizon == null ? absent(reach) : h("b", null, reach), interval, small(n));
+  return link(
+    samplesBehind(row),
+    row.horizon == null ? absent(reach) : h("b", null, reach),
+    interval,
+    small(n),
+  );
 }
 
 const levelText = (track, level) => (track.text ? exact(level) : `${exact(100 * level)}%`);
@@ -85,7 +93,11 @@ function horizonBars(track) {
     const stroke = (ends, line) => ({ x: ends, y: [y, y], mode: "lines", line, hoverinfo: "skip" });
     const text = hover(systemText(row), horizonWords(track, row).slice(0, 2).join(""), criterion(track, row));
     const ends = ["line-ns-open", row.high == null ? "arrow-right" : "line-ns-open"];
-    const whisker = { mode: "lines+markers", marker: { symbol: ends, color: GUIDE, size: 8 }, cliponaxis: false };
+    const whisker = {
+      mode: "lines+markers",
+      marker: { symbol: ends, color: GUIDE, size: 8 },
+      cliponaxis: false,
+    };
     return [
       stroke([start, reach], { color: shade(colour, row.ranked ? 0.5 : 0.18), width: 13 }),
       { ...stroke([low, high], { color: GUIDE, width: 1.2 }), ...whisker },
@@ -93,13 +105,17 @@ function horizonBars(track) {
     ];
   });
   const labels = rows.map(
-    (row) => `${plain(clipped(row.system, 26))}: <b>${plain(horizonWords(track, row)[0])}</b> ` +
+    (row) =>
+      `${plain(clipped(row.system, 26))}: <b>${plain(horizonWords(track, row)[0])}</b> ` +
       `<i>${marksOf(row).join(", ")}</i>`,
   );
   const counts = ascending(column(rows, "n").filter((n) => n != null));
   const n = counts.length ? `; ${countText({ metric: rows[0].metric, n: counts[0] })} a point or more` : "";
   return figure({
-    ...{ title: `${track.name} horizon`, note: criterion(track, rows[0]) + n, traces, ...labelledRows(labels) },
+    title: `${track.name} horizon`,
+    note: criterion(track, rows[0]) + n,
+    traces,
+    ...labelledRows(labels),
     x: { ...x, range: [Math.log10(start), Math.log10(stop)] },
     numbers: () => horizonNumbers(track),
   });
@@ -107,7 +123,10 @@ function horizonBars(track) {
 
 function horizonNumbers(track) {
   const records = horizonsOf(track);
-  const kinds = [...new Map(records.map((row) => [`${row.condition}/${row.metric}`, row])).values()];
+  const main = records.find((row) => row.headline)?.metric ?? "accuracy";
+  const shown = records.filter((row) => row.condition === "plain" || row.metric === main);
+  shown.sort((a, b) => b.headline - a.headline);
+  const kinds = [...new Map(shown.map((row) => [`${row.condition}/${row.metric}`, row])).values()];
   const cell = (entry, { condition, metric }) => {
     const [row] = where(records, { system: entry.system, condition, metric });
     return row ? horizonCell(track, row) : gap(entry);

@@ -6,10 +6,20 @@ const valuesOf = (points, name) => points.map((point) => point[name] ?? null);
 function markers(entry, points, { along, joined = false, size = 9 } = {}) {
   const { colour, symbol, dash } = lookOf(entry);
   const reach = (edge) => points.map((p) => (p[edge] == null ? null : Math.abs(p[edge] - p[along])));
-  const whiskers = { array: reach("high"), arrayminus: reach("low"), color: colour, thickness: 1.2, width: 0 };
+  const whiskers = {
+    array: reach("high"),
+    arrayminus: reach("low"),
+    color: colour,
+    thickness: 1.2,
+    width: 0,
+  };
   return {
-    ...{ x: valuesOf(points, "x"), y: valuesOf(points, "y"), name: plain(entry.system) },
-    ...{ hovertext: valuesOf(points, "text"), customdata: valuesOf(points, "href"), legendgroup: entry.system },
+    x: valuesOf(points, "x"),
+    y: valuesOf(points, "y"),
+    name: plain(entry.system),
+    hovertext: valuesOf(points, "text"),
+    customdata: valuesOf(points, "href"),
+    legendgroup: entry.system,
     mode: joined ? "lines+markers" : "markers",
     line: { color: colour, width: entry.ranked ? 2 : 1.5, dash },
     marker: { color: colour, symbol, size, line: { color: colour, width: entry.ranked ? 0 : 1.5 } },
@@ -25,18 +35,27 @@ function band(entry, points) {
   const outline = (lower, upper) =>
     stretches.flatMap((own) => [...valuesOf(own, lower), ...valuesOf(own, upper).reverse(), null]);
   return {
-    ...{ x: outline("x", "x"), y: outline("low", "high"), legendgroup: entry.system, hoverinfo: "skip" },
-    ...{ mode: "lines", fill: "toself", line: { width: 0 }, zorder: -1 },
+    x: outline("x", "x"),
+    y: outline("low", "high"),
+    legendgroup: entry.system,
+    hoverinfo: "skip",
+    mode: "lines",
+    fill: "toself",
+    line: { width: 0 },
+    zorder: -1,
     fillcolor: shade(lookOf(entry).colour, entry.ranked ? 0.11 : 0.05),
   };
 }
 
 const scorePoint = (row, ...heading) => ({
-  ...{ y: row.value, low: row.low, high: row.high, href: samplesBehind(row) },
+  y: row.value,
+  low: row.low,
+  high: row.high,
+  href: samplesBehind(row),
   text: hover(systemText(row), heading, estimateText(row)),
 });
 
-function distanceAxis(track, distances, what = "distance from the evidence") {
+function distanceAxis(track, distances, what = "distance") {
   const steps = ascending(unique(distances));
   const title = `${what} (${unitText(track)})`;
   // Evenly spaced points crowd together on a log axis, so a tick too near the last one is left out.
@@ -52,8 +71,16 @@ function distanceAxis(track, distances, what = "distance from the evidence") {
 // Each row's label stands above it, where a long one fits even on a phone. Row i is drawn at y = i.
 function labelledRows(labels, { rowHeight = 42, lift = 8 } = {}) {
   const annotations = labels.map((text, index) => ({
-    ...{ text, xref: "paper", x: 0, xanchor: "left", y: index, yanchor: "bottom", yshift: lift },
-    ...{ showarrow: false, borderpad: 1, bgcolor: "#ffffffd9" },
+    text,
+    xref: "paper",
+    x: 0,
+    xanchor: "left",
+    y: index,
+    yanchor: "bottom",
+    yshift: lift,
+    showarrow: false,
+    borderpad: 1,
+    bgcolor: "#ffffffd9",
   }));
   const above = (lift + 20) / rowHeight;
   const y = { visible: false, range: [labels.length - above + 0.1, -above] };

@@ -10,10 +10,15 @@ function costView(scope) {
   const free = measured.filter((cost) => !drawn.includes(cost)).map((cost) => cost.name.toLowerCase());
   const benchmark = benchmarkName(track.benchmark);
   const devices = column(entries, "device").filter(Boolean).join(", ") || "no device";
-  const limit = (cost) => input(`max_${cost.key}`, `${cost.name}, ${cost.unit}`, { type: "number", min: 0, step: "any" });
+  const limit = (cost) =>
+    input(`max_${cost.key}`, `${cost.name}, ${cost.unit}`, { type: "number", min: 0, step: "any" });
   return [
     controls(picker),
-    section("The best system under your limits", controls(measured.map(limit)), live(() => bestUnder(track, measured))),
+    section(
+      "The best system under your limits",
+      controls(measured.map(limit)),
+      live(() => bestUnder(track, measured)),
+    ),
     section(
       "Quality against cost",
       about(
@@ -22,9 +27,16 @@ function costView(scope) {
         lacking.length > 0 && ` Not measured: ${listed(lacking)}.`,
         free.length > 0 && ` Zero for every system: ${listed(free)}.`,
       ),
-      grid(drawn.map((cost) => paretoFigure(track, cost)), sweepFigure(scope, track)),
+      grid(
+        drawn.map((cost) => paretoFigure(track, cost)),
+        sweepFigure(scope, track),
+      ),
     ),
-    section("Allowed and used", about(`The most that each system used on ${benchmark}.`), allowanceTable(scope, entries)),
+    section(
+      "Allowed and used",
+      about(`The most that each system used on ${benchmark}.`),
+      allowanceTable(scope, entries),
+    ),
     section(
       "Latency",
       about(
@@ -38,12 +50,7 @@ function costView(scope) {
 
 const totalBehind = (row, more) => samplesBehind(row, { condition: "plain", ...more });
 
-function qualityAxis(track, rows) {
-  const values = rows.map((row) => row.value).filter((value) => value != null);
-  const steep = track.text && Math.max(...values) > 3 * Math.min(...values);
-  if (!track.text) return { title: "accuracy", ...SHARE_AXIS };
-  return { title: `perplexity ratio${steep ? ", log scale" : ""}`, ...(steep && { type: "log" }) };
-}
+const qualityAxis = (track, rows) => (track.text ? ratioAxis(rows) : { title: "accuracy", ...SHARE_AXIS });
 
 function bestUnder(track, costs) {
   const limits = costs.map((cost) => [cost, numberIn(`max_${cost.key}`)]).filter(([, most]) => most != null);
@@ -61,7 +68,9 @@ function bestUnder(track, costs) {
   return h(
     "p.verdict",
     { role: "status" },
-    fitting.length ? standingText(track, fitting) : "No ranked system has a score and is within these limits.",
+    fitting.length
+      ? standingText(track, fitting)
+      : "No ranked system has a score and is within these limits.",
     out.length > 0 && ` Ruled out: ${listed(out)}.`,
   );
 }
@@ -78,25 +87,35 @@ function paretoFigure(track, cost) {
     const [entry] = where(track.entries, { system: row.system });
     const x = cost.of(entry);
     if (x == null || row.value == null) return [];
-    return [{ ...scorePoint(row, `${cost.text(x)}, n = ${count(cost.n(entry))}`), x, row, entry, href: totalBehind(row) }];
+    return [
+      {
+        ...scorePoint(row, `${cost.text(x)}, n = ${count(cost.n(entry))}`),
+        x,
+        row,
+        entry,
+        href: totalBehind(row),
+      },
+    ];
   });
   if (!points.length) return null;
   const front = paretoFront(track, points);
   const steps = { mode: "lines", line: { color: "#9ca3af", width: 1.5, shape: "hv" }, hoverinfo: "skip" };
-  const rings = { mode: "lines+markers", marker: { size: 20, symbol: "circle-open", color: "#9ca3af" }, cliponaxis: false };
+  const rings = {
+    mode: "lines+markers",
+    marker: { size: 20, symbol: "circle-open", color: "#9ca3af" },
+    cliponaxis: false,
+  };
   const [least, most] = [Math.min, Math.max].map((edge) => edge(...valuesOf(points, "x")));
+  const title = `${cost.name.toLowerCase()}, ${cost.unit}`;
   const log = least > 0 && most > 30 * least;
   return figure({
     title: `${track.name} against ${cost.name.toLowerCase()}`,
-    note: countsText(points.map((point) => point.row)),
+    note: `${countsText(valuesOf(points, "row"))}. On the front: ${named(valuesOf(front, "row")) || "none"}.`,
     traces: [
       { ...steps, ...rings, x: valuesOf(front, "x"), y: valuesOf(front, "y"), name: "Pareto front" },
       ...points.map((point) => markers(point.row, [point], { along: "y", size: 10 })),
     ],
-    x: {
-      title: `${cost.name.toLowerCase()}, ${cost.unit}${log ? ", log scale" : ""}`,
-      ...(log ? { type: "log", dtick: 1, exponentformat: "none" } : { range: [-0.06 * most, 1.08 * most || 1] }),
-    },
+    x: log ? logAxis(title, [least, most]) : { title, range: [-0.06 * most, 1.08 * most || 1] },
     y: qualityAxis(track, track.totals),
     legend: [
       ...points.map((point) => ({ ...systemKey(point.row), look: { ...lookOf(point.row), dash: null } })),
@@ -110,7 +129,12 @@ function paretoFigure(track, cost) {
         costCell(cost, point.entry),
         front.includes(point) ? "yes" : "no",
       ]),
-      records: points.map((point) => ({ ...point.row, cost: point.x, unit: cost.unit, front: front.includes(point) })),
+      records: points.map((point) => ({
+        ...point.row,
+        cost: point.x,
+        unit: cost.unit,
+        front: front.includes(point),
+      })),
     }),
   });
 }
@@ -119,15 +143,24 @@ function sweepFigure(scope, track) {
   const { benchmark, variant } = track;
   const rows = where(scope.all.totals, { model: scope.model, benchmark, variant, track: track.track });
   if (column(rows, "budget").length < 2 || rows.every((row) => row.value == null)) return null;
-  const sizes = (budget) => ["W", "read", "external", "write", "read_model"].map((name) => limitsOf(budget).get(name) ?? 1e300);
-  const budgets = column(rows, "budget").sort((a, b) => sizes(a).map((size, i) => size - sizes(b)[i]).find(Boolean) ?? 0);
+  const sizes = (budget) =>
+    ["W", "read", "external", "write", "read_model"].map((name) => limitsOf(budget).get(name) ?? 1e300);
+  const budgets = column(rows, "budget").sort(
+    (a, b) =>
+      sizes(a)
+        .map((size, i) => size - sizes(b)[i])
+        .find(Boolean) ?? 0,
+  );
   const shared = (limit) => budgets.every((budget) => budget.split(" ").includes(limit));
   const short = (budget) => budget.split(" ").filter((limit) => !shared(limit));
   const behind = (row) => totalBehind(row, { budget: row.budget });
   const entries = systemsOf(rows);
   const traces = entries.map((entry) => {
     const own = budgets.map((budget) => where(rows, { system: entry.system, budget })[0]);
-    const points = own.map((row, x) => ({ x, ...(row && { ...scorePoint(row, row.budget), href: behind(row) }) }));
+    const points = own.map((row, x) => ({
+      x,
+      ...(row && { ...scorePoint(row, row.budget), href: behind(row) }),
+    }));
     return eachMarked(markers(entry, points, { along: "y", joined: true }), own);
   });
   const cell = (entry, budget) => {
@@ -135,9 +168,14 @@ function sweepFigure(scope, track) {
     return row ? [estimateCell(row, behind(row)), tags(marksOf(row))] : absent("no result");
   };
   return figure({
-    ...{ title: `${track.name} against the budget`, note: countsText(rows), traces, legend: entries.map(systemKey) },
+    title: `${track.name} against the budget`,
+    note: countsText(rows),
+    traces,
+    legend: entries.map(systemKey),
     x: {
-      ...{ title: "budget (W and read in tokens)", range: [-0.4, budgets.length - 0.6], tickvals: budgets.map((_, i) => i) },
+      title: "budget (W and read in tokens)",
+      range: [-0.4, budgets.length - 0.6],
+      tickvals: budgets.map((_, i) => i),
       ticktext: budgets.map((budget) => short(budget).map(plain).join("<br>") || "no limit"),
     },
     y: qualityAxis(track, rows),

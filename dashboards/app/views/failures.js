@@ -34,27 +34,47 @@ function failuresView(scope) {
       "Evidence must be stored, then retrieved, then used. The first chart of each pair follows it whatever the ",
       "answer, so it holds lucky guesses too. The second gives each wrong answer one cause.",
     ),
-    h("ul.terms", null, causes.map(({ key, meaning }) => h("li", null, h("b", null, capital(words(key))), `: ${meaning}.`))),
+    h(
+      "ul.terms",
+      null,
+      causes.map(({ key, meaning }) => h("li", null, h("b", null, capital(words(key))), `: ${meaning}.`)),
+    ),
     tracks.map((track) =>
-      section(track.name, grid(stack(track, "How far the evidence got", BY_STAGE), stack(track, "Why answers were wrong", BY_CAUSE))),
+      section(
+        track.name,
+        grid(
+          stack(track, "How far the evidence got", BY_STAGE),
+          stack(track, "Why answers were wrong", BY_CAUSE),
+        ),
+      ),
     ),
   ];
 }
 
 function stack(track, title, parts) {
   const entries = track.entries.filter((entry) => where(track.failures, { system: entry.system }).length);
-  const counted = (entry, filters = {}) => total(filtered(where(track.failures, { system: entry.system }), filters));
-  const behind = (entry, filters) => address("samples", { system: entry.system, track: track.key, ...filters });
+  const counted = (entry, filters = {}) =>
+    total(filtered(where(track.failures, { system: entry.system }), filters));
+  const behind = (entry, filters) =>
+    address("samples", { system: entry.system, track: track.key, ...filters });
   const shown = parts.filter(([, , filters]) => entries.some((entry) => counted(entry, filters)));
   const share = (entry, filters) => counted(entry, filters) / counted(entry);
   const reading = (entry, filters) => `${count(counted(entry, filters))} (${percent(share(entry, filters))})`;
   const traces = shown.map(([name, colour, filters]) => ({
-    ...{ type: "bar", orientation: "h", name, width: 0.42, marker: { color: colour, line: { color: "#fff", width: 1 } } },
+    type: "bar",
+    orientation: "h",
+    name,
+    width: 0.42,
+    marker: { color: colour, line: { color: "#fff", width: 1 } },
     x: entries.map((entry) => share(entry, filters)),
     y: entries.map((_, index) => index),
     text: entries.map((entry) => (share(entry, filters) >= 0.1 ? percent(share(entry, filters)) : "")),
-    ...{ textposition: "inside", insidetextanchor: "middle", textangle: 0 },
-    hovertext: entries.map((entry) => hover(systemText(entry), `${name}: ${reading(entry, filters)} of ${count(counted(entry))}`)),
+    textposition: "inside",
+    insidetextanchor: "middle",
+    textangle: 0,
+    hovertext: entries.map((entry) =>
+      hover(systemText(entry), `${name}: ${reading(entry, filters)} of ${count(counted(entry))}`),
+    ),
     customdata: entries.map((entry) => behind(entry, filters)),
   }));
   const label = (entry) =>
@@ -64,7 +84,10 @@ function stack(track, title, parts) {
     return counted(entry) ? [count(counted(entry)), ...cells] : [gap(entry), ...shown.map(() => "")];
   };
   return figure({
-    ...{ title, traces, barmode: "stack", ...labelledRows(entries.map(label), { rowHeight: 46, lift: 10 }) },
+    title,
+    traces,
+    barmode: "stack",
+    ...labelledRows(entries.map(label), { rowHeight: 46, lift: 10 }),
     x: { title: "share of the scored answers", ...SHARE_AXIS, range: [0, 1] },
     legend: shown.map(([text, colour]) => ({ look: { colour, marker: "square", filled: true }, text })),
     numbers: () => ({

@@ -2,6 +2,8 @@
 
 const pairOf = (track, system, other) => where(track.pairs, { system, other, distance: null })[0];
 const verdictOf = (track, system, other) => pairOf(track, system, other)?.verdict;
+// Its interval excludes 0, but among this many pairs that can happen by chance.
+const isUnconfirmed = (pair) => pair?.verdict === "same" && (pair.low > 0 || pair.high < 0);
 const named = (systems) => listed(column(systems, "system"));
 
 // The ranked systems that have a score, best first.
@@ -20,13 +22,17 @@ function recommendation(scope) {
   const fit = scope.systems.filter((entry) => entry.ranked && measuredOn(entry).length);
   if (!fit.length) return ["No system can be ranked.", "None is within budget, complete and scored."];
   if (fit.length === 1) {
-    return [`${fit[0].system} is the only system that can be ranked.`, "This run cannot say that it is the best."];
+    return [
+      `${fit[0].system} is the only system that can be ranked.`,
+      "This run cannot say that it is the best.",
+    ];
   }
   const lostOn = (entry) => measuredOn(entry).filter((track) => betters(track, entry.system).length);
   const lacking = (entry) => tracks.filter((track) => !measuredOn(entry).includes(track));
   // A system must not win by sitting out the measures on which it might lose.
   const wider = (one, other) =>
-    lacking(one).length < lacking(other).length && lacking(one).every((track) => lacking(other).includes(track));
+    lacking(one).length < lacking(other).length &&
+    lacking(one).every((track) => lacking(other).includes(track));
   const contenders = fit.filter((entry) => !fit.some((other) => wider(other, entry)));
   const unbeaten = contenders.filter((entry) => !lostOn(entry).length);
   const names = (some) => listed(column(some, "name"));
@@ -47,7 +53,8 @@ function recommendation(scope) {
     return [heading, "No ranked system is detectably better on any measure.", losses, gaps];
   }
   const verdicts = verdictsOf(unbeaten, unbeaten);
-  if (!verdicts.some(Boolean)) return [`${named(unbeaten)} share no measure, and cannot be compared.`, losses, gaps];
+  if (!verdicts.some(Boolean))
+    return [`${named(unbeaten)} share no measure, and cannot be compared.`, losses, gaps];
   const how = verdicts.includes("slight") ? "No difference that matters" : "No detectable difference";
   return [`${how} between ${named(unbeaten)}.`, "Choose by cost, or run more samples.", losses, gaps];
 }
@@ -55,17 +62,20 @@ function recommendation(scope) {
 // How the first of some ranked rows stands against the rest.
 function standingText(track, [first, ...rest]) {
   const versus = (row) => `${row.system} (${differenceText(pairOf(track, first.system, row.system))})`;
+  const standing = (pair) => (isUnconfirmed(pair) ? "unconfirmed" : pair?.verdict);
   const phrases = [
     ["better", "It is ahead of"],
     ["slight", `It is within ${percent(CATALOG.min_effect)} of`],
     ["same", "There is no detectable difference from"],
+    ["unconfirmed", "The samples are too few to confirm its gap to"],
     ["worse", "On the questions that both answered, it is behind"],
   ];
   const sentences = phrases.map(([verdict, phrase]) => {
-    const rows = rest.filter((row) => verdictOf(track, first.system, row.system) === verdict);
+    const rows = rest.filter((row) => standing(pairOf(track, first.system, row.system)) === verdict);
     return rows.length > 0 && `${phrase} ${listed(rows.map(versus))}.`;
   });
-  const most = rest.length ? `has the ${track.text ? "lowest" : "highest"}` : "is ranked alone, with";
+  const joint = rest[0]?.value === first.value ? "joint " : "";
+  const most = rest.length ? `has the ${joint}${track.text ? "lowest" : "highest"}` : "is ranked alone, with";
   const lead = `${first.system} ${most} ${metricName(first.metric)}: ${estimateText(first)}.`;
   return present([lead, sentences]).join(" ");
 }
@@ -74,7 +84,9 @@ function trackFinding(track) {
   const rows = ranking(track);
   if (!rows.length) return null;
   const [weak] = where(horizonsOf(track), { headline: true, status: "not_measurable" });
-  const limit = weak && ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${percent(weak.ceiling)}.`;
+  const limit =
+    weak &&
+    ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${percent(weak.ceiling)}.`;
   return h("li", null, link(address(track.view), track.name), ". ", standingText(track, rows), limit);
 }
 

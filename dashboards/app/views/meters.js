@@ -6,28 +6,51 @@ const scaled = (value, factor) => (value == null ? null : value * factor);
 // `of` is in `unit`, on axes and in the reader's limits. `n` counts what it was measured over.
 const COSTS = [
   {
-    ...{ key: "device", name: "Device memory", unit: "MB", main: true, text: (value) => bytes(value * 1e6) },
+    key: "device",
+    name: "Device memory",
+    unit: "MB",
+    main: true,
+    text: (value) => bytes(value * 1e6),
     of: (entry) => (entry.device_bytes == null ? null : entry.device_bytes / 1e6),
   },
   {
-    ...{ key: "external", name: "External memory", unit: "MB", main: true, text: (value) => bytes(value * 1e6) },
+    key: "external",
+    name: "External memory",
+    unit: "MB",
+    main: true,
+    text: (value) => bytes(value * 1e6),
     of: (entry) => (entry.external_bytes == null ? null : entry.external_bytes / 1e6),
   },
-  { key: "retrieved", name: "Retrieved", unit: "tokens a question", of: (entry) => entry.read_tokens },
+  { key: "retrieved", name: "Retrieved text", unit: "tokens a question", of: (entry) => entry.read_tokens },
   { key: "writing", name: "Writing", unit: "model tokens a stream token", of: (entry) => entry.write_tokens },
   {
-    ...{ key: "billed", name: "Sent and received", unit: "tokens a question" },
-    of: (entry) => perQuestion(entry.input_tokens == null ? null : entry.input_tokens + entry.output_tokens, entry),
+    key: "billed",
+    name: "Endpoint traffic",
+    unit: "tokens a question",
+    of: (entry) =>
+      perQuestion(entry.input_tokens == null ? null : entry.input_tokens + entry.output_tokens, entry),
   },
   {
-    ...{ key: "latency", name: "Latency", unit: "ms a question", main: true, text: milliseconds },
-    ...{ of: (entry) => entry.query_latency_ms, n: (entry) => entry.query_latency_n },
+    key: "latency",
+    name: "Latency",
+    unit: "ms a question",
+    main: true,
+    text: milliseconds,
+    of: (entry) => entry.query_latency_ms,
+    n: (entry) => entry.query_latency_n,
   },
   {
-    ...{ key: "money", name: "Money", unit: "for 1,000 questions", main: true },
+    key: "money",
+    name: "Money",
+    unit: "for 1,000 questions",
+    main: true,
     of: (entry) => scaled(perQuestion(entry.cost, entry), 1000),
   },
-].map((cost) => ({ n: (entry) => entry.questions, text: (value) => `${figures(value)} ${cost.unit}`, ...cost }));
+].map((cost) => ({
+  n: (entry) => entry.questions,
+  text: (value) => `${figures(value)} ${cost.unit}`,
+  ...cost,
+}));
 
 function measuredCell(entry, value, form, n) {
   if (value == null) return entry.complete ? absent("not measured") : gap(entry);
@@ -56,15 +79,26 @@ function allowanceTable(scope, entries) {
     const [used, allowed] = [entry[name], limits.get(limit)];
     if (used == null || allowed == null) return measuredCell(entry, used, form);
     const bar = h("meter", { max: allowed || 1, value: used, "aria-hidden": "true" });
-    return [form(used), tags(used > allowed ? ["over the limit"] : []), small(bar)];
+    return [
+      form(used),
+      tags(used > allowed && entry.role !== "reference" ? ["over the limit"] : []),
+      small(bar),
+    ];
   };
-  const allowed = ([limit, , , form]) => (limits.has(limit) ? `allowed ${form(limits.get(limit))}` : "no limit");
+  const allowed = ([limit, , , form]) =>
+    limits.has(limit) ? `allowed ${form(limits.get(limit))}` : "no limit";
   const questions = (entry) => (entry.questions == null ? gap(entry) : count(entry.questions));
-  const allowances = Object.fromEntries(meters.map(([limit, , name]) => [`allowed_${name}`, limits.get(limit) ?? null]));
+  const allowances = Object.fromEntries(
+    meters.map(([limit, , name]) => [`allowed_${name}`, limits.get(limit) ?? null]),
+  );
   return table({
     name: "Allowed and used",
     head: ["System", ...meters.map((meter) => [meter[1], small(allowed(meter))]), "Questions"],
-    rows: entries.map((entry) => [systemLabel(entry), ...meters.map((meter) => cell(entry, meter)), questions(entry)]),
+    rows: entries.map((entry) => [
+      systemLabel(entry),
+      ...meters.map((meter) => cell(entry, meter)),
+      questions(entry),
+    ]),
     records: entries.map((entry) => ({ ...entry, ...allowances })),
   });
 }
@@ -78,13 +112,21 @@ function latencyTable(entries) {
   ];
   const cell = (entry, kind) => {
     const [median, p95, n, at] = ["ms", "p95_ms", "n", "at"].map((name) => entry[`${kind}_latency_${name}`]);
-    if (median == null) return measuredCell(entry, null);
+    const storeless = entry.external_bytes === 0 && ["read", "write"].includes(kind);
+    if (median == null) return storeless ? absent("no store") : measuredCell(entry, null);
     const spread = p95 == null ? "" : `, p95 ${milliseconds(p95)}`;
-    return [milliseconds(median) + spread, small(`n = ${count(n)}${at ? `, after ${count(at)} tokens` : ""}`)];
+    return [
+      milliseconds(median) + spread,
+      small(`n = ${count(n)}${at ? `, after ${count(at)} tokens` : ""}`),
+    ];
   };
   return table({
     name: "Latency",
-    head: ["System", ...timed.map(([, name]) => [name, small("median")]), ["Peak memory", small("with the model")]],
+    head: [
+      "System",
+      ...timed.map(([, name]) => [name, small("median")]),
+      ["Peak memory", small("with the model")],
+    ],
     rows: entries.map((entry) => [
       systemLabel(entry),
       ...timed.map(([kind]) => cell(entry, kind)),

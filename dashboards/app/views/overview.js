@@ -13,7 +13,7 @@ function overview(scope) {
       "Scorecard",
       about(
         "A horizon is how far back an ability holds, and ≥ means that no farther distance has a score. ",
-        "Brackets hold 95% intervals. Any number opens the samples behind it.",
+        "Brackets hold 95% intervals. Any score opens the samples behind it.",
       ),
       live(() => scorecard(scope, tracks)),
       controls(thresholdSliders(withHorizons)),
@@ -22,7 +22,9 @@ function overview(scope) {
     tracks.some((track) => ranking(track).length) &&
       section(
         "How sure it is",
-        about("Scores are over all distances. Differences are paired, and corrected for the number of pairs."),
+        about(
+          "Scores are over all distances. Differences are paired, and corrected for the number of pairs.",
+        ),
         live(() => h("ul.findings", null, tracks.map(trackFinding))),
       ),
     failures.length > 0 && section("Why answers are wrong", h("ul.findings", null, failures)),
@@ -44,7 +46,9 @@ function scorecard(scope, tracks) {
 function scorecardRecord(row, measure, value, unit) {
   const { model, budget, benchmark, variant, system, role, ranked, over_budget, complete, patchy } = row;
   const place = { model, budget, benchmark, variant, system, track: row.track ?? null, measure, value, unit };
-  const about = Object.fromEntries(["low", "high", "n", "threshold", "status"].map((key) => [key, row[key] ?? null]));
+  const about = Object.fromEntries(
+    ["low", "high", "n", "threshold", "status"].map((key) => [key, row[key] ?? null]),
+  );
   return { ...place, ...about, role, ranked, over_budget, complete, patchy };
 }
 
@@ -61,7 +65,11 @@ function trackColumn(track) {
     records: rows.map(record),
     cell(system) {
       const [row] = where(rows, { system });
-      return row ? (far ? horizonCell(track, row) : estimateCell(row)) : gap(where(track.entries, { system })[0]);
+      return row
+        ? far
+          ? horizonCell(track, row)
+          : estimateCell(row)
+        : gap(where(track.entries, { system })[0]);
     },
   };
 }
@@ -72,7 +80,9 @@ function costColumns(scope) {
   const [entries] = groups.sort((a, b) => b.length - a.length);
   return COSTS.filter((cost) => cost.main && entries.some((entry) => cost.of(entry) != null)).map((cost) => ({
     head: [link(address("cost"), cost.name), small(`on ${benchmarkName(entries[0].benchmark)}`)],
-    records: entries.map((entry) => scorecardRecord({ ...entry, n: cost.n(entry) }, cost.key, cost.of(entry), cost.unit)),
+    records: entries.map((entry) =>
+      scorecardRecord({ ...entry, n: cost.n(entry) }, cost.key, cost.of(entry), cost.unit),
+    ),
     cell(system) {
       const [entry] = where(entries, { system });
       return entry ? costCell(cost, entry) : gap();

@@ -2,7 +2,8 @@
 
 function sampleDetail(scope, sample, all) {
   const { system, benchmark, track, condition, cluster, distance } = sample;
-  const cousins = sample.twin == null ? [] : where(all, { system, benchmark, track, condition, cluster, distance });
+  const cousins =
+    sample.twin == null ? [] : where(all, { system, benchmark, track, condition, cluster, distance });
   const twin = cousins.find((other) => other.twin != null && other.twin !== sample.twin);
   const same = where(all, { benchmark, track, condition, sample_id: sample.sample_id });
   const row = (other) => [
@@ -22,7 +23,11 @@ function sampleDetail(scope, sample, all) {
 
 function mlflowLink(id) {
   if (CATALOG.mlflow == null || id == null) return id;
-  return h("a", { href: `${CATALOG.mlflow}/${encodeURIComponent(id)}`, target: "_blank", rel: "noopener" }, id);
+  return h(
+    "a",
+    { href: `${CATALOG.mlflow}/${encodeURIComponent(id)}`, target: "_blank", rel: "noopener" },
+    id,
+  );
 }
 
 function sampleCard(scope, sample, title) {
@@ -44,7 +49,10 @@ function sampleCard(scope, sample, title) {
   const asked = sample.tokens == null;
   const lines = [
     ["System", systemLabel(entryOf(scope, sample))],
-    ["Track", present([track.name, sample.condition !== "plain" && sample.condition, sample.kind]).join(", ")],
+    [
+      "Track",
+      present([track.name, sample.condition !== "plain" && sample.condition, sample.kind]).join(", "),
+    ],
     ["Distance", place.join(", ")],
     ["Evidence", sample.evidence && quoted(sample.evidence)],
     ["Memory returned", asked && (sample.notes ? quoted(sample.notes) : absent("nothing"))],
@@ -52,7 +60,10 @@ function sampleCard(scope, sample, title) {
     ["Options", quoted(options?.join("\n"))],
     ["Answer", quoted(sample.answer)],
     ["Expected", quoted(sample.expected)],
-    ["Outcome", [outcomeLabel(sample), sample.failure && small(`${capital(causeOf(sample.failure).meaning)}.`)]],
+    [
+      "Outcome",
+      [outcomeLabel(sample), sample.failure && small(`${capital(causeOf(sample.failure).meaning)}.`)],
+    ],
     ["Detail", sample.detail],
     ["Evidence stage", asked && words(stageOf(sample))],
     ["With only the evidence", sample.oracle_correct != null && (sample.oracle_correct ? "right" : "wrong")],
@@ -61,6 +72,10 @@ function sampleCard(scope, sample, title) {
     ["Sample", sample.sample_id],
     ["MLflow run", mlflowLink(sample.mlflow_run_id)],
   ].filter(([, value]) => value);
-  const list = h("dl", null, lines.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
+  const list = h(
+    "dl",
+    null,
+    lines.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+  );
   return h("article", null, h("h2", null, title), list);
 }

@@ -12,7 +12,8 @@ const trackKey = (row) => `${row.benchmark}/${row.track}`;
 const stageOf = (sample) => sample.evidence_stage ?? "unknown";
 // A kind has scores of its own under the name of a condition.
 const kindName = (sample) => (sample.kind === "plain" ? "type plain" : sample.kind);
-const sampleKey = (sample) => JSON.stringify([sample.benchmark, sample.track, sample.condition, sample.sample_id]);
+const sampleKey = (sample) =>
+  JSON.stringify([sample.benchmark, sample.track, sample.condition, sample.sample_id]);
 const SEARCHED = ["sample_id", "question", "evidence", "notes", "answer", "expected", "detail"];
 
 const FILTERS = {
@@ -32,7 +33,9 @@ const FILTERS = {
 };
 
 function filtered(samples, filters) {
-  const tests = Object.keys(FILTERS).filter((name) => filters[name]).map((name) => FILTERS[name](filters[name]));
+  const tests = Object.keys(FILTERS)
+    .filter((name) => filters[name])
+    .map((name) => FILTERS[name](filters[name]));
   return samples.filter((sample) => tests.every((test) => test(sample)));
 }
 
@@ -42,21 +45,29 @@ function heldAgainst(samples, all, versus, result) {
   const theirs = new Map(where(all, { system: versus }).map((sample) => [sampleKey(sample), sample]));
   return samples.filter((sample) => {
     const [own, other] = [merit(sample), merit(theirs.get(sampleKey(sample)))];
-    return own != null && other != null && (result === "win" ? own > other : result === "loss" ? own < other : true);
+    return (
+      own != null &&
+      other != null &&
+      (result === "win" ? own > other : result === "loss" ? own < other : true)
+    );
   });
 }
 
 async function samplesView(scope) {
   const all = scope.pick(await samplesOf(scope.run));
   if (!all.length) return nothing("This run has no samples.");
-  const opened = state.has("sample") && all.find((s) => s.system === state.get("of") && sampleKey(s) === state.get("sample"));
+  const opened =
+    state.has("sample") &&
+    all.find((s) => s.system === state.get("of") && sampleKey(s) === state.get("sample"));
   if (opened) return sampleDetail(scope, opened, all);
   const inTrack = filtered(all, { track: state.get("track") });
   const filter = (name, label, options) => {
     const current = state.get(name);
     const items = options.map((option) => (Array.isArray(option) ? option : [option, option]));
     if (current != null && !items.some(([value]) => value === current)) items.push([current, current]);
-    return select(name, label, [[null, "any"], ...items], current, (value) => go(here({ [name]: value, page: null })));
+    return select(name, label, [[null, "any"], ...items], current, (value) =>
+      go(here({ [name]: value, page: null })),
+    );
   };
   const worded = (names) => names.filter(Boolean).map((name) => [name, words(name)]);
   const distances = ascending(column(inTrack, "distance").filter((distance) => distance != null));
@@ -64,9 +75,21 @@ async function samplesView(scope) {
   return [
     controls(
       filter("system", "System", column(scope.systems, "system")),
-      filter("track", "Track", scope.tracks.map((track) => [track.key, track.name])),
-      filter("condition", "Condition or kind", unique(inTrack.flatMap((s) => [s.condition, kindName(s)])).filter(Boolean)),
-      filter("distance", "Distance", distances.map((distance) => [String(distance), distanceText(scope.tracks[0], distance)])),
+      filter(
+        "track",
+        "Track",
+        scope.tracks.map((track) => [track.key, track.name]),
+      ),
+      filter(
+        "condition",
+        "Condition or kind",
+        unique(inTrack.flatMap((s) => [s.condition, kindName(s)])).filter(Boolean),
+      ),
+      filter(
+        "distance",
+        "Distance",
+        distances.map((distance) => [String(distance), distanceText(scope.tracks[0], distance)]),
+      ),
       filter("outcome", "Outcome", outcomes),
       filter("failure", "Cause", worded(column(all, "failure"))),
       filter("stage", "Evidence", worded(unique(all.map(stageOf)))),
@@ -77,7 +100,8 @@ async function samplesView(scope) {
 }
 
 const sampleAddress = (sample) => here({ sample: sampleKey(sample), of: sample.system });
-const entryOf = (scope, sample) => where(scope.costs, { benchmark: sample.benchmark, system: sample.system })[0];
+const entryOf = (scope, sample) =>
+  where(scope.costs, { benchmark: sample.benchmark, system: sample.system })[0];
 const trackOfSample = (scope, sample) => scope.tracks.find((track) => track.key === trackKey(sample));
 
 function outcomeText(sample) {
@@ -86,7 +110,8 @@ function outcomeText(sample) {
   return sample.correct ? "right" : `wrong: ${words(sample.failure)}`;
 }
 
-const outcomeLabel = (sample) => h(sample.correct === false ? "span.wrong" : "span", null, outcomeText(sample));
+const outcomeLabel = (sample) =>
+  h(sample.correct === false ? "span.wrong" : "span", null, outcomeText(sample));
 
 function sampleList(scope, all) {
   const { versus, result, from, to } = Object.fromEntries(state);
@@ -102,11 +127,11 @@ function sampleList(scope, all) {
     const place = present([sample.condition !== "plain" && sample.condition, sample.kind]).join(", ");
     return [
       link(sampleAddress(sample), clipped(sample.question ?? sample.sample_id, 140)),
+      outcomeLabel(sample),
       systemLabel(entryOf(scope, sample)),
       [track.name, small(place)],
       sample.distance == null ? absent("–") : distanceText(track, sample.distance),
       ...[sample.answer, sample.expected].map((text) => h("span.quote", null, clipped(text ?? "", 80))),
-      outcomeLabel(sample),
     ];
   };
   const turn = (label, number) =>
@@ -125,11 +150,18 @@ function sampleList(scope, all) {
     samples.length > 0 && [
       table({
         name: "Samples",
-        head: ["Question", "System", "Track", "Distance", "Answer", "Expected", "Outcome"],
-        ...{ rows: samples.slice((page - 1) * PAGE, page * PAGE).map(row), allRows: () => samples.map(row) },
+        head: ["Question", "Outcome", "System", "Track", "Distance", "Answer", "Expected"],
+        rows: samples.slice((page - 1) * PAGE, page * PAGE).map(row),
+        allRows: () => samples.map(row),
         records: samples,
       }),
-      h("p.pages", null, turn("Previous", page - 1), h("span", null, `Page ${page} of ${count(pages)}`), turn("Next", page + 1)),
+      h(
+        "p.pages",
+        null,
+        turn("Previous", page - 1),
+        h("span", null, `Page ${page} of ${count(pages)}`),
+        turn("Next", page + 1),
+      ),
     ],
   ];
 }

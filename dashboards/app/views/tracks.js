@@ -18,7 +18,8 @@ const TRACK_ABOUT = new Map([
 
 function tracksView(scope, view) {
   const tracks = where(scope.tracks, { view });
-  if (!tracks.length) return nothing(`This run has no ${view === "benchmarks" ? "further benchmark" : `${view} track`}.`);
+  if (!tracks.length)
+    return nothing(`This run has no ${view === "benchmarks" ? "further benchmark" : `${view} track`}.`);
   return [
     controls(thresholdSliders(tracks.filter((track) => track.horizons.length))),
     tracks.map((track) =>
@@ -75,7 +76,8 @@ function accuracyFigures(track, overall) {
   const metrics = (condition) => {
     const own = column(where(curves, { condition }), "metric");
     const shown = own.filter((metric) => !track.pooled || !own.includes(main) || metric === main);
-    const wanted = condition === "plain" ? shown : shown.filter((metric) => metric !== "twin_accuracy" || metric === main);
+    const wanted =
+      condition === "plain" ? shown : shown.filter((metric) => metric !== "twin_accuracy" || metric === main);
     return wanted.sort((a, b) => (b === main) - (a === main));
   };
   const title = (condition, metric) =>
@@ -85,9 +87,15 @@ function accuracyFigures(track, overall) {
   return [
     conditionFigure(track, kinds, "Accuracy by kind of question"),
     conditions.map((condition) =>
-      metrics(condition).map((metric) => curveFigure(track, where(curves, { condition, metric }), title(condition, metric))),
+      metrics(condition).map((metric) =>
+        curveFigure(track, where(curves, { condition, metric }), title(condition, metric)),
+      ),
     ),
-    conditionFigure(track, where(positions, { metric: "accuracy" }), "Accuracy by place in a stream of fixed length"),
+    conditionFigure(
+      track,
+      where(positions, { metric: "accuracy" }),
+      "Accuracy by place in a stream of fixed length",
+    ),
   ];
 }
 
@@ -97,7 +105,9 @@ function overallTable(track, overall) {
   const order = CATALOG.metric_names.map(([metric]) => metric);
   const place = (metric) => (order.includes(metric) ? order.indexOf(metric) : order.length);
   const lines = whole.flatMap((condition) => {
-    const metrics = column(where(overall, { condition }), "metric").filter((name) => name !== "false_pass_rate");
+    const metrics = column(where(overall, { condition }), "metric").filter(
+      (name) => name !== "false_pass_rate",
+    );
     return metrics.sort((a, b) => place(a) - place(b)).map((metric) => ({ condition, metric }));
   });
   const line = ({ condition, metric }) => {
@@ -122,7 +132,8 @@ function scorerNote(overall) {
   return present([
     scorers.length > 0 && `Scorer: ${scorers.join(", ")}.`,
     where(rows, { metric: "false_pass_rate" }).map(
-      (row) => `It passes ${percent(row.value)} of the wrong answers put to it for ${plural(row.n, "question")}.`,
+      (row) =>
+        `It passes ${percent(row.value)} of the wrong answers put to it for ${plural(row.n, "question")}.`,
     ),
     floor?.always_abstain != null && `Always abstaining would earn ${percent(floor.always_abstain)}.`,
   ]).join(" ");

@@ -21,9 +21,16 @@ async function trendsView(scope) {
     section(
       "Costs",
       controls(picker),
-      grid(COSTS.filter((cost) => spent.some((row) => cost.of(row) > 0)).map((cost) => costTrend(cost, runs, spent))),
+      grid(
+        COSTS.filter((cost) => spent.some((row) => cost.of(row) > 0)).map((cost) =>
+          costTrend(cost, runs, spent),
+        ),
+      ),
     ),
-    section("Regressions", own(falls).length ? regressionTable(scope, own(falls)) : nothing("No night has found one.")),
+    section(
+      "Regressions",
+      own(falls).length ? regressionTable(scope, own(falls)) : nothing("No night has found one."),
+    ),
     section("Runs", runTable(runs)),
   ];
 }
@@ -57,7 +64,11 @@ function trendFigure(runs, lines, { more = [], keys = [], ...rest }) {
     traces: [...lines.flatMap((line) => line.traces), ...more],
     x: { title: "start of the run, UTC", type: "date", nticks: 5, tickangle: 0 },
     shapes: upright.flatMap(([marked, , ...look]) => marked.map((run) => guide("x", run.started, ...look))),
-    legend: [...lines.map((line) => systemKey(line.entry)), ...upright.map(([, ...key]) => guideKey(...key)), ...keys],
+    legend: [
+      ...lines.map((line) => systemKey(line.entry)),
+      ...upright.map(([, ...key]) => guideKey(...key)),
+      ...keys,
+    ],
     ...rest,
   });
 }
@@ -79,17 +90,26 @@ function scoreTrend(track, runs, totals, falls) {
   const behind = (row) => totalBehind(row, { run: row.run });
   const lines = trendTraces(runs, rows, (row) => ({ ...scorePoint(row, row.run), href: behind(row) }));
   // Going over budget is a regression of the whole benchmark, and names no track.
-  const own = where(falls, { benchmark: track.benchmark }).filter((fall) => [track.track, ""].includes(fall.track));
+  const own = where(falls, { benchmark: track.benchmark }).filter((fall) =>
+    [track.track, ""].includes(fall.track),
+  );
   const fallen = new Set(own.map((fall) => JSON.stringify([fall.run, fall.system])));
   const ringed = rows.filter((row) => row.value != null && fallen.has(JSON.stringify([row.run, row.system])));
   const started = new Map(runs.map((run) => [run.run, run.started]));
   const rings = {
-    ...{ x: ringed.map((row) => started.get(row.run)), y: valuesOf(ringed, "value"), name: "regression" },
+    x: ringed.map((row) => started.get(row.run)),
+    y: valuesOf(ringed, "value"),
+    name: "regression",
     marker: { symbol: "circle-open", size: runs.length > 60 ? 10 : 18, color: ALARM, line: { width: 2 } },
-    ...{ mode: "markers", hoverinfo: "skip", cliponaxis: false },
+    mode: "markers",
+    hoverinfo: "skip",
+    cliponaxis: false,
   };
   return trendFigure(runs, lines, {
-    ...{ title: track.name, note: countsText(rows), y: qualityAxis(track, rows), more: [rings] },
+    title: track.name,
+    note: countsText(rows),
+    y: qualityAxis(track, rows),
+    more: [rings],
     keys: ringed.length ? [{ look: { colour: ALARM, marker: "circle" }, text: "regression" }] : [],
     numbers: () => byRunTable(runs, rows, (row) => estimateCell(row, behind(row))),
   });
@@ -122,7 +142,11 @@ function regressionTable(scope, falls) {
     return [
       ...start,
       [track?.name ?? trackKey(fall), small([metricName(fall.metric), ...place].join(", "))],
-      link(samplesBehind(fall, { run: fall.run }), `${form(fall.before)} to ${form(fall.after)}`, small(countText(fall))),
+      link(
+        samplesBehind(fall, { run: fall.run }),
+        `${form(fall.before)} to ${form(fall.after)}`,
+        small(countText(fall)),
+      ),
       [differenceText({ ...fall, difference: fall.change }), small(chanceText(fall.p))],
     ];
   };
@@ -143,7 +167,8 @@ function runTable(runs) {
 
 function longTable(name, head, records, row) {
   return [
-    records.length > PAGE && about(`The newest ${PAGE} of ${count(records.length)}. An export holds them all.`),
+    records.length > PAGE &&
+      about(`The newest ${PAGE} of ${count(records.length)}. An export holds them all.`),
     table({ name, head, records, rows: records.slice(0, PAGE).map(row), allRows: () => records.map(row) }),
   ];
 }

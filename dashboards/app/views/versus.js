@@ -16,7 +16,8 @@ function versusView(scope) {
   const second = chosen("b", rest, likely.find((entry) => entry.system !== first).system);
   const bare = chosen("bare", names, WITHOUT_MEMORY.find((name) => names.includes(name)) ?? null);
   const [a, b] = [first, second].map((system) => where(scope.systems, { system })[0]);
-  const options = (systems) => systems.map((system) => [system, systemText(where(scope.systems, { system })[0])]);
+  const options = (systems) =>
+    systems.map((system) => [system, systemText(where(scope.systems, { system })[0])]);
   const tracks = scope.tracks.filter((track) => pairOf(track, first, second));
   return [
     controls(select("a", "System", options(names), first), select("b", "Against", options(rest), second)),
@@ -28,18 +29,37 @@ function versusView(scope) {
         "be more cautious than the interval.",
       ),
       tracks.length ? pairTable(tracks, a, b) : nothing("The two answered no question in common."),
-      h("div.grid.narrow", null, tracks.map((track) => differenceFigure(track, a, second))),
+      h(
+        "div.grid.narrow",
+        null,
+        tracks.map((track) => differenceFigure(track, a, second)),
+      ),
     ),
     section(
       "Harm",
       about(
         "Of the questions that were answered right without memory, the share that a system got wrong. Lucky guesses ",
         "are among them. ",
-        bare == null && "This run has no system known to lack memory: choose one, or add none to the suite.",
-        bare != null && bare !== "none" && `Here ${bare} stands for no memory. Add none to the suite for no history at all.`,
+        bare == null &&
+          "This run has no system known to lack memory: choose one, or add “none” to the suite.",
+        bare != null &&
+          bare !== "none" &&
+          `Here ${bare} stands for no memory. Add the system “none” to the suite for no history at all.`,
       ),
-      controls(select("bare", "Without memory", [...(bare == null ? [[null, "choose"]] : []), ...options(names)], bare)),
-      bare != null && harmTable(scope, [a, b].filter((entry) => entry.system !== bare), bare),
+      controls(
+        select(
+          "bare",
+          "Without memory",
+          [...(bare == null ? [[null, "choose"]] : []), ...options(names)],
+          bare,
+        ),
+      ),
+      bare != null &&
+        harmTable(
+          scope,
+          [a, b].filter((entry) => entry.system !== bare),
+          bare,
+        ),
     ),
   ];
 }
@@ -60,15 +80,27 @@ function pairTable(tracks, a, b) {
     const marks = unique([a, b].flatMap(({ system }) => marksOf(where(track.entries, { system })[0])));
     return [
       [track.name, small(metricName(pair.metric))],
+      [
+        h(
+          pair.verdict === "same" ? "span" : "b",
+          null,
+          isUnconfirmed(pair) ? "too few samples to confirm" : verdicts[pair.verdict],
+        ),
+        tags(marks),
+        small(chanceText(pair.p)),
+      ],
       form(pair.value),
       form(pair.other_value),
-      link(pairBehind(pair), differenceText(pair), small(`${countText(pair)}, in ${plural(pair.clusters, "cluster")}`)),
+      link(
+        pairBehind(pair),
+        differenceText(pair),
+        small(`${countText(pair)}, in ${plural(pair.clusters, "cluster")}`),
+      ),
       link(pairBehind(pair, "win"), count(pair.wins)),
       link(pairBehind(pair, "loss"), count(pair.losses)),
-      [h(pair.verdict === "same" ? "span" : "b", null, verdicts[pair.verdict]), tags(marks), small(chanceText(pair.p))],
     ];
   };
-  const head = ["Measure", systemLabel(a), systemLabel(b), "Difference", "Wins", "Losses", "Verdict"];
+  const head = ["Measure", "Verdict", systemLabel(a), systemLabel(b), "Difference", "Wins", "Losses"];
   return table({ name: "Paired differences", head, rows: pairs.map(row), records: pairs });
 }
 
@@ -77,18 +109,29 @@ function differenceFigure(track, entry, other) {
   if (!pairs.length) return null;
   pairs.sort((a, b) => a.distance - b.distance);
   const points = pairs.map((pair) => ({
-    ...{ x: pair.distance, y: 100 * pair.difference, low: scaled(pair.low, 100), high: scaled(pair.high, 100) },
+    x: pair.distance,
+    y: 100 * pair.difference,
+    low: scaled(pair.low, 100),
+    high: scaled(pair.high, 100),
     text: hover(`at ${distanceText(track, pair.distance)}`, differenceText(pair), countText(pair)),
     href: pairBehind(pair),
   }));
   return figure({
-    ...{ title: `${track.name}: the difference`, note: countsText(pairs), height: 260, shapes: [guide("y", 0, "solid")] },
+    title: `${track.name}: the difference`,
+    note: countsText(pairs),
+    height: 260,
+    shapes: [guide("y", 0, "solid")],
     traces: [band(entry, points), markers(entry, points, { joined: true })],
     x: distanceAxis(track, column(pairs, "distance"), track.text ? "position" : "distance"),
-    y: track.text ? { title: "perplexity, % higher", rangemode: "tozero" } : { title: "accuracy, points", range: [-104, 104], dtick: 50 },
+    y: track.text
+      ? { title: "perplexity, % higher", rangemode: "tozero" }
+      : { title: "accuracy, points", range: [-104, 104], dtick: 50 },
     numbers: () => ({
       head: ["Distance", "Difference"],
-      rows: pairs.map((pair) => [distanceText(track, pair.distance), link(pairBehind(pair), differenceText(pair), small(countText(pair)))]),
+      rows: pairs.map((pair) => [
+        distanceText(track, pair.distance),
+        link(pairBehind(pair), differenceText(pair), small(countText(pair))),
+      ]),
       records: pairs,
     }),
   });
@@ -99,7 +142,13 @@ function harmTable(scope, entries, bare) {
   const cell = (track, entry) => {
     const pair = pairOf(track, entry.system, bare);
     if (!pair) return absent("no shared answers");
-    const harm = { metric: "harm", value: pair.harm, low: pair.harm_low, high: pair.harm_high, n: pair.harm_n };
+    const harm = {
+      metric: "harm",
+      value: pair.harm,
+      low: pair.harm_low,
+      high: pair.harm_high,
+      n: pair.harm_n,
+    };
     return estimateCell(harm, pairBehind(pair, "loss"));
   };
   return table({
