@@ -83,7 +83,9 @@ def building(home: Home) -> Iterator[Database]:
         path = Path(folder, home.results.name)
         with duckdb.connect(path, config=_OFFLINE) as db:
             db.execute(f"CREATE SCHEMA stored; CREATE TABLE stored.format AS SELECT {FORMAT} AS version")
+            db.begin()  # so that each row is compressed and written once
             yield db
+            db.commit()
         home.results.with_name(f"{home.results.name}.wal").unlink(missing_ok=True)
         path.replace(home.results)
 

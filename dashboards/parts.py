@@ -19,7 +19,7 @@ from memhorizon.backends.warehouse import Database, batches, frame
 from memhorizon.core.disk import write_whole
 from memhorizon.dashboards.tables import Tables, run_tables
 
-_PART_SAMPLES = 50_000  # a browser limits the length of a string
+_PART_SAMPLES = 20_000  # a browser limits the length of a string
 _RUNS = """
 SELECT run, suite, status, strftime(started, '%Y-%m-%d %H:%M:%S') AS started, night, verdict, baseline,
     is_baseline, mlflow_run_id, coalesce(samples, 0) AS samples, results

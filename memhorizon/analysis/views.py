@@ -15,14 +15,15 @@ CREATE TEMP TABLE numbered AS
         min(place) OVER (PARTITION BY {", ".join(MATCH)}) AS match
     FROM (SELECT *, row_number() OVER (ORDER BY run, job) AS place FROM stored.jobs)
 """
+# Ids are only matched and grouped by, which is quicker on their hashes.
 _SHARED = """place, entry, match, system, pooled, s.track, s.condition, distance, distance_tokens, kind,
-    sample_id, cluster, s.status, scorer"""
+    hash(sample_id) AS sample_id, hash(cluster) AS cluster, s.rowid AS arrival, s.status, scorer"""
 _BATCH = "FROM stored.samples s JOIN numbered USING (run, job) WHERE run IN ?"
 _SAMPLES = f"SELECT {_SHARED}, twin, abstain, chance, correct, loss, tokens {_BATCH}"
 _METRICS = f"""SELECT * EXCLUDE (chances, key), key AS metric, chances[key] AS chance
     FROM (SELECT {_SHARED}, chances, unnest(map_entries(metrics), recursive := true),
               generate_subscripts(map_keys(metrics), 1) AS slot {_BATCH})"""
-_ORDER = ["place", "distance", "sample_id"]
+_ORDER = ["place", "distance", "arrival"]
 
 
 def derive_views(db: Database) -> None:

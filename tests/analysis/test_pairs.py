@@ -5,7 +5,7 @@ from scipy import stats
 
 from benchmarks.intervals import World, coverage
 from memhorizon.analysis.compare import compare
-from memhorizon.analysis.paired import strict_level
+from memhorizon.analysis.paired import interval, strict_level
 from memhorizon.backends import warehouse
 from tests.stored import answers, blocks, home_with, job
 
@@ -35,6 +35,13 @@ def test_a_pair_counts_only_what_both_scored_and_reads_the_same_from_both_sides(
     with warehouse.reading(home) as db:
         (by_hand,) = [row for row in compare(db, "b", "a").rows if row.headline]
     assert (by_hand.change, by_hand.low, by_hand.p) == pytest.approx((0.2, first["low"], first["p"]))
+
+
+def test_a_pairs_interval_is_wide_until_clusters_differ_and_then_follows_them():
+    assert interval([0] * 10, [8] * 10, share=True) == pytest.approx((-0.27, 0.27), abs=0.005)
+    gaps = [1, 0, 2, -1, 1, 0, 1, 2, -1, 1] * 10
+    expected = stats.ttest_1samp([gap / 8 for gap in gaps], 0).confidence_interval()
+    assert interval(gaps, [8] * 100, share=True) == pytest.approx(tuple(expected), abs=0.005)
 
 
 def test_only_matched_results_are_paired(tmp_path):

@@ -1,9 +1,11 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
 
 from memhorizon.backends import warehouse
+from memhorizon.backends.tracking.bundle import read_bundle
 from memhorizon.backends.tracking.records import Outcome
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.errors import InputError
@@ -56,6 +58,31 @@ def test_a_damaged_result_is_missing_and_is_run_again(home):
     tracker = Tracker(home)
     assert tracker.earlier_result(info("a")) is None
     assert report(home, tracker).jobs["status"][0] == "missing"
+
+
+def test_a_closed_run_reads_the_same_from_its_bundle_or_without_it(home):
+    tracker, infos = Tracker(home), [info("a"), info("failed"), info("never")]
+    journal = opened(tracker, infos)
+    other = replace(RESULT, samples=answers({2: "00"}))
+    journal.log_job(
+        2, Job(infos[2], ModelSpec("m"), None, {}, None, None, None, 0), Outcome("finished"), other, {}
+    )
+    journal.end("FAILED")
+    (before,) = tracker.runs()
+    journal.close(infos)
+    (bundle,) = home.artifacts.rglob("results.parquet")
+    read = [(job.row(), job.whole()) for job in read_bundle(bundle, infos)]
+    assert read == [(job.row(), job.whole()) for job in before.jobs]
+    assert [job.whole() is None for job in before.jobs] == [False, True, False]
+
+    MlflowClient(tracker.mlflow.uri).delete_run(before.jobs[0].mlflow_run_id)
+    assert report(home, tracker).jobs["status"].to_list() == ["missing", "failed", "finished"]
+    MlflowClient(tracker.mlflow.uri).restore_run(before.jobs[0].mlflow_run_id)
+    whole = bundle.read_bytes()
+    for damaged in (whole[:100], whole.replace(b"access", b"excess", 1)):
+        assert damaged != whole
+        bundle.write_bytes(damaged)
+        assert list(tracker.runs()) == [before]
 
 
 def test_a_newer_format_is_refused(home):

@@ -66,6 +66,13 @@ def test_the_views_hold_what_the_jobs_computed(first_run):
     assert found == pytest.approx(expected, abs=1e-4)
 
 
+def test_the_dashboard_is_attached_to_the_mlflow_run(first_run):
+    folder, _, _ = first_run
+    ((run, run_id),) = rows(folder, "SELECT run, mlflow_run_id FROM runs WHERE run LIKE 'tiny%'")
+    page = (folder / HOME / "artifacts" / run_id / "artifacts" / "dashboard.html").read_text(encoding="utf-8")
+    assert f"<title>memhorizon · {run}</title>" in page
+
+
 def test_a_failure_and_a_breach_are_shown_and_spoil_nothing_else(first_run):
     folder, _, output = first_run
     statuses = dict(
@@ -136,14 +143,18 @@ def test_servers_bind_loopback_and_go_with_the_command(first_run, stop):
 
 def test_ui_serves_all_three_on_loopback_until_ctrl_c(first_run):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    forward = first_run[0] / HOME / "dashboard" / "mlflow.html"
     with started(first_run[0], "ui") as process:
         for name, title in (("Dashboard", "memhorizon"), ("MLflow", "MLflow"), ("Prefect", "Prefect")):
             said, url = process.stdout.readline().split()
             assert said == f"{name}:"
             with direct.open(url, timeout=60) as page:
                 assert f"<title>{title}" in page.read().decode()
+            if name == "MLflow":
+                assert f'"{url.partition("/#")[0]}"' in forward.read_text()
         children = psutil.Process(process.pid).children(recursive=True)
         assert listening(children) == {"127.0.0.1"}
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     assert_gone(children)
+    assert "not being served" in forward.read_text()

@@ -9,8 +9,10 @@ from memhorizon.backends.readers.local import LocalSession
 from memhorizon.core import registry
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import EndConversation, Event, Probes, Question, Script, Turn
+from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt
 from memhorizon.core.system import ORACLE, system_names
+from memhorizon.tasks import memory
 from tests import plugins, tiny
 from tests.scripted import ScriptedReader, episodes_of, play, shards
 
@@ -135,6 +137,7 @@ def test_a_read_over_the_limit_is_cut_and_counted(limit, whole, cut):
     _, meter = play([episode], EVERYTHING, budget=Budget(64, limit))
     ((answer,),) = replies
     assert len(tiny.tokenizer().encode(answer.notes)) == meter.note_tokens == limit
+    assert meter.most_note_tokens == limit
     assert answer.sources == set(whole)
     assert meter.reads_cut == cut
     assert meter.breaches(Budget(64, limit)) == []
@@ -145,6 +148,34 @@ def test_a_stores_own_word_on_its_size_is_not_taken():
     assert 2000 <= meter.external_bytes < 2100
     assert meter.breaches(Budget(64, external_bytes=2100)) == []
     assert meter.breaches(Budget(64, external_bytes=1999))[0].startswith("external_bytes: used 2,0")
+
+
+def test_a_write_bears_its_share_of_the_work_that_was_put_off(monkeypatch):
+    clock = types.SimpleNamespace(now=0.0)
+    monkeypatch.setattr(memory, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+
+    class Lazy(Store):
+        waiting = 0
+
+        def write(self, event):
+            clock.now += 1
+            self.waiting += 1
+
+        def flush(self):
+            clock.now += 6 * bool(self.waiting)
+            self.waiting = 0
+
+        def read(self, query, max_tokens):
+            return []
+
+    meter = Meter()
+    stores = memory.Memory([Lazy()], ScriptedReader(), None, Budget(64), meter)
+    for batch in (3, 0, 1):
+        for _ in range(batch):
+            stores.write(Event("text"))
+        stores.settle()
+    stores.close(10)
+    assert (meter.write_times, meter.write_counts, meter.write_seconds) == ([3, 7], [3, 1], 16)
 
 
 def test_model_calls_are_charged_to_writing_or_reading():
