@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from operator import itemgetter
 from pathlib import Path
@@ -83,9 +84,7 @@ def building(home: Home) -> Iterator[Database]:
         path = Path(folder, home.results.name)
         with duckdb.connect(path, config=_OFFLINE) as db:
             db.execute(f"CREATE SCHEMA stored; CREATE TABLE stored.format AS SELECT {FORMAT} AS version")
-            db.begin()  # so that each row is compressed and written once
             yield db
-            db.commit()
         home.results.with_name(f"{home.results.name}.wal").unlink(missing_ok=True)
         path.replace(home.results)
 
@@ -93,29 +92,40 @@ def building(home: Home) -> Iterator[Database]:
 def load(db: Database, runs: Iterable[StoredRun]) -> None:
     for name, schema in (("runs", _RUNS), ("jobs", _JOBS), ("samples", _SAMPLES), ("changes", _CHANGES)):
         db.from_arrow(schema.empty_table()).create(f"stored.{name}")
-    # An insert for each run would take longer than all the rest, and one for them all would fill the memory.
-    for batch in _batched(runs, lambda run: sum(len(job.samples or ()) for job in run.jobs)):
-        _insert(db, "runs", table_of([vars(run) | {"run": run.name} for run in batch], _RUNS))
-        changes = [row | {"run": run.name, "baseline": run.baseline} for run in batch for row in run.changes]
-        _insert(db, "changes", table_of(changes, _CHANGES))
-        placed = [({"run": run.name, "job": i}, job) for run in batch for i, job in enumerate(run.jobs)]
-        _insert(db, "jobs", table_of([place | job.row() for place, job in placed], _JOBS))
-        if held := [(place, job.samples) for place, job in placed if job.samples is not None]:
-            samples = pa.concat_tables([table for _, table in held], promote_options="default")
-            samples = samples.select([name for name in samples.column_names if name in _SAMPLES.names])
-            owners = np.repeat(np.arange(len(held)), [len(table) for _, table in held])
-            for name in ("run", "job"):
-                samples = samples.append_column(name, pa.array([at[name] for at, _ in held]).take(owners))
-            _insert(db, "samples", samples.combine_chunks())
+    db.begin()  # so that each row is compressed and written once
+    with ThreadPoolExecutor(1) as writer:  # DuckDB writes one batch while Python reads the next
+        written = writer.submit(lambda: None)
+        # Run by run, the inserts would take longer than all the rest, and all at once would fill the memory.
+        for batch in _batched(runs, lambda run: sum(len(job.samples or ()) for job in run.jobs)):
+            written.result()
+            written = writer.submit(_store, db, batch)
+        written.result()
     db.execute(_VIEWS)
+    db.commit()
 
 
-def batches(db: Database) -> list[list[str]]:
-    """The runs' names, in groups whose samples fit in memory. There is always one group."""
+def _store(db: Database, runs: list[StoredRun]) -> None:
+    _insert(db, "runs", table_of([vars(run) | {"run": run.name} for run in runs], _RUNS))
+    changes = [row | {"run": run.name, "baseline": run.baseline} for run in runs for row in run.changes]
+    _insert(db, "changes", table_of(changes, _CHANGES))
+    placed = [({"run": run.name, "job": i}, job) for run in runs for i, job in enumerate(run.jobs)]
+    _insert(db, "jobs", table_of([place | job.row() for place, job in placed], _JOBS))
+    if held := [(place, job.samples) for place, job in placed if job.samples is not None]:
+        samples = pa.concat_tables([table for _, table in held], promote_options="default")
+        samples = samples.select([name for name in samples.column_names if name in _SAMPLES.names])
+        owners = np.repeat(np.arange(len(held)), [len(table) for _, table in held])
+        for name in ("run", "job"):
+            samples = samples.append_column(name, pa.array([at[name] for at, _ in held]).take(owners))
+        _insert(db, "samples", samples.combine_chunks())
+
+
+def batches(db: Database, only: Container[str]) -> list[list[str]]:
+    """The names of those runs, in groups whose samples fit in memory."""
     sizes = db.sql(
         "SELECT run, count(job) FROM stored.runs LEFT JOIN stored.samples USING (run) GROUP BY 1 ORDER BY 1"
     )
-    return [[run for run, _ in batch] for batch in _batched(sizes.fetchall(), itemgetter(1))] or [[]]
+    wanted = (size for size in sizes.fetchall() if size[0] in only)
+    return [[run for run, _ in batch] for batch in _batched(wanted, itemgetter(1))]
 
 
 def _batched(items: Iterable[T], samples_in: Callable[[T], int]) -> Iterator[list[T]]:

@@ -1,7 +1,7 @@
 """Times the report and the first view on a year of nights.
 
 One real run is logged again for each night, through MLflow's client, with a twentieth of its verdicts turned.
-Filling the home takes about half an hour, and is done once for each --home.
+Filling the home takes about twenty minutes, and is done once for each --home.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.home import Home
 from memhorizon.core.job import JobResult
 from memhorizon.core.suite import load_suite
-from memhorizon.flows.report import rebuild
+from memhorizon.flows.report import rebuild, report
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.plan import make_plan
 
@@ -72,14 +72,26 @@ def fill(home: Home, nights: int) -> None:
         journal.close(infos)
 
 
-def time_report(home: Home) -> float:
-    """The whole command, from nothing but MLflow."""
+def time_report(home: Home, *options: str) -> float:
+    """The whole command, with no DuckDB file and no page to start from."""
     home.results.unlink(missing_ok=True)
-    shutil.rmtree(home.dashboard.parent, ignore_errors=True)
+    home.dashboard.unlink(missing_ok=True)
     start = time.perf_counter()
-    command = [sys.executable, "-m", "memhorizon", "report", "--home", str(home.path)]
+    command = [sys.executable, "-m", "memhorizon", "report", "--home", str(home.path), *options]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
+
+
+def time_new_night(home: Home) -> float:
+    """The newest run is hidden from one report, so that the timed one meets it for the first time."""
+    tracker = Tracker(home)
+    newest = warehouse.query(home, "SELECT arg_max(mlflow_run_id, started) FROM runs")[0][0].as_py()
+    tracker.mlflow.client.delete_run(newest)
+    try:
+        report(home, tracker)
+    finally:
+        tracker.mlflow.client.restore_run(newest)
+    return time_report(home)
 
 
 def time_view(home: Home, fragment: str) -> float:
@@ -107,11 +119,13 @@ def main() -> None:
     fill(home, args.nights)
     if not args.repeats:
         return
-    reports = [time_report(home) for _ in range(args.repeats)]
+    fresh = [time_report(home, "--fresh") for _ in range(args.repeats)]
+    nightly = [time_new_night(home) for _ in range(args.repeats)]
     memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
     counts = ", ".join(f"(SELECT count(*) FROM {view}) AS {view}" for view in ("runs", "jobs", "samples"))
     print(warehouse.query(home, f"SELECT {counts}").to_pylist()[0])
-    print(f"report: {_spread(reports)}, {memory:,.0f} MB at the peak")
+    print(f"report with one new night: {_spread(nightly)}")
+    print(f"report --fresh: {_spread(fresh)}, {memory:,.0f} MB at the peak")
     folder = sum(path.stat().st_size for path in home.dashboard.parent.rglob("*.js"))
     print(f"page: {home.dashboard.stat().st_size / 1e6:.1f} MB, and {folder / 1e6:.0f} MB beside it")
     oldest = warehouse.query(home, "SELECT arg_min(run, started) FROM runs")[0][0]

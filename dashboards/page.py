@@ -26,17 +26,15 @@ _SYSTEMS = "SELECT system, role FROM jobs JOIN runs USING (run) ORDER BY started
 class Dashboard:
     """`mlflow_ui` is MLflow's address if it has a lasting one, and `mlflow_page` the path of its runs."""
 
-    def __init__(
-        self, db: Database, home: Home, shown: str, mlflow_ui: str | None, mlflow_page: str, *, afresh: bool
-    ) -> None:
-        self._home, self._folder = home, home.dashboard.with_name("data")
+    def __init__(self, db: Database, home: Home, shown: str, mlflow_ui: str | None, mlflow_page: str) -> None:
+        self._home, self._folder = home, home.dashboard_data
         self._runs = parts.catalog(db)
         self._shown = next(run for run in self._runs if run["run"] == shown)
         self._looks = looks(db.sql(_SYSTEMS).fetchall())
         self._trends = parts.pack(parts.json_of(trend_tables(db)))
         self._own_mlflow = mlflow_ui and mlflow_ui + mlflow_page
         self._forwarded = FORWARD + mlflow_page.removeprefix("/")
-        parts.write_parts(db, self._folder, self._runs, afresh=afresh)
+        parts.write_parts(db, self._folder, self._runs, self._shown)
 
     def publish(self) -> None:
         """The home's page. It holds the run that it opens on, and finds the others beside it."""

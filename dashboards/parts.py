@@ -4,17 +4,16 @@ A part is JSON, by table and then by column, compressed and in base 64. app/base
 """
 
 import base64
-import hashlib
-import json
+import io
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from memhorizon.analysis.kept import run_keys
 from memhorizon.backends.warehouse import Database, batches, frame
 from memhorizon.core.disk import write_whole
 from memhorizon.dashboards.tables import Tables, run_tables
@@ -22,25 +21,17 @@ from memhorizon.dashboards.tables import Tables, run_tables
 _PART_SAMPLES = 20_000  # a browser limits the length of a string
 _RUNS = """
 SELECT run, suite, status, strftime(started, '%Y-%m-%d %H:%M:%S') AS started, night, verdict, baseline,
-    is_baseline, mlflow_run_id, coalesce(samples, 0) AS samples, results
-FROM runs
-LEFT JOIN (SELECT run, count(*) AS samples FROM stored.samples GROUP BY run) USING (run)
-JOIN (SELECT run, list(concat(mlflow_run_id, status) ORDER BY job) AS results FROM jobs GROUP BY run)
-    USING (run)
+    is_baseline, mlflow_run_id, coalesce(samples, 0) AS samples
+FROM runs LEFT JOIN (SELECT run, count(*) AS samples FROM stored.samples GROUP BY run) USING (run)
 ORDER BY runs.started DESC"""
 
 
 def catalog(db: Database) -> list[dict[str, Any]]:
     """The runs, newest first. The names of their parts change with all that decides the content."""
-    sources = sorted(Path(str(files("memhorizon"))).glob("*/*.py"))
-    code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    runs = frame(db, _RUNS).to_dicts()
+    keys, runs = run_keys(db), frame(db, _RUNS).to_dicts()
     for run in runs:
-        count = run.pop("samples")
-        name = hashlib.sha256(json.dumps([code, run["run"], run.pop("results"), count]).encode()).hexdigest()[
-            :20
-        ]
-        run |= {"part": name, "sample_parts": [f"{name}-{at}" for at in range(0, count, _PART_SAMPLES)]}
+        name, starts = keys[run["run"]], range(0, run.pop("samples"), _PART_SAMPLES)
+        run |= {"part": name, "sample_parts": [f"{name}-{start}" for start in starts]}
     return runs
 
 
@@ -48,37 +39,50 @@ def names_of(run: dict[str, Any]) -> list[str]:
     return [run["part"], *run["sample_parts"]]
 
 
-def write_parts(db: Database, folder: Path, runs: list[dict[str, Any]], *, afresh: bool) -> None:
+def write_parts(db: Database, folder: Path, runs: list[dict[str, Any]], shown: dict[str, Any]) -> None:
+    """Those that are not there yet, and the shown run's, which the page is built from."""
+
     def write(name: str, content: bytes) -> None:
         write_whole(path_of(folder, name), f'partArrived("{name}", "{pack(content)}");\n'.encode())
 
     due = {
         run["run"]: run
         for run in runs
-        if afresh or not all(path_of(folder, name).is_file() for name in names_of(run))
+        if run is shown or not all(path_of(folder, name).is_file() for name in names_of(run))
     }
     with ThreadPoolExecutor(2) as pool:  # compressing and syncing let other threads run
-        for batch in batches(db):
-            if own := {name: due[name] for name in batch if name in due}:
-                for written in [pool.submit(write, *part) for part in _parts(db, own)]:
-                    written.result()
+        for batch in batches(db, due):
+            for written in [pool.submit(write, *part) for part in _parts(db, {n: due[n] for n in batch})]:
+                written.result()
 
 
 def _parts(db: Database, runs: dict[str, dict[str, Any]]) -> Iterator[tuple[str, bytes]]:
     tables, samples = run_tables(db, list(runs))
-    split = {name: rows.partition_by("run", as_dict=True, include_key=False) for name, rows in tables.items()}
+    split = {table: _by_run(rows) for table, rows in tables.items()}
     for name, run in runs.items():
-        yield run["part"], json_of({table: own.get((name,), pl.DataFrame()) for table, own in split.items()})
+        yield run["part"], _joined({table: own.get(name, b"{}") for table, own in split.items()})
     for (name,), own in samples.partition_by("run", as_dict=True, include_key=False).items():
         for part, rows in zip(runs[name]["sample_parts"], own.iter_slices(_PART_SAMPLES), strict=True):
             yield part, json_of({"samples": rows})
 
 
-def json_of(tables: Tables) -> bytes:
-    def columns(rows: pl.DataFrame) -> str:
-        return rows.select(pl.all().implode()).write_ndjson() if rows.height else "{}"
+def _by_run(rows: pl.DataFrame) -> dict[str, bytes]:
+    grouped = rows.group_by("run", maintain_order=True).all()
+    return dict(zip(grouped["run"], _lines(grouped.drop("run")), strict=True))
 
-    return ("{" + ",".join(f'"{name}":{columns(rows)}' for name, rows in tables.items()) + "}").encode()
+
+def json_of(tables: Tables) -> bytes:
+    return _joined({name: _lines(rows.select(pl.all().implode()))[0] for name, rows in tables.items()})
+
+
+def _lines(rows: pl.DataFrame) -> list[bytes]:
+    file = io.BytesIO()
+    rows.write_ndjson(file)
+    return file.getvalue().split(b"\n")[:-1]
+
+
+def _joined(tables: dict[str, bytes]) -> bytes:
+    return b"{%s}" % b",".join(b'"%s":%s' % (name.encode(), columns) for name, columns in tables.items())
 
 
 def pack(content: bytes) -> str:

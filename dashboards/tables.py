@@ -10,10 +10,14 @@ from memhorizon.backends.warehouse import Database, frame
 Tables = dict[str, pl.DataFrame]
 
 _MOST_BINS = 6  # of position, in a heat map
+# A sample is stored without these, and the page takes them from its job.
+_OF_THE_JOB = (*ENTRY[1:], "mlflow_run_id")
 _JOB_COLUMNS = ("track", "pooled", "window", "distance_unit", "accuracy_threshold", "ratio_threshold")
-_SAMPLES = """
-SELECT * EXCLUDE (metrics, chances), map_keys(metrics) AS metric_names, map_values(metrics) AS metric_values
+_SAMPLES = f"""
+SELECT * EXCLUDE ({", ".join(_OF_THE_JOB)}, metrics, chances),
+    map_keys(metrics) AS metric_names, map_values(metrics) AS metric_values
 FROM samples WHERE run IN ?"""
+_OUTCOME = ("correct", "failure", "evidence_stage")
 _STANDING = "role, ranked, over_budget, complete, patchy"
 # A trend's line breaks where this changes.
 _QUESTIONS = "(sum(DISTINCT hash(data)) % 1000000007)::BIGINT AS questions_key"
@@ -44,27 +48,24 @@ def run_tables(db: Database, runs: list[str]) -> tuple[Tables, pl.DataFrame]:
     views = ("jobs", "scores", "horizons", "costs", "totals", "pairs")
     tables = {view: frame(db, f"SELECT * FROM {view} WHERE run IN ?", runs) for view in views}
     jobs, samples = tables["jobs"], frame(db, _SAMPLES, runs)
-    first = pl.col("job").min().over(*MATCH, "track")
-    samples = samples.sort("run", IS_TEXT, first, "condition", "distance", "position", "sample_id", "job")
-    answers = samples.drop_nulls("correct")
-    failures = answers.group_by(*ENTRY, "track", "correct", "failure", "evidence_stage", maintain_order=True)
+    about = jobs.select(*ENTRY, "job", "distance_unit", first=pl.col("job").min().over(*MATCH, "track"))
+    order = ("first", "condition", "distance", "position", "sample_id", "job")
+    placed = samples.with_row_index().join(about, on=["run", "job"], maintain_order="left")
+    answers = placed.select(
+        *ENTRY, "track", "condition", "distance", "position", "distance_unit", *_OUTCOME
+    ).drop_nulls("correct")
     return tables | {
-        "jobs": jobs.select(*ENTRY, *_JOB_COLUMNS).unique(maintain_order=True),
-        "problems": problems_by_run(jobs, tables["scores"], samples),
-        "failures": failures.len("n"),
-        "cells": _cells(answers, jobs),
-    }, samples
+        "jobs": jobs.select("run", "job", *_OF_THE_JOB, *_JOB_COLUMNS),
+        "problems": problems_by_run(jobs, tables["scores"], placed),
+        "failures": answers.group_by(*ENTRY, "track", *_OUTCOME, maintain_order=True).len("n"),
+        "cells": _cells(answers),
+    }, samples[placed.select(pl.col("index").sort_by(IS_TEXT, *order)).to_series()]
 
 
-def _cells(answers: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
+def _cells(answers: pl.DataFrame) -> pl.DataFrame:
     """Accuracy by distance and by the position of the evidence, in bins of a power of two distance units."""
     position, unit = pl.col("position"), pl.col("distance_unit")
-    placed = answers.filter(condition="plain").select(
-        *ENTRY, "job", "track", "distance", "position", "correct"
-    )
-    placed = placed.drop_nulls().join(
-        jobs.select("run", "job", unit), on=["run", "job"], maintain_order="left"
-    )
+    placed = answers.filter(condition="plain").drop_nulls(["distance", "position"])
     needed = (position.max().over(*MATCH, "track") + 1) / unit / _MOST_BINS
     width = unit * (2 ** needed.log(2).ceil().clip(0)).cast(pl.Int64)
     return (

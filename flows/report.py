@@ -1,5 +1,6 @@
 """Rebuilds DuckDB and the dashboard from MLflow."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -13,17 +14,21 @@ from memhorizon.dashboards.page import Dashboard
 
 
 def report(
-    home: Home, tracker: Tracker, run: str | None = None, attach: Callable[[bytes], None] | None = None
+    home: Home,
+    tracker: Tracker,
+    run: str | None = None,
+    attach: Callable[[bytes], None] | None = None,
+    *,
+    fresh: bool = False,
 ) -> Results:
-    """The dashboard opens on `run`, or else the newest. `attach` gets that run's page as a single file.
-
-    A run that attaches its page keeps the data files of the runs that have not changed.
-    """
+    """The dashboard opens on `run`, or else the newest. `attach` gets that run's page as a single file."""
     with _publishing(home):
+        if fresh:
+            home.kept_views.unlink(missing_ok=True)
+            shutil.rmtree(home.dashboard_data, ignore_errors=True)
         results = _build(home, tracker, run)
         with warehouse.reading(home) as db:
-            mlflow = tracker.mlflow
-            dashboard = Dashboard(db, home, results.run, mlflow.ui, mlflow.page(), afresh=attach is None)
+            dashboard = Dashboard(db, home, results.run, tracker.mlflow.ui, tracker.mlflow.page())
         dashboard.publish()
         if attach:
             attach(dashboard.single_file())
@@ -46,6 +51,6 @@ def _publishing(home: Home) -> Iterator[None]:
 def _build(home: Home, tracker: Tracker, run: str | None) -> Results:
     with warehouse.building(home) as db:
         warehouse.load(db, tracker.runs())
-        derive_views(db)
+        derive_views(db, home.kept_views)
     with warehouse.reading(home) as db:
         return read_results(db, run)

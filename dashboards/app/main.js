@@ -44,15 +44,12 @@ function schedule(task) {
   });
 }
 
-const refreshSoon = () => schedule(refresh);
-
 function refresh() {
   for (const [box, build] of liveRegions) replaceContent(box, build());
   for (const tab of tabs.children) tab.href = address(tab.dataset.view);
 }
 
 async function render() {
-  state = new URLSearchParams(location.hash.slice(1));
   const focused = document.activeElement.id;
   const view = chosen("view", [...VIEWS.keys()]);
   const [title, build] = VIEWS.get(view);
@@ -67,6 +64,7 @@ async function render() {
   document.title = `${title} · ${chosenRun().run} · memhorizon`;
   liveRegions = [];
   const scope = await loadScope();
+  shownScope = { model: scope.model, budget: scope.budget, variant: scope.variant };
   selector.append(...scopePickers(scope));
   replaceContent(main, [warnings(scope), await build(scope, view)]);
 
@@ -123,8 +121,7 @@ function warnings(scope) {
   );
 }
 
-addEventListener("hashchange", () => schedule(render));
-// In a frame with no address of its own, as in MLflow's viewer, a plain link would leave the page.
+addEventListener("hashchange", () => go(location.hash));
 addEventListener("click", (event) => {
   const href = event.target.closest("a")?.getAttribute("href");
   if (!href?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey) return;

@@ -65,10 +65,11 @@ def _timed(jobs: pl.DataFrame, what: str) -> pl.DataFrame:
     """The steps at the longest history that was timed, and that length: latency can grow with it."""
     timed = jobs.filter(pl.col(f"{what}_seconds").list.len() > 0, pl.col("timed_at").is_not_null())
     length = pl.col("timed_at")
-    # All an endpoint's requests are timed, and there is no state of ours for the length to matter to.
+    # On an endpoint, there is no state of ours for the length to matter to.
     timed = timed.filter((length == length.max().over("entry")) | pl.col("requests").is_not_null())
     steps = timed.select("entry", seconds=f"{what}_seconds").explode("seconds").with_columns(count=1)
-    lengths = timed.group_by("entry").agg(length.max().alias(f"{what}_latency_at"))
+    local = pl.when(pl.col("requests").is_null()).then(length)
+    lengths = timed.group_by("entry").agg(local.max().alias(f"{what}_latency_at"))
     return _latency(steps, what).join(lengths, on="entry")
 
 

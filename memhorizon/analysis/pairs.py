@@ -8,6 +8,7 @@ import polars as pl
 from memhorizon.analysis import paired
 from memhorizon.analysis.intervals import Sums, as_columns, student, wilson
 from memhorizon.analysis.scores import IS_TEXT
+from memhorizon.analysis.standing import MATCH
 from memhorizon.core.effect import MIN_EFFECT
 
 _PAIR = ["entry", "rival", "track", "text"]
@@ -109,13 +110,16 @@ def _of_losses(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _tests(clusters: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
-    """A choice between systems looks at all their tracks, so those of one model and budget are one family."""
-    family = ["run", "model", "budget"]
+    """A choice looks at one variant of every track, so the tracks' first variants are a family, and so on."""
+    scope = ["run", "model", "budget"]
+    family = [*scope, "turn"]
     tests = (
         clusters.group_by(_PAIR, maintain_order=True)
         .agg(gains=_GAIN)
-        .join(entries.select("entry", *family, "ranked"), on="entry")
+        .join(entries.select("entry", *MATCH, "ranked"), on="entry")
         .join(entries.select(rival="entry", rival_ranked="ranked"), on="rival")
+        .with_columns(first=pl.col("entry").min().over(*MATCH, "track"))
+        .with_columns(turn=pl.col("first").rank("dense").over(*scope, "benchmark", "track"))
     )
     flips = [paired.sign_flip(gains) for gains in tests["gains"].to_list()]
     schema: dict[str, Any] = {"p": pl.Float64, "least": pl.Float64}

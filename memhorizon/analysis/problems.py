@@ -19,13 +19,23 @@ def problems(results: Results) -> list[str]:
 
 
 def problems_by_run(jobs: pl.DataFrame, scores: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
+    jobs = _with_scope(jobs)
+    samples = samples.select("run", "job", "system", "benchmark", "sample_id", "kind", "status", "scorer")
+    samples = samples.join(jobs.select("run", "job", "scope"), on=["run", "job"], maintain_order="left")
     lines = [*_unsound(jobs), *_left_out(samples), *_suspect(jobs, scores, samples)]
     return pl.DataFrame(list(dict.fromkeys(lines)), {"run": pl.String, "text": pl.String}, orient="row")
 
 
 def unfinished_jobs(results: Results) -> list[str]:
     jobs = results.jobs.with_columns(pl.col("status").replace("over_budget", "finished"))
-    return list(dict.fromkeys(line for _, line in _unsound(jobs)))
+    return list(dict.fromkeys(line for _, line in _unsound(_with_scope(jobs))))
+
+
+def _with_scope(jobs: pl.DataFrame) -> pl.DataFrame:
+    """`scope` names the model, budget and variant, where the run has several."""
+    swept = [pl.when(pl.col(name).n_unique().over("run") > 1).then(name) for name in ("model", "budget")]
+    label = pl.concat_str(*swept, pl.col("variant").replace("", None), separator=", ", ignore_nulls=True)
+    return jobs.with_columns(scope=pl.when(label != "").then(pl.format(" ({})", label)).otherwise(pl.lit("")))
 
 
 def _counted(rows: pl.DataFrame, keys: tuple[str, ...], **counts: pl.Expr) -> Iterator[Row]:
@@ -36,7 +46,7 @@ def _unsound(jobs: pl.DataFrame) -> _Lines:
     for job in jobs.filter(pl.col("status").is_in(list(_VERBS))).iter_rows(named=True):
         reason = job["breaches"] if job["status"] == "over_budget" else job["error"].strip()
         reason = reason.splitlines()[-1] if job["status"] == "failed" else " ".join(reason.split())
-        place = f"{job['benchmark']}/{job['track']}"
+        place = f"{job['benchmark']}/{job['track']}{job['scope']}"
         yield job["run"], f"{job['system']} {_VERBS[job['status']]} on {place}: {reason}"
     for row in _counted(jobs, (), missing=(pl.col("status") == "missing").sum(), n=pl.len()):
         if row["missing"]:
@@ -46,12 +56,12 @@ def _unsound(jobs: pl.DataFrame) -> _Lines:
 
 def _left_out(samples: pl.DataFrame) -> _Lines:
     """These can differ between systems, which are then scored on different questions."""
-    asked = samples.select("run", "system", "benchmark", "status", "scorer").drop_nulls("status")
-    asked = asked.filter(pl.col("scorer").ne_missing(RANKED))
+    asked = samples.drop_nulls("status").filter(pl.col("scorer").ne_missing(RANKED))
     counts = {status: (pl.col("status") == status).sum() for status in UNANSWERED}
-    for row in _counted(asked, ("system", "benchmark"), n=pl.len(), **counts):
+    for row in _counted(asked, ("system", "benchmark", "scope"), n=pl.len(), **counts):
         for status in filter(row.get, UNANSWERED):
-            place, share = f"{row['system']} on {row['benchmark']}", f"{row[status]:,} of {row['n']:,}"
+            place = f"{row['system']} on {row['benchmark']}{row['scope']}"
+            share = f"{row[status]:,} of {row['n']:,}"
             yield row["run"], f"{place}: {share} replies were {status}, and are not scored"
 
 
@@ -65,9 +75,9 @@ def _suspect(jobs: pl.DataFrame, scores: pl.DataFrame, samples: pl.DataFrame) ->
             share = f"{row['benchmark']}: {row['lost']:,} of {row['n']:,}"
             yield row["run"], f"{share} tasks rest on turns that no history holds, and count all the same"
     reading = jobs.filter(pl.col("read_seconds").list.len() > 0)
-    for row in _counted(reading, ("system", "benchmark"), answered=pl.col("reads_with_notes").sum()):
+    for row in _counted(reading, ("system", "benchmark", "scope"), answered=pl.col("reads_with_notes").sum()):
         if not row["answered"]:
-            silent = f"{row['system']} returned no note for any question of {row['benchmark']}"
+            silent = f"{row['system']} returned no note for any question of {row['benchmark']}{row['scope']}"
             yield row["run"], f"{silent}; check that it stores anything"
     metric = pl.col("metric")
     free = scores.filter(metric.str.starts_with("recall_all@"), pl.col("chance") > _FREE, condition="plain")

@@ -10,7 +10,7 @@ METRIC_NAMES = {
     "accuracy": "accuracy",
     "type_mean_accuracy": "mean over types",
     "twin_accuracy": "twin accuracy",
-    "abstention_accuracy": "where it should abstain",
+    "abstention_accuracy": "abstention accuracy",
     "token_f1": "token F1",
     "tool_name": "tool name",
     "slot_f1": "slot F1",

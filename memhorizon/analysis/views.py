@@ -1,19 +1,22 @@
 """Works out the derived views from the stored jobs and samples."""
 
+from pathlib import Path
+
 import polars as pl
 
 from memhorizon.analysis.costs import costs
 from memhorizon.analysis.horizons import horizons
+from memhorizon.analysis.kept import keep, read_kept, run_keys
 from memhorizon.analysis.pairs import pairs
 from memhorizon.analysis.scores import scores, totals
 from memhorizon.analysis.standing import ENTRY, MATCH, standing
 from memhorizon.backends.warehouse import Database, add_view, batches, frame
 
-_NUMBERED = f"""
-CREATE TEMP TABLE numbered AS
-    SELECT *, min(place) OVER (PARTITION BY {", ".join(ENTRY)}) AS entry,
-        min(place) OVER (PARTITION BY {", ".join(MATCH)}) AS match
-    FROM (SELECT *, row_number() OVER (ORDER BY run, job) AS place FROM stored.jobs)
+_JOBS = f"""
+SELECT *, min(place) OVER (PARTITION BY {", ".join(ENTRY)}) AS entry,
+    min(place) OVER (PARTITION BY {", ".join(MATCH)}) AS match
+FROM (SELECT *, row_number() OVER (ORDER BY run, job) AS place FROM stored.jobs WHERE run IN ?)
+ORDER BY place
 """
 # Ids are only matched and grouped by, which is quicker on their hashes.
 _SHARED = """place, entry, match, system, pooled, s.track, s.condition, distance, distance_tokens, kind,
@@ -26,15 +29,24 @@ _METRICS = f"""SELECT * EXCLUDE (chances, key), key AS metric, chances[key] AS c
 _ORDER = ["place", "distance", "arrival"]
 
 
-def derive_views(db: Database) -> None:
-    db.execute(_NUMBERED)
-    derived = [_derived(db, runs) for runs in batches(db)]
-    for name in derived[0]:
-        add_view(db, name, pl.concat([views[name] for views in derived]))
+def derive_views(db: Database, cache: Path | None = None) -> None:
+    """With `cache`, the runs that have not changed since the last call are taken from that file."""
+    keys = run_keys(db)
+    known, kept = read_kept(cache, keys) if cache else (set(), {})
+    derived = [kept] * bool(kept) + [_derived(db, runs) for runs in batches(db, keys.keys() - known)]
+    derived = derived or [_derived(db, [])]
+    views = {name: pl.concat([own[name] for own in derived]) for name in derived[0]}
+    for name, rows in views.items():
+        add_view(db, name, rows)
+    if cache:
+        keep(cache, keys, views)
 
 
 def _derived(db: Database, runs: list[str]) -> dict[str, pl.DataFrame]:
-    jobs = frame(db, "SELECT * FROM numbered WHERE run IN ? ORDER BY place", runs)
+    jobs = frame(db, _JOBS, runs)
+    db.register(
+        "numbered", jobs.select("run", "job", "place", "entry", "match", "system", "pooled").to_arrow()
+    )
     samples = frame(db, _SAMPLES, runs).sort(_ORDER, nulls_last=True)
     metrics = frame(db, _METRICS, runs).sort(*_ORDER, "slot", nulls_last=True)
     scored, entries = scores(samples, metrics), standing(jobs, samples)

@@ -82,6 +82,9 @@ def run(
 @app.command()
 def report(
     run: Annotated[str | None, typer.Option(metavar="NAME", help="The run to show; else the newest.")] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Analyse even the runs that have not changed.")
+    ] = False,
     home: HomeOption = None,
 ) -> None:
     """Rebuild DuckDB and the dashboard from MLflow."""
@@ -92,7 +95,7 @@ def report(
     from memhorizon.cli.output import show_results
     from memhorizon.flows.report import report as rebuild
 
-    show_results(rebuild(place, Tracker(place), run), place)
+    show_results(rebuild(place, Tracker(place), run, fresh=fresh), place)
 
 
 @app.command()

@@ -72,6 +72,14 @@ class Home:
         return self.path / "dashboard" / "index.html"
 
     @property
+    def dashboard_data(self) -> Path:
+        return self.dashboard.with_name("data")
+
+    @property
+    def kept_views(self) -> Path:
+        return self.cache / "views.zip"
+
+    @property
     def prefect(self) -> Path:
         return self.path / "prefect"
 

@@ -19,9 +19,9 @@ VIEWS = [  # as in the URL
 ]
 
 
-def publish(home, shown, mlflow=None, afresh=True):
+def publish(home, shown, mlflow=None):
     with warehouse.reading(home) as db:
-        dashboard = Dashboard(db, home, shown, mlflow, "/#/experiments/7/runs", afresh=afresh)
+        dashboard = Dashboard(db, home, shown, mlflow, "/#/experiments/7/runs")
     dashboard.publish()
     return dashboard
 
@@ -39,6 +39,7 @@ class Reader:
         route.abort()
 
     def open(self, path, **state):
+        self.page.goto("about:blank")  # or a page that differs only in its fragment is not loaded again
         self.page.goto(f"{path.as_uri()}#{urlencode(state)}")
         return self.settle()
 

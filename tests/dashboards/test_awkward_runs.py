@@ -88,6 +88,8 @@ def test_a_run_in_which_every_job_failed_still_has_every_view(reader, tmp_path):
         (("11 11 11 00", ALL), ("11 00 00 00", ALL), "No detectable difference between a and b."),
         ((ALL, NONE), (NONE, ALL), "No system is best at everything."),
         ((NONE, ALL), (ALL, ALL), "Pick b."),
+        (("11 " * 5, ALL), ("00 " * 5, ALL), "The samples are too few to separate a and b."),
+        (("11 00 " * 30, ALL), ("10 " * 60, ALL), "a and b differ only in parts."),
         ((ALL, None), (NONE, ALL), "No system is best at everything."),
         ((ALL, None), (ALL, NONE), "b is not behind, and not shown to be ahead."),
     ],
@@ -100,6 +102,56 @@ def test_the_verdict_follows_the_paired_tests(reader, tmp_path, first, second, v
         if marks
     ]
     assert opened(reader, tmp_path, *stored).text(".verdict h2") == verdict
+
+
+def test_a_pick_says_where_it_loses_and_is_not_blocked_by_one_that_is_left_out(reader, tmp_path):
+    def overwritten(system, marks):
+        return job(system, answers({1: marks}, condition="overwritten"), condition="overwritten")
+
+    plain = [job("a", answers({1: ALL + ALL + NONE})), job("b", answers({1: NONE * 3}))]
+    big = [
+        job("big", answers({1: ALL * 3})),
+        job("big", answers({1: ALL}), benchmark="x", status="over_budget"),
+    ]
+    assert opened(reader, tmp_path, *plain, *big).text(".verdict h2") == "Pick a."
+    opened(reader, tmp_path, *plain, overwritten("a", NONE), overwritten("b", ALL))
+    assert reader.text(".verdict h2") == "a is best overall, but not everywhere."
+    assert "above a’s in a part of Access (overwritten, accuracy, at 1W)" in reader.text(".verdict")
+
+
+def test_variants_hide_no_track_and_share_their_seed(reader, tmp_path):
+    places = [("access", f"seed={seed}") for seed in range(3)] + [("recall", "tracks=recall")]
+    places += [("utility", f"seed={seed}, n={n}") for seed in range(3) for n in (1, 2)]
+    stored = [
+        job(system, answers({1: marks * 8}, track), variant=variant)
+        for track, variant in places
+        for system, marks in (("a", "11 "), ("b", "00 "))
+    ]
+    head = opened(reader, tmp_path, *stored).choose("Variant", "seed=1, n=2").text("thead")
+    assert all(
+        name in head for name in ("Access (seed=1)", "Recall (tracks=recall)", "Utility (seed=1, n=2)")
+    )
+    assert reader.text(".verdict h2") == "Pick a."  # more seeds must not raise the bar for each
+
+
+def test_a_link_to_another_run_keeps_the_budget_and_a_warning_names_its_own(reader, tmp_path):
+    good, bad = job("a", answers({1: ALL})), job("a", answers({1: NONE}), budget="W=5", status="over_budget")
+    home = home_with(tmp_path, old=[bad, good], new=[good])
+    publish(home, "new")
+    reader.open(home.dashboard, view="trends").click_point("Access", "1970-01-01 00:00:00", 1)
+    assert reader.text("[role=status]").startswith("24 samples; 24 of 24")
+    assert "a is over budget on threeh/access (W=5)" in reader.click("#tab-overview").text(".problems")
+
+
+def test_long_names_stay_apart_and_a_metric_leads_to_its_own_samples(reader, tmp_path):
+    samples = [
+        replace(s, metrics={"stale_rate": 1.0} if s.twin else None) for s in told("a", {1: NONE}, "calls")
+    ]
+    stored = [job(f"retrieval(context=recompute, k={k})", samples, pooled=True) for k in (1, 2)]
+    opened(reader, tmp_path, *stored).click("#tab-failures")
+    assert "retrieval(…, k=2)" in reader.plot("Why answers were wrong").text_content()
+    reader.click("#tab-benchmarks").click("tr:has-text('Stale values') a")
+    assert reader.text("[role=status]").startswith("12 samples that count towards “stale values”")
 
 
 def test_exports_hold_every_row_and_no_formula(reader, tmp_path):
@@ -128,7 +180,7 @@ def test_exports_hold_every_row_and_no_formula(reader, tmp_path):
 def test_a_changed_run_gets_new_data_files_and_the_old_ones_go(tmp_path):
     def files(**runs):
         home = home_with(tmp_path, **runs)
-        publish(home, "new", afresh=False)
+        publish(home, "new")
         return {path.name: path.stat().st_ino for path in (home.dashboard.parent / "data").iterdir()}
 
     before = files(old=jobs(), new=[job("a", status="missing")])

@@ -69,7 +69,7 @@ def test_the_overview_names_the_system_to_pick_and_why_the_other_fails(reader, h
     assert (access, stability) == ("2W [1, ∞] n = 12 pairs a point", "≥ 4W [4, ∞] n = 40 tokens a point")
     assert quiz.startswith("85% [")  # 61 of 72
     assert costs == ["2 MB n = 144", "3 MB n = 144", "30 ms n = 2"]
-    assert "sinks: in 138 of its 138 wrong answers, the evidence was neither in the window" in reader.text()
+    assert "sinks: in 132 of its 138 wrong answers, the evidence was neither in the window" in reader.text()
 
 
 def test_a_point_leads_to_its_samples_and_a_sample_to_its_twin_and_its_run(reader, home):
@@ -112,7 +112,7 @@ def test_the_threshold_moves_the_horizons_by_keyboard(reader, home):
     ):
         for _ in range(presses):
             slider.press(key)
-        assert reader.settle().table("Access horizons")["keeper"][1].startswith(expected)
+        assert reader.settle().table("Access horizons")["keeper"][0].startswith(expected)
     assert reader.click("#tab-overview").table("Scorecard")["keeper"][0].startswith("not measurable")
 
 
@@ -213,6 +213,25 @@ def test_the_attached_page_stands_alone(reader, home, tmp_path):
     )
     assert reader.page.locator("#pick-run option").all_inner_texts() == ["today"]
     assert len(reader.click("#tab-trends").traces("Access")["keeper"][0]) == 3
+
+
+def test_the_attached_page_works_in_a_frame_like_mlflows(reader, home, tmp_path):
+    (tmp_path / "viewer.html").write_text("<iframe sandbox='allow-scripts' width=1300 height=700></iframe>")
+    reader.page.goto((tmp_path / "viewer.html").as_uri())
+    show = """html => document.querySelector('iframe').src =
+        URL.createObjectURL(new Blob([html], {type: 'text/html'}))"""
+    reader.page.evaluate(show, publish(home, "today", "http://mlflow.invalid").single_file().decode())
+    frame = reader.page.frame_locator("iframe")
+    frame.locator("#tab-samples").click()
+    frame.get_by_label("Outcome").select_option(label="wrong")
+    frame.get_by_text("0 of ").wait_for()
+    frame.locator("[data-name=Samples] tbody a").first.click()
+    assert "Answer cow" in " ".join(frame.locator("article").first.inner_text().split())
+
+
+def test_the_back_button_returns_to_the_last_view(reader, home):
+    reader.open(home.dashboard, view="cost").click("#tab-failures").page.go_back()
+    assert reader.settle().text("[aria-current]") == "Cost"
 
 
 def test_a_page_without_its_data_folder_says_so(reader, home, tmp_path):

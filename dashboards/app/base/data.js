@@ -27,7 +27,8 @@ async function readPart(name) {
 
 function fromScript(name) {
   return new Promise((resolve, reject) => {
-    const advice = "Reload the page. If it was copied, copy the folder named data with it.";
+    const advice =
+      "Reload the page. If it was copied, copy the folder named data with it. `memhorizon report --fresh` writes it again.";
     const fail = () => reject(new Error(`data/${name}.js cannot be read. ${advice}`));
     awaitedParts.set(name, resolve);
     // A whole script has resolved the promise by the time that it has loaded.
@@ -49,6 +50,15 @@ function rowsOf(columns) {
   });
 }
 
+// A run's samples, each with the columns of its job.
 async function samplesOf(run) {
-  return (await Promise.all(run.sample_parts.map(part))).flatMap((tables) => tables.samples);
+  const [{ jobs }, ...parts] = await Promise.all([run.part, ...run.sample_parts].map(part));
+  const byNumber = new Map(jobs.map((job) => [job.job, job]));
+  return parts.flatMap((tables) => {
+    tables.placed ??= tables.samples.splice(0).map((sample) => {
+      const { model, budget, benchmark, variant, system, mlflow_run_id } = byNumber.get(sample.job);
+      return { model, budget, benchmark, variant, system, ...sample, mlflow_run_id };
+    });
+    return tables.placed;
+  });
 }

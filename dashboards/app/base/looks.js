@@ -35,6 +35,21 @@ function systemText(entry) {
   return marks.length ? `${entry.system} [${marks.join(", ")}]` : entry.system;
 }
 
+// For a chart's label: without the options that all its namesakes share, and cut in the middle.
+function shortName(system, entries, most = 30) {
+  const optionsOf = (name) => name.match(/\((.*)\)$/s)?.[1].split(", ") ?? [];
+  const namesakes = column(entries, "system").filter((name) => plainName(name) === plainName(system));
+  const own = optionsOf(system).filter(
+    (option) => !namesakes.every((name) => optionsOf(name).includes(option)),
+  );
+  const shorter = system.length > most && own.length < optionsOf(system).length;
+  const letters = [...(shorter ? `${plainName(system)}(${["…", ...own].join(", ")})` : system)];
+  if (letters.length > most) letters.splice(most / 2, letters.length - most + 1, "…");
+  return letters.join("");
+}
+
+const plainName = (system) => system.split("(")[0];
+
 function swatch({ colour, marker, dash, filled }) {
   const make = (tag, attributes) => {
     const element = document.createElementNS("http://www.w3.org/2000/svg", tag);

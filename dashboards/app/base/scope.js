@@ -15,6 +15,15 @@ function chosenRun() {
   return named(state.get("run")) ?? named(CATALOG.shown);
 }
 
+const trackKey = (row) => `${row.benchmark}/${row.track}`;
+const benchmarkKey = (row) => JSON.stringify([row.benchmark, row.variant]);
+
+// A track that was swept another way shows the variant that shares most settings, such as the seed.
+function nearest(variants, wanted = "") {
+  const shared = (variant) => variant.split(", ").filter((part) => wanted.split(", ").includes(part)).length;
+  return variants.includes(wanted) ? wanted : [...variants].sort((a, b) => shared(b) - shared(a))[0];
+}
+
 async function loadScope() {
   const run = chosenRun();
   const all = await part(run.part);
@@ -23,17 +32,22 @@ async function loadScope() {
   const budgets = column(where(all.jobs, { model }), "budget");
   const budget = chosen("budget", budgets);
   const jobs = where(all.jobs, { model, budget });
-  const variants = column(jobs, "variant").filter(Boolean);
+  const variantsOf = (key) =>
+    column(
+      jobs.filter((job) => trackKey(job) === key),
+      "variant",
+    );
+  const tracks = unique(jobs.map(trackKey)).map((key) => [key, variantsOf(key)]);
+  const variants = unique(tracks.flatMap(([, own]) => (own.length > 1 ? own : [])));
   const variant = chosen("variant", variants);
-  // A benchmark that was not swept that way shows its first variant.
-  const variantOf = new Map(
-    column(jobs, "benchmark").map((benchmark) => {
-      const own = column(where(jobs, { benchmark }), "variant");
-      return [benchmark, own.includes(variant) ? variant : own[0]];
-    }),
-  );
+  const variantOf = new Map(tracks.map(([key, own]) => [key, nearest(own, variant)]));
+  const inTrack = (row) => row.variant === variantOf.get(trackKey(row));
+  const shown = unique(jobs.filter(inTrack).map(benchmarkKey));
+  // Costs belong to a benchmark, and to no track.
   const pick = (rows) =>
-    where(rows, { model, budget }).filter((row) => row.variant === variantOf.get(row.benchmark));
+    where(rows, { model, budget }).filter((row) =>
+      row.track ? inTrack(row) : shown.includes(benchmarkKey(row)),
+    );
   const { problems, ...tables } = all;
   const picked = Object.fromEntries(Object.entries(tables).map(([name, rows]) => [name, pick(rows)]));
   const choices = { run, all, models, model, budgets, budget, variants, variant };
@@ -64,7 +78,7 @@ function systemsOf(entries) {
 function tracksOf(tables) {
   const firsts = new Map();
   for (const job of tables.jobs) {
-    const key = `${job.benchmark}/${job.track}`;
+    const key = trackKey(job);
     if (!firsts.has(key)) firsts.set(key, job);
   }
   const tracks = [...firsts].map(([key, job]) => trackOf(key, job, tables));
@@ -94,7 +108,7 @@ function trackOf(key, job, tables) {
     ...own,
     view: text ? "stability" : ["access", "utility"].includes(track) ? track : "benchmarks",
     headline: own.totals.length > 0 || own.horizons.some((row) => row.headline) || !own.scores.length,
-    entries: where(tables.costs, { benchmark }).filter((entry) => planned.includes(entry.system)),
+    entries: where(tables.costs, { benchmark, variant }).filter((entry) => planned.includes(entry.system)),
     unit: job.distance_unit === job.window ? "W" : "u",
     unitTokens: job.distance_unit,
     window: job.window,
@@ -108,9 +122,11 @@ const unitText = (track) => `1${track.unit} = ${count(track.unitTokens)} tokens`
 // The samples behind a row of any table.
 function samplesBehind(row, more = {}) {
   const { system, condition, distance } = row;
-  const track = row.track == null ? null : `${row.benchmark}/${row.track}`;
+  const track = row.track == null ? null : trackKey(row);
   const outcome = row.metric === "abstention_accuracy" ? "abstain" : null;
-  return address("samples", { system, track, condition, distance, outcome, ...more });
+  const metric =
+    !row.metric || /accuracy$|^answered$/.test(row.metric) || isPerplexity(row.metric) ? null : row.metric;
+  return address("samples", { system, track, condition, distance, outcome, metric, ...more });
 }
 
 function trackPicker(tracks) {

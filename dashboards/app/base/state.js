@@ -3,6 +3,7 @@
 // These outlive a change of view.
 const LASTING = ["run", "model", "budget", "variant", "threshold", "tolerance"];
 let state = new URLSearchParams(location.hash.slice(1));
+let shownScope = {};
 
 function withChanges(start, changes) {
   const next = new URLSearchParams(start);
@@ -18,21 +19,29 @@ const here = (changes) => withChanges(state, { run: chosenRun().run, ...changes 
 
 function address(view, changes = {}) {
   const kept = [...state].filter(([name]) => LASTING.includes(name));
-  return withChanges(kept, { run: chosenRun().run, view, ...changes });
+  // Another run may open on another model or budget, unless the address says which.
+  return withChanges(kept, { run: chosenRun().run, ...(changes.run && shownScope), view, ...changes });
 }
 
-const go = (fragment) => (location.hash = fragment);
+// The state is kept here and only copied to the URL, which a frame such as MLflow's viewer may not change.
+function remember(fragment, method) {
+  state = new URLSearchParams(fragment.slice(1));
+  try {
+    if (fragment !== location.hash) history[method](null, "", fragment);
+  } catch {
+    // Safari refuses too, during a long drag.
+  }
+}
+
+function go(fragment) {
+  remember(fragment, "pushState");
+  schedule(render);
+}
 
 // Changes a value while its control keeps the focus: only the live regions are drawn again.
 function adjust(changes) {
-  const fragment = here(changes);
-  state = new URLSearchParams(fragment.slice(1));
-  try {
-    history.replaceState(null, "", fragment);
-  } catch {
-    // A sandboxed frame may refuse, and Safari does during a long drag.
-  }
-  refreshSoon();
+  remember(here(changes), "replaceState");
+  schedule(refresh);
 }
 
 function numberIn(name) {

@@ -82,7 +82,9 @@ function thresholdSliders(tracks) {
 
 function horizonBars(track) {
   const rows = horizonsOf(track).filter((row) => row.headline);
-  const distances = column(track.scores, "distance").filter((distance) => distance > 0);
+  const distances = column(where(track.scores, { condition: "plain" }), "distance").filter(
+    (distance) => distance > 0,
+  );
   if (!rows.length || !distances.length) return null;
   const x = distanceAxis(track, distances, "horizon, log scale");
   const [start, stop] = [Math.min(...distances) / 2, Math.max(...distances) * 1.6];
@@ -106,7 +108,7 @@ function horizonBars(track) {
   });
   const labels = rows.map(
     (row) =>
-      `${plain(clipped(row.system, 26))}: <b>${plain(horizonWords(track, row)[0])}</b> ` +
+      `${plain(shortName(row.system, rows))}: <b>${plain(horizonWords(track, row)[0])}</b> ` +
       `<i>${marksOf(row).join(", ")}</i>`,
   );
   const counts = ascending(column(rows, "n").filter((n) => n != null));

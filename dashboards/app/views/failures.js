@@ -78,7 +78,7 @@ function stack(track, title, parts) {
     customdata: entries.map((entry) => behind(entry, filters)),
   }));
   const label = (entry) =>
-    `<b>${plain(clipped(entry.system, 26))}</b> n = ${count(counted(entry))} <i>${marksOf(entry).join(", ")}</i>`;
+    `<b>${plain(shortName(entry.system, entries))}</b> n = ${count(counted(entry))} <i>${marksOf(entry).join(", ")}</i>`;
   const row = (entry) => {
     const cells = shown.map(([, , filters]) => link(behind(entry, filters), reading(entry, filters)));
     return counted(entry) ? [count(counted(entry)), ...cells] : [gap(entry), ...shown.map(() => "")];

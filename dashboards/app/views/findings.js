@@ -12,22 +12,44 @@ function ranking(track) {
   return rows.sort((a, b) => (track.text ? a.value - b.value : b.value - a.value));
 }
 
-const betters = (track, system) =>
-  ranking(track).filter((row) => verdictOf(track, row.system, system) === "better");
+// The tests pool the plain condition's distances. This finds where a system is behind all the same.
+function exception(tracks, entry, rivals) {
+  for (const track of tracks.filter((each) => !each.text)) {
+    const rows = track.scores.filter((row) => /^(twin_)?accuracy$/.test(row.metric) && row.low != null);
+    for (const { condition, metric, distance, high } of where(rows, { system: entry.system })) {
+      const above = where(rows, { condition, metric, distance }).filter((row) => row.low > high);
+      const rival = above.find((row) => where(rivals, { system: row.system }).length);
+      if (!rival) continue;
+      const place = [
+        condition,
+        metricName(metric),
+        distance != null && `at ${distanceText(track, distance)}`,
+      ];
+      return `But ${rival.system}’s interval lies wholly above ${entry.system}’s in a part of ${track.name} (${present(place).join(", ")}).`;
+    }
+  }
+  return null;
+}
 
 // A heading, and the sentences that bear it out.
 function recommendation(scope) {
   const tracks = scope.tracks.filter((track) => ranking(track).length);
   const measuredOn = ({ system }) => tracks.filter((track) => where(ranking(track), { system }).length);
   const fit = scope.systems.filter((entry) => entry.ranked && measuredOn(entry).length);
-  if (!fit.length) return ["No system can be ranked.", "None is within budget, complete and scored."];
+  if (!fit.length) {
+    const reason = scope.systems.some((entry) => entry.ranked)
+      ? "A ranking needs accuracies on the plain condition, or a whole reference for perplexity."
+      : "Each is over budget, incomplete or patchy, or is a reference or a control.";
+    return ["No system can be ranked.", reason];
+  }
   if (fit.length === 1) {
     return [
       `${fit[0].system} is the only system that can be ranked.`,
       "This run cannot say that it is the best.",
     ];
   }
-  const lostOn = (entry) => measuredOn(entry).filter((track) => betters(track, entry.system).length);
+  const beats = (track, entry) => (other) => verdictOf(track, other.system, entry.system) === "better";
+  const lostOn = (entry) => measuredOn(entry).filter((track) => fit.some(beats(track, entry)));
   const lacking = (entry) => tracks.filter((track) => !measuredOn(entry).includes(track));
   // A system must not win by sitting out the measures on which it might lose.
   const wider = (one, other) =>
@@ -44,19 +66,27 @@ function recommendation(scope) {
     .map((entry) => `${entry.system} is behind on ${names(lostOn(entry))}.`);
   if (!unbeaten.length) return ["No system is best at everything.", losses, gaps];
 
-  const verdictsOf = (some, others) =>
-    tracks.flatMap((track) => some.flatMap((a) => others.map((b) => verdictOf(track, a.system, b.system))));
+  const pairsOf = (some, others) =>
+    present(tracks.map((track) => some.map((a) => others.map((b) => pairOf(track, a.system, b.system)))));
+  const exceptions = present(unbeaten.map((entry) => exception(tracks, entry, fit)));
+  const tested = "on any measure’s plain score over all distances.";
   if (unbeaten.length === 1) {
     const [{ system }] = unbeaten;
-    const ahead = verdictsOf(unbeaten, fit).includes("better");
-    const heading = ahead ? `Pick ${system}.` : `${system} is not behind, and not shown to be ahead.`;
-    return [heading, "No ranked system is detectably better on any measure.", losses, gaps];
+    const ahead = where(pairsOf(unbeaten, fit), { verdict: "better" }).length;
+    const pick = exceptions.length ? `${system} is best overall, but not everywhere.` : `Pick ${system}.`;
+    const heading = ahead ? pick : `${system} is not behind, and not shown to be ahead.`;
+    return [heading, `None of the others is detectably better ${tested}`, exceptions, losses, gaps];
   }
-  const verdicts = verdictsOf(unbeaten, unbeaten);
-  if (!verdicts.some(Boolean))
-    return [`${named(unbeaten)} share no measure, and cannot be compared.`, losses, gaps];
-  const how = verdicts.includes("slight") ? "No difference that matters" : "No detectable difference";
-  return [`${how} between ${named(unbeaten)}.`, "Choose by cost, or run more samples.", losses, gaps];
+  const [pairs, tied] = [pairsOf(unbeaten, unbeaten), named(unbeaten)];
+  if (!pairs.length) return [`${tied} share no measure, and cannot be compared.`, losses, gaps];
+  const level = `No lead is shown ${tested}`;
+  if (pairs.some(isUnconfirmed))
+    return [`The samples are too few to separate ${tied}.`, level, exceptions, losses, gaps];
+  if (exceptions.length) return [`${tied} differ only in parts.`, level, exceptions, losses, gaps];
+  const how = where(pairs, { verdict: "slight" }).length
+    ? "No difference that matters"
+    : "No detectable difference";
+  return [`${how} between ${tied}.`, level, "Choose by cost, or run more samples.", losses, gaps];
 }
 
 // How the first of some ranked rows stands against the rest.

@@ -78,12 +78,9 @@ function allowanceTable(scope, entries) {
   const cell = (entry, [limit, , name, form]) => {
     const [used, allowed] = [entry[name], limits.get(limit)];
     if (used == null || allowed == null) return measuredCell(entry, used, form);
+    if (entry.role === "reference") return [form(used), small("not held to it")];
     const bar = h("meter", { max: allowed || 1, value: used, "aria-hidden": "true" });
-    return [
-      form(used),
-      tags(used > allowed && entry.role !== "reference" ? ["over the limit"] : []),
-      small(bar),
-    ];
+    return [form(used), tags(used > allowed ? ["over the limit"] : []), small(bar)];
   };
   const allowed = ([limit, , , form]) =>
     limits.has(limit) ? `allowed ${form(limits.get(limit))}` : "no limit";

@@ -5,10 +5,16 @@ function overview(scope) {
   const [verdict, ...reasons] = recommendation(scope);
   const unranked = scope.systems.filter((entry) => entry.role === "system" && !entry.ranked);
   const leftOut = unranked.length > 0 && `Left out of the choice: ${listed(unranked.map(systemText))}.`;
+  const partial = scope.variants.length > 0 && "This is for one variant; the selector has the others.";
   const failures = present(scope.systems.map((entry) => failureFinding(scope, entry)));
   const withHorizons = tracks.filter((track) => track.horizons.length);
   return [
-    h("div.verdict", null, h("h2", null, verdict), h("p", null, present([reasons, leftOut]).join(" "))),
+    h(
+      "div.verdict",
+      null,
+      h("h2", null, verdict),
+      h("p", null, present([reasons, leftOut, partial]).join(" ")),
+    ),
     section(
       "Scorecard",
       about(
@@ -23,7 +29,7 @@ function overview(scope) {
       section(
         "How sure it is",
         about(
-          "Scores are over all distances. Differences are paired, and corrected for the number of pairs.",
+          "Scores are over all distances. Differences are paired. The words allow for the number of pairs, and the intervals do not.",
         ),
         live(() => h("ul.findings", null, tracks.map(trackFinding))),
       ),
@@ -76,7 +82,7 @@ function trackColumn(track) {
 
 // Sizes are peaks, so they compare only within one benchmark. It is the one that most systems ran.
 function costColumns(scope) {
-  const groups = column(scope.costs, "benchmark").map((benchmark) => where(scope.costs, { benchmark }));
+  const groups = scope.tracks.map(({ benchmark, variant }) => where(scope.costs, { benchmark, variant }));
   const [entries] = groups.sort((a, b) => b.length - a.length);
   return COSTS.filter((cost) => cost.main && entries.some((entry) => cost.of(entry) != null)).map((cost) => ({
     head: [link(address("cost"), cost.name), small(`on ${benchmarkName(entries[0].benchmark)}`)],

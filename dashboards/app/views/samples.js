@@ -8,7 +8,6 @@ const OUTCOMES = new Map([
   ["unscored", (sample) => sample.correct == null && sample.loss == null],
   ["abstain", (sample) => sample.abstain === true],
 ]);
-const trackKey = (row) => `${row.benchmark}/${row.track}`;
 const stageOf = (sample) => sample.evidence_stage ?? "unknown";
 // A kind has scores of its own under the name of a condition.
 const kindName = (sample) => (sample.kind === "plain" ? "type plain" : sample.kind);
@@ -24,6 +23,7 @@ const FILTERS = {
   outcome: (wanted) => OUTCOMES.get(wanted) ?? (() => false),
   failure: (wanted) => (sample) => sample.failure === wanted,
   stage: (wanted) => (sample) => stageOf(sample) === wanted,
+  metric: (wanted) => (sample) => sample.metric_values?.[sample.metric_names.indexOf(wanted)] != null,
   from: (wanted) => (sample) => sample.position != null && sample.position >= Number(wanted),
   to: (wanted) => (sample) => sample.position != null && sample.position < Number(wanted),
   q(wanted) {
@@ -100,8 +100,7 @@ async function samplesView(scope) {
 }
 
 const sampleAddress = (sample) => here({ sample: sampleKey(sample), of: sample.system });
-const entryOf = (scope, sample) =>
-  where(scope.costs, { benchmark: sample.benchmark, system: sample.system })[0];
+const entryOf = (scope, sample) => where(trackOfSample(scope, sample).entries, { system: sample.system })[0];
 const trackOfSample = (scope, sample) => scope.tracks.find((track) => track.key === trackKey(sample));
 
 function outcomeText(sample) {
@@ -114,7 +113,7 @@ const outcomeLabel = (sample) =>
   h(sample.correct === false ? "span.wrong" : "span", null, outcomeText(sample));
 
 function sampleList(scope, all) {
-  const { versus, result, from, to } = Object.fromEntries(state);
+  const { versus, result, from, to, metric } = Object.fromEntries(state);
   const matching = filtered(all, Object.fromEntries(state));
   const samples = versus ? heldAgainst(matching, all, versus, result) : matching;
   const pages = Math.max(1, Math.ceil(samples.length / PAGE));
@@ -141,6 +140,7 @@ function sampleList(scope, all) {
       "p",
       { role: "status" },
       h("b", null, plural(samples.length, "sample")),
+      metric && ` that count towards “${metricName(metric)}”`,
       versus && ` ${against} ${versus}`,
       from && to && ` with the fact between tokens ${from} and ${to}`,
       scored.length > 0 && `; ${count(right.length)} of ${count(scored.length)} scored answers are right`,

@@ -10,7 +10,7 @@ async function trendsView(scope) {
   const names = new Set(column(runs, "run"));
   const own = (rows) => rows.filter((row) => names.has(row.run));
   const [track, picker] = trackPicker(scope.tracks);
-  const spent = where(own(costs), { benchmark: track.benchmark });
+  const spent = where(own(costs), { benchmark: track.benchmark, variant: track.variant });
   return [
     about(
       `${plural(runs.length, "run")} of ${scope.run.suite} with this model and budget. A ring marks a night on which `,

@@ -3,6 +3,14 @@
 // `none` has no history at all. The others have nothing beyond their window.
 const WITHOUT_MEMORY = ["none", "sinks", "recompute", "window"];
 
+function withoutMemory(scope) {
+  const storeless = scope.costs.filter((entry) => !entry.external_bytes);
+  const found = WITHOUT_MEMORY.flatMap((name) =>
+    storeless.filter((entry) => plainName(entry.system) === name),
+  );
+  return found[0]?.system ?? null;
+}
+
 function versusView(scope) {
   const names = column(scope.systems, "system");
   if (names.length < 2) return nothing("This run has only one system.");
@@ -14,7 +22,7 @@ function versusView(scope) {
   const first = chosen("a", names, likely[0].system);
   const rest = names.filter((name) => name !== first);
   const second = chosen("b", rest, likely.find((entry) => entry.system !== first).system);
-  const bare = chosen("bare", names, WITHOUT_MEMORY.find((name) => names.includes(name)) ?? null);
+  const bare = chosen("bare", names, withoutMemory(scope));
   const [a, b] = [first, second].map((system) => where(scope.systems, { system })[0]);
   const options = (systems) =>
     systems.map((system) => [system, systemText(where(scope.systems, { system })[0])]);
@@ -28,7 +36,9 @@ function versusView(scope) {
         "of text on which its loss was lower. The verdict is corrected for the number of pairs of systems, so it can ",
         "be more cautious than the interval.",
       ),
-      tracks.length ? pairTable(tracks, a, b) : nothing("The two answered no question in common."),
+      tracks.length
+        ? pairTable(tracks, a, b)
+        : nothing("The two share no scored sample of the plain condition."),
       h(
         "div.grid.narrow",
         null,

@@ -1,0 +1,48 @@
+import duckdb
+import pytest
+
+from memhorizon.analysis import views
+from memhorizon.backends import warehouse
+from memhorizon.backends.tracking.records import StoredRun
+from tests.dashboards.runs import jobs
+from tests.stored import answers, job
+
+VIEWS = ("scores", "horizons", "costs", "totals", "pairs")
+
+
+@pytest.fixture
+def derived(monkeypatch):
+    """The views' rows, and the runs that had to be analysed for them."""
+    analysed, analyse = [], views._derived
+    monkeypatch.setattr(views, "_derived", lambda db, runs: analysed.extend(runs) or analyse(db, runs))
+
+    def derive(cache, **runs):
+        analysed.clear()
+        with duckdb.connect() as db:
+            db.execute("CREATE SCHEMA stored")
+            warehouse.load(db, [StoredRun(name, "s", "id", "finished", 0, own) for name, own in runs.items()])
+            views.derive_views(db, cache)
+            return [db.sql(f"FROM {view} ORDER BY ALL").fetchall() for view in VIEWS], sorted(analysed)
+
+    return derive
+
+
+def test_only_new_and_changed_runs_are_analysed_again(derived, tmp_path):
+    cache, failed = tmp_path / "views.zip", [job("a", status="failed")]
+    derived(cache, same=jobs(), empty=failed, resumed=failed, deleted=jobs())
+    now = {"same": jobs(), "empty": failed, "resumed": [job("a", answers({1: "10"}))], "new": failed}
+    expected, _ = derived(None, **now)
+    assert derived(cache, **now) == (expected, ["new", "resumed"])
+    assert derived(cache, **now) == (expected, [])
+
+    whole = cache.read_bytes()
+    for damaged in (whole[:500], whole.replace(b"PAR1", b"PAR2")):
+        cache.write_bytes(damaged)
+        assert derived(cache, **now) == (expected, sorted(now))
+
+
+def test_batches_give_what_one_pass_does(derived, monkeypatch):
+    runs = {"a": jobs(), "b": [job("a", status="failed")], "c": jobs(), "d": [job("a", status="missing")]}
+    expected = derived(None, **runs)
+    monkeypatch.setattr(warehouse, "_BATCH_SAMPLES", 0)
+    assert derived(None, **runs) == expected
