@@ -1,8 +1,12 @@
 // Numbers and names as text. Null is never shown as zero.
 
-const count = (number) => number.toLocaleString("en-US");
+// A formatter is slow to make, and a year of nights has many numbers.
+const formatter = (options) =>
+  new Intl.NumberFormat("en-US", { roundingMode: "halfEven", ...options }).format;
+const count = formatter({ maximumFractionDigits: 0 });
+const BY_DIGITS = [1, 2, 3].map((digits) => formatter({ maximumSignificantDigits: digits }));
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const figures = (number, digits = 3) => number.toLocaleString("en-US", { maximumSignificantDigits: digits });
+const figures = (number, digits = 3) => BY_DIGITS[digits - 1](number);
 const exact = (number) => String(Number(number.toPrecision(6)));
 const words = (name) => name.replaceAll("_", " ");
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -13,7 +17,7 @@ const signed = (number, text) => (Number(text) === 0 ? "0" : `${number < 0 ? "âˆ
 function hundredths(share) {
   if (share > 0 && share < 0.005) return figures(100 * share, 1);
   if (share < 1 && share >= 0.995) return String(Math.floor(1000 * share) / 10);
-  return (100 * share).toLocaleString("en-US", { maximumFractionDigits: 0, roundingMode: "halfEven" });
+  return count(100 * share);
 }
 
 const percent = (share) => `${hundredths(share)}%`;
@@ -32,7 +36,8 @@ function bytes(size) {
 }
 
 const isPerplexity = (metric) => /perplexity|first_window_ratio/.test(metric);
-const metricName = (metric) => new Map(CATALOG.metric_names).get(metric) ?? words(metric);
+const METRIC_NAMES = new Map(CATALOG.metric_names);
+const metricName = (metric) => METRIC_NAMES.get(metric) ?? words(metric);
 const valueText = (row) => (isPerplexity(row.metric) ? ratio : percent)(row.value);
 
 function bandText(row) {

@@ -5,7 +5,7 @@ const undrawn = [];
 // Plotly reads labels as a subset of HTML.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const clipped = (text, most) =>
-  [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
+  text.length > most && [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
 const hover = (...lines) =>
   present(lines)
     .map((line) => plain(clipped(line, 70)))

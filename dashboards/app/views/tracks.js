@@ -102,7 +102,7 @@ function accuracyFigures(track, overall) {
 function overallTable(track, overall) {
   const conditions = column(overall, "condition");
   const whole = conditions.includes("plain") ? ["plain"] : conditions;
-  const order = CATALOG.metric_names.map(([metric]) => metric);
+  const order = [...METRIC_NAMES.keys()];
   const place = (metric) => (order.includes(metric) ? order.indexOf(metric) : order.length);
   const lines = whole.flatMap((condition) => {
     const metrics = column(where(overall, { condition }), "metric").filter(

@@ -1,6 +1,7 @@
 // Scores and costs over a suite's runs, with the regressions that its nights found.
 
 const ALARM = "#c1121f";
+const MANY_RUNS = 60;
 
 async function trendsView(scope) {
   const history = await part("trends");
@@ -37,7 +38,9 @@ async function trendsView(scope) {
 
 // `pointOf` turns a system's row of one run into a point.
 function trendTraces(runs, rows, pointOf) {
-  return systemsOf(rows).map(({ system, role }) => {
+  const order = [...LOOKS.keys()];
+  const systems = systemsOf(rows).sort((a, b) => order.indexOf(a.system) - order.indexOf(b.system));
+  return systems.map(({ system, role }) => {
     const entry = { system, role, ranked: role === "system", complete: true };
     const byRun = new Map(where(rows, { system }).map((row) => [row.run, row]));
     const [points, marked] = [[], []];
@@ -50,8 +53,14 @@ function trendTraces(runs, rows, pointOf) {
       points.push({ x: run.started, ...(row && pointOf(row)) });
       marked.push(row);
     }
-    const trace = markers(entry, points, { joined: true, size: runs.length > 60 ? 4 : 8 });
-    return { entry, traces: [band(entry, points), eachMarked(trace, marked)] };
+    // Over many runs, markers would hide the line. Those that say something stay, and a few that name it.
+    const step = runs.length > MANY_RUNS ? Math.ceil(runs.length / 8) : 1;
+    const alone = (i) => points[i - 1]?.y == null || points[i + 1]?.y == null;
+    const kept = (_, i) => i % step === 0 || alone(i) || marked[i]?.ranked !== entry.ranked;
+    const line = { ...markers(entry, points), mode: "lines" };
+    const dots = eachMarked(markers(entry, points.filter(kept), { size: 8 }), marked.filter(kept));
+    if (step > 1) line.line.width = 1;
+    return { entry, traces: [band(entry, points), line, { ...dots, name: "", hoverinfo: "skip" }] };
   });
 }
 
@@ -96,11 +105,12 @@ function scoreTrend(track, runs, totals, falls) {
   const fallen = new Set(own.map((fall) => JSON.stringify([fall.run, fall.system])));
   const ringed = rows.filter((row) => row.value != null && fallen.has(JSON.stringify([row.run, row.system])));
   const started = new Map(runs.map((run) => [run.run, run.started]));
+  const many = runs.length > MANY_RUNS;
   const rings = {
     x: ringed.map((row) => started.get(row.run)),
     y: valuesOf(ringed, "value"),
     name: "regression",
-    marker: { symbol: "circle-open", size: runs.length > 60 ? 10 : 18, color: ALARM, line: { width: 2 } },
+    marker: { symbol: "circle-open", size: many ? 8 : 18, color: ALARM, line: { width: many ? 0.8 : 2 } },
     mode: "markers",
     hoverinfo: "skip",
     cliponaxis: false,
