@@ -95,10 +95,11 @@ def time_new_night(home: Home) -> float:
 
 
 def time_view(home: Home, fragment: str) -> float:
-    """From asking a new browser for the file until every chart of the view is drawn."""
+    """From asking a browser with an empty cache for the file, until every chart of the view is drawn."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1366, "height": 768})
+        time.sleep(3)  # the browser goes on starting, on the same cores, after it says that it is ready
         start = time.perf_counter()
         page.goto(f"{home.dashboard.as_uri()}#{fragment}")
         page.wait_for_selector("main[aria-busy=false] table", state="attached")

@@ -101,7 +101,17 @@ function guide(axis, value, dash, colour = GUIDE) {
   return { type: "line", layer: "between", [`${across}ref`]: "paper", line, ...ends };
 }
 
+// Plotly takes a second to start, so the text and the tables are painted first.
+async function startPlotly() {
+  await new Promise((resolve) => {
+    requestAnimationFrame(() => setTimeout(resolve));
+    setTimeout(resolve, 200); // a tab in the background gets no frame
+  });
+  document.head.append(h("script", null, document.getElementById("plotly-source").textContent));
+}
+
 async function drawFigures() {
+  if (undrawn.length && !window.Plotly) await startPlotly();
   for (const [plot, data, layout] of undrawn.splice(0)) {
     if (!plot.isConnected) continue;
     await Plotly.newPlot(plot, data, layout, { responsive: true, displayModeBar: false });
