@@ -144,7 +144,7 @@ def test_a_result_that_mlflow_refuses_holds_up_no_other(suite, tmp_path, ran, mo
 
 def test_a_kill_before_the_report_repeats_nothing(suite, tmp_path, ran, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Journal, "close", lambda _: interrupt())
+        patch.setattr(Journal, "close", lambda *_: interrupt())
         memhorizon.run(suite, tmp_path, fresh=True)
     assert_once(memhorizon.run(suite, tmp_path, fresh=True), ran, tmp_path)
 
