@@ -32,6 +32,12 @@ from memhorizon.tasks.plan import make_plan
 
 _SUITE, _OVERRIDES = "quick", ["threeh.samples=32"]
 _TURNED = 0.05
+# Playwright's own waits look only twice a second.
+_DRAWN = """async () => {
+    while (!document.querySelector("main[aria-busy=false]")) await new Promise(requestAnimationFrame);
+    if (!document.querySelector("main table")) throw new Error(document.body.innerText);
+    await new Promise(requestAnimationFrame);
+}"""
 
 
 def noisy(result: JobResult, rng: random.Random) -> JobResult:
@@ -102,7 +108,7 @@ def time_view(home: Home, fragment: str) -> float:
         time.sleep(3)  # the browser goes on starting, on the same cores, after it says that it is ready
         start = time.perf_counter()
         page.goto(f"{home.dashboard.as_uri()}#{fragment}")
-        page.wait_for_selector("main[aria-busy=false] table", state="attached")
+        page.evaluate(_DRAWN)
         return time.perf_counter() - start
 
 
