@@ -33,18 +33,27 @@ class Prefect:
         address, _, self.deployment = page.partition("/deployments/deployment/")
         self.api = httpx.Client(base_url=f"{address}/api", trust_env=False, timeout=60)
 
+    def ask(self, method, path, body=None):
+        """Prefect answers 503 while its SQLite file is busy, and its own clients then ask again."""
+
+        def served():
+            reply = self.api.request(method, path, json=body)
+            return reply.status_code != 503 and reply
+
+        return eventually(served).raise_for_status().json()
+
     def trigger(self):
-        return self.api.post(f"/deployments/{self.deployment}/create_flow_run", json={}).json()["id"]
+        return self.ask("POST", f"/deployments/{self.deployment}/create_flow_run", {})["id"]
 
     def state(self, run):
-        return self.api.get(f"/flow_runs/{run}").json()["state"]
+        return self.ask("GET", f"/flow_runs/{run}")["state"]
 
     def ending(self, run):
         eventually(lambda: self.state(run)["type"] not in ("SCHEDULED", "PENDING", "RUNNING"))
         return self.state(run)["name"]
 
     def summary(self, run):
-        (artifact,) = self.api.post("/artifacts/filter", json={"flow_runs": {"id": {"any_": [run]}}}).json()
+        (artifact,) = self.ask("POST", "/artifacts/filter", {"flow_runs": {"id": {"any_": [run]}}})
         return artifact["data"]
 
 
