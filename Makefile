@@ -17,7 +17,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p memhorizon
-	$(BIN)/mypy benchmarks
+	$(BIN)/mypy benchmarks examples
 	$(BIN)/lint-imports
 
 benchmark: $(READY)

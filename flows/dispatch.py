@@ -20,7 +20,6 @@ from distributed import KilledWorker
 from memhorizon.backends.cluster import GPU
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.job import Failure, Job, JobResult
-from memhorizon.core.model import Endpoint
 from memhorizon.flows.queue import Queue, lane_of
 from memhorizon.flows.recorder import Recorder
 from memhorizon.flows.roster import Roster, Worker
@@ -93,7 +92,7 @@ class Dispatcher:
             except OSError as error:  # the worker died, or has no room for the model
                 self._again(job, f"the worker {worker.address} could not be given the model ({error})", 0)
                 return
-            worker.model = worker.model if isinstance(job.model, Endpoint) else lane_of(job)
+            worker.model = worker.model if job.payer else lane_of(job)
             resources = {"resources": {GPU: 1}} if self._roster.wants_gpu(job) else {}
             with annotate(workers=[worker.address], **resources):
                 sent = self._out[worker] = _Sent(job, worker, self._submit(job, payload))
@@ -139,6 +138,5 @@ class Dispatcher:
 
 def _likely_cost(job: Job) -> float:
     """A job that died cannot say what it spent, so it is charged as if it had ended with long answers."""
-    if not isinstance(job.model, Endpoint):
-        return 0.0
-    return job.model.cost(job.model_tokens, job.shard.work.questions * job.model.max_tokens)
+    payer = job.payer
+    return payer.cost(job.model_tokens, job.shard.work.questions * payer.max_tokens) if payer else 0.0

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from memhorizon.core.errors import at, require
 from memhorizon.core.home import Home
-from memhorizon.core.job import Job
-from memhorizon.core.model import Endpoint, ModelSpec
+from memhorizon.core.job import Workload, devices_of
+from memhorizon.core.model import Endpoint
 from memhorizon.core.patience import patience
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Placement:
     def local(self) -> bool:
         return not self.scheduler and not self.cluster
 
-    def check(self, jobs: Sequence[Job], listener: "Listener") -> None:
+    def check(self, jobs: Sequence[Workload], listener: "Listener") -> None:
         """Refuses what can be seen to fail before anything is started or stored."""
         if self.scheduler:
             from memhorizon.flows.roster import roster_of
@@ -47,13 +47,13 @@ class Placement:
             from memhorizon.backends.managed import ClusterFile
 
             ClusterFile.read(self.cluster)
-        for model in dict.fromkeys(job.model for job in jobs) if self.local else ():
+        for model in dict.fromkeys(model for job in jobs for model in job.models) if self.local else ():
             from memhorizon.backends.hardware import check_local_device
 
             with at("model"):
                 model.check_key() if isinstance(model, Endpoint) else check_local_device(model.device)
 
-    def started(self, home: Home, jobs: Sequence[Job]) -> AbstractContextManager["Cluster"]:
+    def started(self, home: Home, jobs: Sequence[Workload]) -> AbstractContextManager["Cluster"]:
         from memhorizon.backends.cluster import local_cluster, local_worker_count
         from memhorizon.backends.managed import ClusterFile
 
@@ -61,7 +61,7 @@ class Placement:
             return nullcontext(self._given(self.scheduler))
         if self.cluster:
             return ClusterFile.read(self.cluster).started(home)
-        devices = {job.model.device for job in jobs if isinstance(job.model, ModelSpec)} - {"cpu"}
+        devices = devices_of(*jobs) - {"cpu"}
         # A numbered device means what it says only if every GPU stays in view.
         gpus = bool(devices) and devices <= {"auto", "cuda"}
         return local_cluster(home, min(len(jobs), self.workers or local_worker_count(gpus)), gpus)

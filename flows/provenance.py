@@ -26,7 +26,7 @@ def details(plan: Plan) -> dict[str, Any]:
         "code": code_version(),
         "python": platform.python_version(),
     }
-    pinned = {files for job in plan.jobs for files in (job.files, *job.embedding_files.values())}
+    pinned = {files for job in plan.jobs for files in job.all_files}
     return {
         "suite": suite.document,
         "models": [model.options for model in suite.models],
@@ -35,6 +35,12 @@ def details(plan: Plan) -> dict[str, Any]:
         "systems": {s.label: [{part.name: part.options} for part in s.parts] for s in suite.systems},
         "benchmarks": [{v.benchmark.name: v.benchmark.options, "seed": v.seed} for v in suite.variants],
         "revisions": dict(sorted((files.location, files.revision) for files in pinned)),
+        "weights": {
+            job.info.system: part.weights.about | {"digest": part.weights.digest}
+            for job in plan.jobs
+            for part in job.system.parts
+            if part.weights
+        },
         "data": {str(path): _sha256(path) for path in sorted({path.resolve() for path in plan.files})},
         "repairs": plan.repairs,
         "versions": versions | library_versions(),

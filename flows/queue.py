@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from memhorizon.core.job import Job
-from memhorizon.core.model import Endpoint
 
 
 def lane_of(job: Job) -> object:
     """What a worker must have loaded, or the account that pays."""
-    return job.model.account if isinstance(job.model, Endpoint) else (job.model, job.files)
+    return job.payer.account if job.payer else (job.model, job.files)
 
 
 class Queue:
@@ -31,17 +30,15 @@ class Queue:
     def take(self, loaded: object, suits: Callable[[Job], bool]) -> Job | None:
         """A worker stays with its model while that has jobs, then joins the one that needs help most."""
         heads = {lane: jobs[0] for lane, jobs in self._lanes.items() if jobs and suits(jobs[0])}
-        free = [
-            lane for lane, job in heads.items() if not (isinstance(job.model, Endpoint) and self._out[lane])
-        ]
+        free = [lane for lane, job in heads.items() if not (job.payer and self._out[lane])]
         if not free:
             return None
         lane = max(free, key=lambda lane: (lane == loaded, self._work[lane] / (1 + self._out[lane])))
         job = self._lanes[lane].popleft()
         self._work[lane] -= job.model_tokens + 1
         self._out[lane] += 1
-        if isinstance(job.model, Endpoint) and job.model.max_cost is not None:
-            return replace(job, allowance=max(0.0, job.model.max_cost - self._spent[lane]))
+        if job.payer and job.payer.max_cost is not None:
+            return replace(job, allowance=max(0.0, job.payer.max_cost - self._spent[lane]))
         return job
 
     def ended(self, job: Job, spent: float) -> None:

@@ -17,6 +17,7 @@ from memhorizon.core.errors import first_line
 from memhorizon.core.home import Home
 
 RUN_FLOW = "memhorizon-run"
+TRAIN_FLOW = "memhorizon-train"
 UNDER_WAY = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 
 
@@ -44,7 +45,7 @@ def reconcile(url: str, home: Home) -> None:
     """A server may be shared, so only the runs that this home's dead drivers left are touched."""
     with client_of(url) as client:
         for run in client.read_flow_runs(
-            flow_filter=FlowFilter.model_validate({"name": {"any_": [RUN_FLOW]}}),
+            flow_filter=FlowFilter.model_validate({"name": {"any_": [RUN_FLOW, TRAIN_FLOW]}}),
             flow_run_filter=FlowRunFilter.model_validate({"state": UNDER_WAY}),
         ):
             if is_held(home, str(run.parameters.get("lease"))) is False:

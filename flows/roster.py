@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import dask
 from distributed import Client
@@ -12,10 +12,12 @@ from distributed import Client
 from memhorizon.backends.cluster import GPU, Cluster
 from memhorizon.backends.shipping import place
 from memhorizon.core.errors import InputError, ServiceError, first_line, require
-from memhorizon.core.job import Job
-from memhorizon.core.model import ModelFiles, ModelSpec
+from memhorizon.core.job import Workload, devices_of
+from memhorizon.core.model import ModelFiles
 from memhorizon.flows.listener import Listener
 from memhorizon.flows.traits import Traits, describe, installed, needs_of
+
+W = TypeVar("W", bound=Workload)
 
 _ANSWER_SECONDS = 10
 _IMPORT_SECONDS = 180  # a worker's first answer waits for torch to load
@@ -31,12 +33,14 @@ class Worker:
 
 
 class Roster:
-    def __init__(self, client: Client, cluster: Cluster, jobs: Sequence[Job], listener: Listener) -> None:
+    def __init__(
+        self, client: Client, cluster: Cluster, jobs: Sequence[Workload], listener: Listener
+    ) -> None:
         self.client = client
         self.cluster = cluster
         self._listener = listener
         self._needs = needs_of(jobs)
-        self._devices = {job.model.device for job in jobs if isinstance(job.model, ModelSpec)}
+        self._devices = devices_of(*jobs)
         self._prefect_url: str | None = None
         self._auto_on_gpu = False
         # A worker that starts again can keep its address, but not its folder. None is one that was refused.
@@ -47,9 +51,8 @@ class Roster:
         """Those without a GPU come first, so that they get the jobs that need none."""
         return sorted(filter(None, self._seen.values()), key=lambda worker: worker.gpu)
 
-    def wants_gpu(self, job: Job) -> bool:
-        device = job.model.device if isinstance(job.model, ModelSpec) else "cpu"
-        return device.startswith("cuda") or (device == "auto" and self._auto_on_gpu)
+    def wants_gpu(self, job: Workload) -> bool:
+        return any(d.startswith("cuda") or (d == "auto" and self._auto_on_gpu) for d in devices_of(job))
 
     def require_workers(self, prefect_url: str | None = None) -> None:
         self._prefect_url = prefect_url
@@ -92,7 +95,7 @@ class Roster:
                 self._listener.note(f"{error}. It gets no jobs.")
         return True
 
-    def localised(self, job: Job, worker: Worker) -> Job:
+    def localised(self, job: W, worker: Worker) -> W:
         """The job, with its models' folders where this worker has them."""
 
         def there(files: ModelFiles) -> ModelFiles:
@@ -100,8 +103,7 @@ class Roster:
                 worker.files[files] = place(self.client, worker.address, files)
             return worker.files.get(files, files)
 
-        embedders = {name: there(files) for name, files in job.embedding_files.items()}
-        return replace(job, files=there(job.files), embedding_files=embedders)
+        return job.moved(there)
 
     def _present(self) -> dict[str, dict[str, Any]]:
         try:
@@ -158,7 +160,7 @@ class Roster:
 
 
 @contextmanager
-def roster_of(cluster: Cluster, jobs: Sequence[Job], listener: Listener) -> Iterator[Roster]:
+def roster_of(cluster: Cluster, jobs: Sequence[Workload], listener: Listener) -> Iterator[Roster]:
     require(
         not str(cluster.scheduler).startswith("tls://") or dask.config.get("distributed.comm.tls.ca-file"),
         f"{cluster.scheduler} needs certificates; set distributed.comm.tls in Dask's configuration",

@@ -22,6 +22,7 @@ from memhorizon.flows.placement import Placement
 from memhorizon.flows.provenance import details, signature
 from memhorizon.flows.recorder import Recorder
 from memhorizon.flows.report import rebuild, report
+from memhorizon.flows.weights import with_trained_weights
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.plan import Plan, make_plan
 from memhorizon.tasks.scoring.verdicts import open_scorer
@@ -73,6 +74,7 @@ def measured(
     listener.stage("opening MLflow")
     with naming_a_full_disk(home.path):
         tracker = Tracker(home)
+        plan = with_trained_weights(plan, tracker, listener, placement)
         with lease(home) as token:
             infos, signed = [job.info for job in plan.jobs], signature(plan, fresh=fresh, night=night)
             journal = tracker.open_run(

@@ -2,11 +2,11 @@
 
 import logging
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import httpx
@@ -32,6 +32,8 @@ from memhorizon.flows.reconcile import RUN_FLOW, crash_tasks
 from memhorizon.flows.recorder import Recorder
 from memhorizon.flows.roster import Roster
 
+T = TypeVar("T")
+
 _FLUSH_SECONDS = 10
 # A job carries its histories on purpose.
 _LARGE_JOBS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
@@ -54,23 +56,13 @@ _batches: dict[str, Batch] = {}
 
 
 def run_flow(run: str, lease: str, batch: Batch, api_url: str, home: Home) -> None:
-    runner: Any = DaskTaskRunner(client_kwargs={"set_as_default": False})
-    # Not a decorator: that hides the function's name, and pickle would then copy it with its globals.
-    suite_flow = flow(name=RUN_FLOW, flow_run_name=_literal(run), task_runner=runner, persist_result=False)(
-        _run_jobs
-    )
-    settings: Any = {PREFECT_API_URL: api_url, PREFECT_LOCAL_STORAGE_PATH: home.prefect / "storage"}
-    settings |= {PREFECT_CLIENT_MAX_RETRIES: 2}  # its own take minutes, and no result depends on Prefect
     _batches[lease] = batch
     try:
-        # The task runner joins the current client's cluster, whatever address it is given.
         with (
-            batch.roster.client.as_current(),
-            temporary_settings(settings),
-            dask.config.set(_LARGE_JOBS),
+            flow_of(_run_jobs, RUN_FLOW, run, batch.roster, api_url, home) as start,
             suppress(JobsFailedError),
         ):
-            suite_flow(run, lease)
+            start(run, lease)
     except httpx.HTTPError as error:
         problem = f"Prefect at {api_url} went away ({first_line(error)})"
         if not batch.dispatched.is_set():
@@ -78,6 +70,23 @@ def run_flow(run: str, lease: str, batch: Batch, api_url: str, home: Home) -> No
         batch.recorder.listener.note(f"{problem}, so its record of this run is incomplete")
     finally:
         del _batches[lease]
+
+
+@contextmanager
+def flow_of(
+    function: Callable[..., T], name: str, run: str, roster: Roster, api_url: str, home: Home
+) -> Iterator[Callable[..., T]]:
+    """The function as a flow whose tasks go to the roster's cluster."""
+    runner: Any = DaskTaskRunner(client_kwargs={"set_as_default": False})
+    settings: Any = {PREFECT_API_URL: api_url, PREFECT_LOCAL_STORAGE_PATH: home.prefect / "storage"}
+    settings |= {PREFECT_CLIENT_MAX_RETRIES: 2}  # its own take minutes, and no result depends on Prefect
+    # Not a decorator: that hides the function's name, and pickle would then copy it with its globals.
+    made = flow(name=name, flow_run_name=_literal(run), task_runner=runner, persist_result=False)(function)
+    try:
+        # The task runner joins the current client's cluster, whatever address it is given.
+        with roster.client.as_current(), temporary_settings(settings), dask.config.set(_LARGE_JOBS):
+            yield made
+    finally:
         _flush()
 
 

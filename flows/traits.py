@@ -17,7 +17,7 @@ import torch
 import memhorizon
 from memhorizon.backends.servers import bypass_proxies
 from memhorizon.core.errors import first_line
-from memhorizon.core.job import Job
+from memhorizon.core.job import Workload
 from memhorizon.core.model import Endpoint
 from memhorizon.tasks.keys import code_version, digest, library_versions
 
@@ -38,10 +38,9 @@ class Traits:
     unreachable: str | None  # why Prefect is
 
 
-def needs_of(jobs: Sequence[Job]) -> Needs:
-    classes = {cls for job in jobs for cls in (type(job.shard), *(part.cls for part in job.system.parts))}
-    modules = {cls.__module__ for cls in classes}
-    endpoints = {job.model for job in jobs if isinstance(job.model, Endpoint)}
+def needs_of(jobs: Sequence[Workload]) -> Needs:
+    modules = {cls.__module__ for job in jobs for cls in job.classes}
+    endpoints = {model for job in jobs for model in job.models if isinstance(model, Endpoint)}
     return Needs(
         # A class from the user's script travels whole with its job.
         tuple(sorted(name for name in modules if name.partition(".")[0] not in ("memhorizon", "__main__"))),

@@ -5,23 +5,31 @@ import importlib
 import pkgutil
 from importlib.metadata import entry_points
 
+from memhorizon.core import registry
 from memhorizon.core.errors import InputError, first_line
 
 _PACKAGES = ("memhorizon.backends.contexts", "memhorizon.backends.stores")
-_BENCHMARKS = ("threeh", "longmemeval", "toolargs")
+_BENCHMARKS = ("threeh", "longmemeval", "toolargs", "forgetting")
 
 
 @functools.cache
 def load_catalog() -> None:
     for package in map(importlib.import_module, _PACKAGES):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
     for name in _BENCHMARKS:
         importlib.import_module(f"memhorizon.tasks.{name}.benchmark")
     for plugin in entry_points(group="memhorizon"):
         try:
-            plugin.load()
+            _register(plugin.name, plugin.load())
         except Exception as error:
             raise InputError(
                 f"the plug-in {plugin.value} did not load: {first_line(error)}; mend or uninstall it"
             ) from error
+
+
+def _register(name: str, loaded: object) -> None:
+    """An entry point names a module whose decorators register its classes, or one class."""
+    for kind in (registry.context, registry.store, registry.benchmark):
+        if isinstance(loaded, type) and issubclass(loaded, kind.base):
+            kind(name)(loaded)

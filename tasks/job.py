@@ -1,89 +1,97 @@
 """Runs one job on a worker."""
 
 import functools
-import gc
 import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 
 import torch
-from transformers.utils import logging as transformers_logging
 
 from memhorizon.backends.embedding import Embedder
+from memhorizon.backends.endpoint.purse import Purse
 from memhorizon.backends.hardware import describe_machine, peak_memory, release_memory
-from memhorizon.backends.readers.files import is_intact, load_tokenizer
+from memhorizon.backends.readers.files import load_tokenizer, require_intact
 from memhorizon.backends.readers.local import LocalReader
 from memhorizon.core.episode import Episode
-from memhorizon.core.errors import require
 from memhorizon.core.job import Job, JobResult
 from memhorizon.core.meter import Meter
-from memhorizon.core.model import Endpoint, ModelFiles, ModelSpec
+from memhorizon.core.model import Endpoint, ModelSpec
 from memhorizon.core.reader import Reader
 from memhorizon.core.sample import Sample
+from memhorizon.tasks.loaded import readers
+from memhorizon.tasks.memory_log import MemoryLog, as_lines
 from memhorizon.tasks.runner import Runner
 
 _SMALLEST_CHUNK = 16
 
-# A worker keeps one model between jobs.
-_loaded: dict[tuple[ModelSpec, ModelFiles], LocalReader] = {}
-
 
 def run_job(job: Job) -> JobResult:
-    for files in (job.files, *job.embedding_files.values()):
-        require(
-            not files.local or is_intact(files),
-            f"{files.location} has changed since the run was planned; run it again",
-        )
-    if isinstance(job.model, Endpoint):
-        return _on_endpoint(job, job.model, Meter())
-    reader = _reader(job.model, job.files)
-    usual = reader.engine.chunk
+    require_intact(job.all_files)
+    placed = zip(job.models, (job.files, job.memory_files), strict=False)
+    local = readers({spec: files for spec, files in placed if files and isinstance(spec, ModelSpec)})
+    engines = {reader.engine: reader.engine.chunk for reader in local.values()}
+    spent, chunk = 0.0, None
     try:
         while True:
             try:
-                result = _locally(job, reader)
-                return replace(result, chunk=None if reader.engine.chunk == usual else reader.engine.chunk)
-            except torch.OutOfMemoryError:
-                if reader.engine.chunk <= _SMALLEST_CHUNK:
+                return replace(_attempt(job, local, spent), chunk=chunk)
+            except torch.OutOfMemoryError as error:
+                if (largest := max((engine.chunk for engine in engines), default=0)) <= _SMALLEST_CHUNK:
                     raise
+                spent, chunk = getattr(error, "spent", 0.0), max(_SMALLEST_CHUNK, largest // 2)
             # Only out here has the traceback let go of the failed pass's tensors.
             release_memory()
-            reader.engine.chunk = max(_SMALLEST_CHUNK, reader.engine.chunk // 2)
+            for engine in engines:
+                engine.chunk = min(engine.chunk, chunk)
     finally:
-        reader.engine.chunk = usual
+        for engine, usual in engines.items():
+            engine.chunk = usual
 
 
-def _locally(job: Job, reader: LocalReader) -> JobResult:
-    meter, embedder = Meter(), Embedder(job.embedding_files, reader.device)
-    with peak_memory(reader.device, meter, reader.weight_bytes + embedder.load()):
-        return _play(job, reader, embedder, meter, _describe(reader.device))
+def _attempt(job: Job, local: dict[ModelSpec, LocalReader], spent: float) -> JobResult:
+    cap = job.payer.max_cost if job.payer else None
+    meter, aside, purse = Meter(), Meter(), Purse(cap if job.allowance is None else job.allowance)
+    purse.spent = spent
+    with ExitStack() as stack:
 
+        def connect(spec: ModelSpec | Endpoint, own: Meter) -> Reader:
+            if isinstance(spec, ModelSpec):
+                return local[spec]
+            from memhorizon.backends.endpoint.client import Client
+            from memhorizon.backends.endpoint.reader import EndpointReader
 
-def _on_endpoint(job: Job, spec: Endpoint, meter: Meter) -> JobResult:
-    from memhorizon.backends.endpoint.client import Client
-    from memhorizon.backends.endpoint.reader import EndpointReader
+            client = stack.enter_context(Client(spec, own, None))
+            client.purse = purse
+            return EndpointReader(client, _tokenizer(job.files), spec.concurrency)
 
-    allowance = spec.max_cost if job.allowance is None else job.allowance
-    with Client(spec, meter, allowance) as client:
         try:
-            reader = EndpointReader(client, _tokenizer(job.files), spec.concurrency)
-            embedder = Embedder(job.embedding_files)
-            embedder.load()
-            return replace(_play(job, reader, embedder, meter, "an endpoint"), spent=client.purse.spent)
+            reader, *lent = (
+                connect(spec, own) for spec, own in zip(job.models, (meter, aside), strict=False)
+            )
+            embedder = Embedder(job.embedding_files, reader.device)
+            weights = embedder.load() + sum(each.weight_bytes for each in local.values())
+            if not isinstance(job.model, Endpoint):
+                stack.enter_context(peak_memory(reader.device, meter, weights))
+            result = _play(job, reader, next(iter(lent), None), embedder, meter)
         except Exception as error:
-            vars(error)["spent"] = client.purse.spent  # the driver counts it against max_cost
+            vars(error)["spent"] = purse.spent  # the driver counts it against max_cost
             raise
+    meter.memory_input_tokens, meter.memory_output_tokens = aside.input_tokens, aside.output_tokens
+    return replace(result, spent=purse.spent)
 
 
-def _play(job: Job, reader: Reader, embedder: Embedder, meter: Meter, device: str) -> JobResult:
-    def play(index: int, episode: Episode) -> list[Sample]:
-        # An endpoint's timings are those of its requests, so they cost nothing more.
-        timed = isinstance(job.model, Endpoint) or index == job.shard.index == 0
+def _play(job: Job, reader: Reader, lent: Reader | None, embedder: Embedder, meter: Meter) -> JobResult:
+    remote = isinstance(job.model, Endpoint)
+
+    def play(index: int, episode: Episode) -> tuple[list[Sample], MemoryLog]:
         with reader.turn():
-            return Runner(job.system, reader, embedder, job.budget, meter).play(episode, timed=timed)
+            runner = Runner(job.system, reader, embedder, job.budget, meter, memory_model=lent, history=index)
+            # An endpoint's timings are those of its requests, so they cost nothing more.
+            return runner.play(episode, timed=remote or index == job.shard.index == 0), runner.log
 
     start = time.perf_counter()
     episodes = job.shard.loaded().episodes(reader.tokenizer)
@@ -92,23 +100,18 @@ def _play(job: Job, reader: Reader, embedder: Embedder, meter: Meter, device: st
     else:
         with ThreadPoolExecutor(reader.concurrency) as pool:
             played = list(pool.map(play, count(), list(episodes)))
-    samples = [sample for found in played for sample in found]
-    worker = f"{socket.gethostname()}:{os.getpid()}"
-    return JobResult(samples, meter, time.perf_counter() - start, worker, device, hardware=describe_machine())
+    return JobResult(
+        [sample for found, _ in played for sample in found],
+        meter,
+        time.perf_counter() - start,
+        f"{socket.gethostname()}:{os.getpid()}",
+        "an endpoint" if remote else _describe(reader.device),
+        hardware=describe_machine(),
+        memory_log=as_lines(log for _, log in played if log.probe),
+    )
 
 
 _tokenizer = functools.lru_cache(maxsize=1)(load_tokenizer)
-
-
-def _reader(spec: ModelSpec, files: ModelFiles) -> LocalReader:
-    if (spec, files) not in _loaded:
-        _loaded.clear()
-        gc.unfreeze()
-        release_memory()
-        transformers_logging.disable_progress_bar()
-        _loaded[spec, files] = LocalReader.load(spec, files)
-        gc.freeze()  # the libraries' objects would otherwise be searched for garbage before every job
-    return _loaded[spec, files]
 
 
 def _describe(device: str) -> str:

@@ -21,7 +21,7 @@ _SOURCES = (
     "backends/readers/*.py",
     "backends/endpoint/*.py",
     "backends/contexts/*.py",
-    "backends/stores/*.py",
+    "backends/stores/**/*.py",
     "backends/embedding.py",
     "backends/hardware.py",
 )
@@ -57,9 +57,9 @@ def data_digest(shard: Shard) -> str:
 
 
 def system_digest(system: System) -> str:
-    return digest(
-        system.oracle, system.placebo, [(_class_version(part.cls), part.options) for part in system.parts]
-    )
+    parts = [(_class_version(part.cls), part.options) for part in system.parts]
+    packages = [version(name) for part in system.stores for name in part.cls.packages]
+    return digest(system.oracle, system.placebo, parts, packages)
 
 
 def _class_version(cls: type[Any]) -> str:

@@ -2,99 +2,85 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import Event
-from memhorizon.core.footprint import footprint
+from memhorizon.core.episode import CutNote, Event, Note
 from memhorizon.core.meter import Meter
-from memhorizon.core.reader import Reader
-from memhorizon.core.store import Note, Query, Services, Store
+from memhorizon.core.reader import Tokenizer
+from memhorizon.core.store import Query, Store
+from memhorizon.tasks.scale import HIDDEN, hidden_bytes, weigh
+from memhorizon.tasks.services import MeteredServices, as_line
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from memhorizon.backends.embedding import Embedder
-
-
-def as_line(text: str) -> str:
-    """A note as the reader sees it."""
-    return text.strip() + "\n"
-
-
-class CutNote(Note):
-    """The start of a note. Its sources prove nothing, since the evidence may be in the part that went."""
+_FIRST_WEIGHING = 16  # events; there is another each time that their number has doubled
 
 
 def cited(notes: Sequence[Note]) -> frozenset[str]:
     return frozenset(source for note in notes if not isinstance(note, CutNote) for source in note.sources)
 
 
-class MeteredServices(Services):
-    def __init__(self, reader: Reader, embedder: "Embedder") -> None:
-        self._reader = reader
-        self._embedder = embedder
-        self.model_tokens = 0
-        self.embedded_tokens = 0
-
-    def count(self, text: str) -> int:
-        return len(self._reader.tokenizer.encode(as_line(text)))
-
-    def embed(self, model: str, texts: Sequence[str]) -> "Tensor":
-        vectors, tokens = self._embedder.embed(model, texts)
-        self.embedded_tokens += tokens
-        return vectors
-
-    def complete(self, prompt: str, max_tokens: int) -> str:
-        text = self._reader.complete(prompt, max_tokens)
-        self.model_tokens += sum(len(self._reader.tokenizer.encode(part)) for part in (prompt, text))
-        return text
-
-
 class Memory:
     """The stores of one history."""
 
     def __init__(
-        self, stores: Sequence[Store], reader: Reader, embedder: "Embedder", budget: Budget, meter: Meter
+        self, stores: dict[MeteredServices, Store], tokenizer: Tokenizer, budget: Budget, meter: Meter
     ) -> None:
         self._stores = stores
-        self._tokenizer = reader.tokenizer
-        self._services = MeteredServices(reader, embedder)
+        self._tokenizer = tokenizer
         self._budget = budget
         self._meter = meter
+        self._events = 0
+        self._weights = dict.fromkeys(stores, 0)
+        self._revealed: dict[MeteredServices, list[Note]] = {}  # by each store, since it was last settled
         self._write_tokens = 0
         self._writes: list[float] = []  # the seconds of each since the stores were last settled
         self._upkeep = 0.0  # and of what the stores did for them afterwards
         self._settled = False
         meter.most_note_tokens = meter.most_note_tokens or 0
-        with self._writing():
-            for store in stores:
-                store.open(self._services)
-        self._upkeep = 0.0  # opening is no write's work
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            with self._writing():
+                for services, store in self._stores.items():
+                    stack.callback(services.close)
+                    store.open(services)
+                    stack.callback(store.close)
+            self._upkeep = 0.0  # opening is no write's work
+            yield
 
     def write(self, event: Event) -> None:
         if self._settled:
+            self._check_revealed()  # while the weights are still those of the reads
             self._count_writes()
         with self._writing(one_event=True):
-            for store in self._stores:
+            for store in self._stores.values():
                 store.write(event)
+        self._events += 1
+        if self._events >= _FIRST_WEIGHING and self._events.bit_count() == 1:
+            self._weigh()
 
     def end_conversation(self) -> None:
         with self._writing():
-            for store in self._stores:
+            for store in self._stores.values():
                 store.end_conversation()
 
-    def settle(self) -> None:
-        """Has the stores finish their writing, then weighs them."""
+    def forget(self, event_id: str) -> None:
         with self._writing():
-            for store in self._stores:
+            for store in self._stores.values():
+                store.forget(event_id)
+
+    def settle(self) -> None:
+        """Has the stores finish their writing. They are weighed before too, or a buffer would be free."""
+        self._check_revealed()
+        if not self._settled:
+            self._weigh()
+        with self._writing():
+            for store in self._stores.values():
                 store.flush()
         self._settled = True
-        # A store's own figure can only add to what the meter finds.
-        size = sum(footprint(store) + max(0, store.size()) for store in self._stores)
-        self._meter.external_bytes = max(self._meter.external_bytes, size)
+        self._weigh()
 
     def read(self, query: Query, *, probe: bool) -> tuple[list[Note], float]:
         """Notes from each store in turn, cut to the budget, and the seconds that the stores took."""
@@ -102,51 +88,70 @@ class Memory:
             return [], 0.0
         limit = self._budget.read_tokens
         notes: list[Note] = []
-        stores = [store.fork() if probe else store for store in self._stores]
-        spent, start = self._services.model_tokens, time.perf_counter()
-        for store in stores:
-            used = sum(self._services.count(note.text) for note in notes)
-            room = max(0, (self._budget.window if limit is None else limit) - used)
-            notes += [note for note in store.read(query, room) if note.text.strip()]
+        stores = {services: store.fork() if probe else store for services, store in self._stores.items()}
+        spent, start = self._model_tokens(), time.perf_counter()
+        for services, store in stores.items():
+            room = max(0, (self._budget.window if limit is None else limit) - self._count(notes))
+            before = services.model_tokens
+            own = [note for note in store.read(query, room) if note.text.strip()]
+            if services.model_tokens == before:  # what a model has just written was never held
+                self._revealed.setdefault(services, []).extend(own)
+            notes += own
         seconds = time.perf_counter() - start
 
         kept = notes if limit is None else self._cut(notes, limit)
-        meter = self._meter
+        meter, tokens = self._meter, self._count(kept)
         meter.read_seconds.append(seconds)
         meter.reads_cut += kept != notes
         meter.reads_with_notes += bool(kept)
-        tokens = sum(self._services.count(note.text) for note in kept)
         meter.note_tokens += tokens
         meter.most_note_tokens = max(meter.most_note_tokens or 0, tokens)
-        meter.read_model_tokens = max(meter.read_model_tokens, self._services.model_tokens - spent)
+        meter.read_model_tokens = max(meter.read_model_tokens, self._model_tokens() - spent)
         return kept, seconds
 
-    def contents(self) -> list[Note] | None:
-        """All that the stores hold, or None if one of them does not say."""
-        held = [store.contents() for store in self._stores]
-        return (
-            None if any(notes is None for notes in held) else [note for notes in held for note in notes or ()]
-        )
+    def contents(self) -> dict[str, list[Note] | None]:
+        """All that each store holds, or None if it does not say."""
+        found: dict[str, list[Note] | None] = {}
+        for services, store in self._stores.items():
+            found[services.name] = notes = None if (held := store.contents()) is None else list(held)
+            self._revealed.setdefault(services, []).extend(notes or ())
+        return found
 
     def rank(self, query: Query, count: int) -> list[str] | None:
         """The stores' rankings, taking from each in turn. Cut to `count`, whatever they return."""
-        found = [store.fork().rank(query, count) for store in self._stores]
+        found = [store.fork().rank(query, count) for store in self._stores.values()]
         if not (rankings := [ranking for ranking in found if ranking is not None]):
             return None
         merged = (name for row in zip_longest(*rankings) for name in row if name is not None)
         return list(dict.fromkeys(merged))[:count]
 
-    def close(self, stream_tokens: int) -> None:
+    def finish(self, stream_tokens: int) -> None:
         self.settle()
         self._count_writes()
-        self._meter.embedded_tokens += self._services.embedded_tokens
         self._meter.write_model_tokens += self._write_tokens
         self._meter.write_rate = max(self._meter.write_rate, self._write_tokens / max(1, stream_tokens))
+
+    def _weigh(self) -> None:
+        self._weights = {services: weigh(store, services) for services, store in self._stores.items()}
+        self._meter.external_bytes = max(self._meter.external_bytes, sum(self._weights.values()))
+
+    def _check_revealed(self) -> None:
+        """A store held at least what it has shown, wherever it kept it."""
+        shown, self._revealed = self._revealed, {}
+        if hidden := sum(hidden_bytes(notes, self._weights[each]) for each, notes in shown.items()):
+            self._meter.tally(HIDDEN, 1, fault=True)
+            self._meter.external_bytes = max(self._meter.external_bytes, sum(self._weights.values()) + hidden)
+
+    def _model_tokens(self) -> int:
+        return sum(services.model_tokens for services in self._stores)
+
+    def _count(self, notes: Sequence[Note]) -> int:
+        return sum(len(self._tokenizer.encode(as_line(note.text))) for note in notes)
 
     def _cut(self, notes: list[Note], room: int) -> list[Note]:
         kept: list[Note] = []
         for note in notes:
-            if (cost := self._services.count(note.text)) > room:
+            if (cost := self._count([note])) > room:
                 return kept + self._shortened(note, room)
             kept.append(note)
             room -= cost
@@ -155,9 +160,9 @@ class Memory:
     def _shortened(self, note: Note, room: int) -> list[Note]:
         tokens = self._tokenizer.encode(note.text.strip())
         for length in range(room, 0, -1):
-            text = self._tokenizer.decode(tokens[:length])
-            if text.strip() and self._services.count(text) <= room:
-                return [CutNote(text, note.sources)]
+            cut = CutNote(self._tokenizer.decode(tokens[:length]), note.sources)
+            if cut.text.strip() and self._count([cut]) <= room:
+                return [cut]
         return []
 
     def _count_writes(self) -> None:
@@ -167,7 +172,7 @@ class Memory:
 
     @contextmanager
     def _writing(self, *, one_event: bool = False) -> Iterator[None]:
-        spent, start = self._services.model_tokens, time.perf_counter()
+        spent, start = self._model_tokens(), time.perf_counter()
         yield
         if self._stores:
             seconds = time.perf_counter() - start
@@ -176,4 +181,4 @@ class Memory:
                 self._writes.append(seconds)
             else:
                 self._upkeep += seconds
-        self._write_tokens += self._services.model_tokens - spent
+        self._write_tokens += self._model_tokens() - spent

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 
 from memhorizon.core.reader import Tokenizer
 from memhorizon.core.store import Note
-from memhorizon.tasks.memory import as_line
+from memhorizon.tasks.services import as_line
 from memhorizon.tasks.threeh.text import default_text
 
 

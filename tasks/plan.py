@@ -21,6 +21,8 @@ from memhorizon.core.paths import existing
 from memhorizon.core.suite import Suite
 from memhorizon.core.system import System, systems
 from memhorizon.tasks.keys import code_version, data_digest, digest, shard_digest, system_digest
+from memhorizon.tasks.training.recipes import Training
+from memhorizon.tasks.training.weights import trainings_of, with_named_weights
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,19 @@ class Plan:
     repairs: dict[str, dict[str, int]]  # what was mended in each data file
     files: set[Path]  # the data files that were read
 
+    @property
+    def trainings(self) -> list[Training]:
+        """What has to be trained, or found in the home, before the jobs can run."""
+        return list(dict.fromkeys(training for job in self.jobs for training in trainings_of(job).values()))
+
 
 def make_plan(suite: Suite) -> Plan:
     with at(suite.source):
         values = (value for variant in suite.variants for value in variant.benchmark.options.values())
         named = (existing(value, suite.folder) for value in values if isinstance(value, str))
         plan = Plan(suite, [], {}, {path for path in named if path and path.is_file()})
-        plan.jobs.extend(job for model in suite.models for job in _jobs(plan, model))
+        jobs = (job for model in suite.models for job in _jobs(plan, model))
+        plan.jobs.extend(with_named_weights(job, suite.folder) for job in jobs)
         return plan
 
 
@@ -49,6 +57,8 @@ class _Model:
 
     def check(self, system: System, budget: Budget) -> None:
         context = system.context.build()
+        for part in system.stores:
+            part.build().check(budget)
         if self.config is not None:
             check_context(self.config, context, budget.window)
         require(
@@ -81,12 +91,9 @@ def _jobs(plan: Plan, part: Part[ModelSpec | Endpoint]) -> Iterator[Job]:
     for system, budget in product(everyone, suite.budgets):
         with at(f"{system.place}: {system.label}"):
             model.check(system, budget)
+    lent = {system.label: _memory_model(system, model, suite) for system in everyone}
 
     sinks, local = max(system.context.build().reserved() for system in everyone), model.config is not None
-    # A local model is known by its files, wherever they lie.
-    reader = {
-        key: value for key, value in part.deciding.items() if not local or key not in ("name", "revision")
-    }
     for variant in suite.variants:
         benchmark, named = variant.benchmark.build(), model.cast(variant.systems)
         with at(f"{variant.place}: {variant.benchmark.name}"):
@@ -112,15 +119,17 @@ def _jobs(plan: Plan, part: Part[ModelSpec | Endpoint]) -> Iterator[Job]:
                 )
         for shard in shards:
             data = data_digest(shard)
-            content = digest(code_version(), model.files.revision, reader, shard_digest(shard), data)
+            content = digest(code_version(), model.files.revision, _deciding(part), shard_digest(shard), data)
             for budget, (system, role) in product(suite.budgets, _cast(named, shard)):
                 with at(f"{system.place or 'budget'}: {system.label}"):
                     model.check(system, budget)
                     _check_fit(system, budget, shard.work, variant.benchmark.name)
                 embedding_files = embeddings.get(system.label, {})
                 revisions = {name: found.revision for name, found in embedding_files.items()}
+                own, own_files = system.memory_model, lent.get(system.label)
+                memory = own and (_deciding(own), own_files and own_files.revision)
                 info = JobInfo(
-                    job_key=digest(content, asdict(budget), system_digest(system), revisions),
+                    job_key=digest(content, asdict(budget), system_digest(system), revisions, memory),
                     model=part.label,
                     model_revision=model.files.revision if local else "",
                     budget=budget.label,
@@ -138,11 +147,44 @@ def _jobs(plan: Plan, part: Part[ModelSpec | Endpoint]) -> Iterator[Job]:
                     pooled=benchmark.pooled,
                     input_price=part.options.get("input_price"),
                     output_price=part.options.get("output_price"),
+                    memory_input_price=own.options.get("input_price") if own else None,
+                    memory_output_price=own.options.get("output_price") if own else None,
                     options=json.dumps(variant.benchmark.options | {"seed": variant.seed}, default=str),
                     data=data,
                 )
                 tokens = _tokens(model, system, budget, shard.work)
-                yield Job(info, model.spec, model.files, embedding_files, budget, system, shard, tokens)
+                yield Job(
+                    info,
+                    model.spec,
+                    model.files,
+                    embedding_files,
+                    budget,
+                    system,
+                    shard,
+                    tokens,
+                    memory_files=own_files,
+                )
+
+
+def _deciding(model: Part[ModelSpec | Endpoint]) -> dict[str, Any]:
+    """A local model is known by its files, wherever they lie."""
+    named = ("name", "revision") if model.cls is ModelSpec else ()
+    return {key: value for key, value in model.deciding.items() if key not in named}
+
+
+def _memory_model(system: System, reader: _Model, suite: Suite) -> ModelFiles | None:
+    """Checks it, and pins its files if it has any."""
+    if system.memory_model is None:
+        return None
+    with at(f"{system.place}: {system.name}: memory_model"):
+        spec = system.memory_model.build()
+        if isinstance(spec, ModelSpec):
+            return _locate(system.memory_model, suite).files
+        require(
+            spec.max_cost is None or isinstance(reader.spec, ModelSpec),
+            "the max_cost of the suite's model covers this endpoint too; set it there",
+        )
+    return None
 
 
 def _cast(named: list[System], shard: Shard) -> list[tuple[System, Role]]:
@@ -161,9 +203,11 @@ def _check_fit(system: System, budget: Budget, work: Work, benchmark: str) -> No
     context = system.context.build()
     if context.role != "reference" and not system.oracle:
         notes = (budget.read_tokens or 0) if system.stores and work.questions else 0
+        taken = budget.window - (context.in_view(budget.window) or budget.window)
+        kept = f"{taken} sinks" + " and slots" * context.keeps_slots
         require(
-            context.reserved() + notes + work.longest_question <= budget.window,
-            f"window ({budget.window}) cannot hold {context.reserved()} sinks, {notes} tokens of notes and a "
+            taken + notes + work.longest_question <= budget.window,
+            f"window ({budget.window}) cannot hold {kept}, {notes} tokens of notes and a "
             f"question of {benchmark} with its answer, {work.longest_question} tokens; raise window"
             + (" or lower read_tokens" if notes else ""),
         )
@@ -176,8 +220,11 @@ def _embedding_files(system: System, suite: Suite) -> dict[str, ModelFiles]:
 
 
 def _tokens(model: _Model, system: System, budget: Budget, work: Work) -> int:
-    if work.searches:
-        return 0
+    written = work.stream_tokens * sum(part.cls.write_cost for part in system.stores)
+    return round(written) + (0 if work.searches else _read_tokens(model, system, budget, work))
+
+
+def _read_tokens(model: _Model, system: System, budget: Budget, work: Work) -> int:
     context = system.context.build()
     notes = budget.window // 4 if budget.read_tokens is None else budget.read_tokens
     if system.stores:
@@ -185,7 +232,8 @@ def _tokens(model: _Model, system: System, budget: Budget, work: Work) -> int:
     if model.config is None:  # every request carries its own history
         history = work.stream_tokens // work.histories * context.remembers
         return work.question_tokens + work.questions * min(history, context.in_view(budget.window) or history)
-    if not work.scored_tokens:  # what is too old to matter, or past the trained length, is never read
+    # What is too old to matter, or past the trained length, is never read.
+    if not work.scored_tokens and not context.keeps_slots:
         layers = getattr(model.config, "num_hidden_layers", 1)
         most = work.questions * layers * budget.window
         most = most if context.evicts_keys else work.histories * (trained_length(model.config) or sys.maxsize)

@@ -1,10 +1,9 @@
 """Plays any episode against any system."""
 
-import functools
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, assert_never
 
 from memhorizon.core.budget import Budget
@@ -13,6 +12,8 @@ from memhorizon.core.episode import (
     EndConversation,
     Episode,
     Event,
+    Forget,
+    Note,
     Passage,
     Probes,
     Question,
@@ -25,12 +26,14 @@ from memhorizon.core.episode import (
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt, Reader
 from memhorizon.core.sample import Sample
-from memhorizon.core.store import Note, Query
+from memhorizon.core.store import Query
 from memhorizon.core.system import System
 from memhorizon.core.transcript import prompt_for, quoted
-from memhorizon.tasks.memory import Memory, as_line, cited
+from memhorizon.tasks.memory import Memory, cited
+from memhorizon.tasks.memory_log import SLOTS, MemoryLog, excerpt
 from memhorizon.tasks.placebo import irrelevant
-from memhorizon.tasks.trail import Tracer
+from memhorizon.tasks.services import MeteredServices, as_line
+from memhorizon.tasks.trail import Reading, Tracer
 
 if TYPE_CHECKING:
     from memhorizon.backends.embedding import Embedder
@@ -39,12 +42,29 @@ _TIMED_TOKENS = 8
 _TIMED_QUESTIONS = 3
 
 
+@dataclass(frozen=True)
+class _Recalled:
+    reading: Reading
+    answer: Answer  # the part of it that the reader has no hand in
+    listed: list[Note] | None  # what the stores that list their contents hold
+    asides: tuple[Question, ...]
+
+
 class Runner:
     """One history: a fresh context and fresh stores, which see only events, queries and prompts."""
 
     def __init__(
-        self, system: System, reader: Reader, embedder: "Embedder", budget: Budget, meter: Meter
+        self,
+        system: System,
+        reader: Reader,
+        embedder: "Embedder",
+        budget: Budget,
+        meter: Meter,
+        *,
+        memory_model: Reader | None = None,
+        history: int = 0,
     ) -> None:
+        self.log = MemoryLog(history)
         self._system = system
         self._meter = meter
         self._tokenizer = reader.tokenizer
@@ -52,7 +72,13 @@ class Runner:
         context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
         self._session = reader.open(context, window)
         self._tracer = Tracer(reader.tokenizer, context.in_view(window), remembers=context.remembers)
-        self._memory = Memory([part.build() for part in system.stores], reader, embedder, budget, meter)
+        lent = reader.tokenizer, memory_model or reader, embedder, budget, meter, self.log
+        numbered = len({part.name for part in system.stores}) < len(system.stores)
+        stores = {
+            MeteredServices(part.name + f" {number}" * numbered, *lent): part.build()
+            for number, part in enumerate(system.stores, 1)
+        }
+        self._memory = Memory(stores, reader.tokenizer, budget, meter)
         self._benchmark_ids: dict[str, str] = {}  # by the id that the system sees
         self._conversation = 0
         self._latest: deque[tuple[Prompt, float]] = deque(maxlen=_TIMED_QUESTIONS)
@@ -60,20 +86,21 @@ class Runner:
     def play(self, episode: Episode, *, timed: bool = False) -> list[Sample]:
         """With `timed`, latency is measured once the episode has ended."""
         reply = None
-        while True:
-            try:
-                step = episode.send(reply)
-            except StopIteration as end:
-                samples: list[Sample] = end.value
-                break
-            reply = self._take(step)
+        with self._memory.opened():
+            while True:
+                try:
+                    step = episode.send(reply)
+                except StopIteration as end:
+                    samples: list[Sample] = end.value
+                    break
+                reply = self._take(step)
+            self._memory.finish(self._session.length)
         if timed:
             self._time()
-        self._memory.close(self._session.length)
         self._meter.stream_tokens += self._session.length
         self._meter.keys_attended = max(self._meter.keys_attended, self._session.keys_attended)
         self._meter.fixed_tokens = max(self._meter.fixed_tokens, self._session.fixed_tokens)
-        return samples
+        return [s if s.probe is None else replace(s, history=self.log.history) for s in samples]
 
     def _take(self, step: Step) -> Any:
         match step:
@@ -95,6 +122,9 @@ class Runner:
             case EndConversation():
                 self._memory.end_conversation()
                 self._conversation += 1
+            case Forget(event_id):
+                for opaque in [name for name, own in self._benchmark_ids.items() if own == event_id]:
+                    self._memory.forget(opaque)
             case Toolset(tools):
                 self._session.pin(tools)
             case Search():
@@ -113,34 +143,28 @@ class Runner:
         self._memory.write(opaque)
         return opaque
 
-    def _ask(self, steps: Sequence[Event | Probes | EndConversation], *, probe: bool = True) -> list[Answer]:
+    def _ask(
+        self, steps: Sequence[Event | Probes | EndConversation | Forget], *, probe: bool = True
+    ) -> list[Answer]:
         """The stores take the steps one by one, so none sees an event or a question early."""
         script: list[Event | Prompt] = []
-        recalled: list[tuple[Answer, int]] = []  # what memory did for each question, and its asides
+        recalled: list[_Recalled] = []
         for step in steps:
             if isinstance(step, Event):
                 script.append(self._admit(step))
-            elif isinstance(step, EndConversation):
-                self._take(step)
+            elif isinstance(step, Probes):
+                for found in self._recall_all(step.questions, probe):
+                    prompt = found.reading.prompt
+                    asides = (replace(prompt_for(aside, prompt.notes), aside=True) for aside in found.asides)
+                    script += [prompt, *asides]
+                    recalled.append(found)
             else:
-                self._memory.settle()
-                contents = functools.cache(self._contents)
-                for question in step.questions:
-                    prompt, found = self._recall(question, probe, contents)
-                    asides = question.asides if found.trail.stage in ("shown", "unknown") else ()
-                    script += [
-                        prompt,
-                        *(replace(prompt_for(aside, prompt.notes), aside=True) for aside in asides),
-                    ]
-                    recalled.append((found, len(asides)))
-        replies, answers = iter(self._answer(script)), []
-        for found, asides_asked in recalled:
-            answer, said = next(replies), tuple(next(replies).text for _ in range(asides_asked))
-            answers.append(
-                found
-                if found.status
-                else replace(answer, notes=found.notes, sources=found.sources, trail=found.trail, asides=said)
-            )
+                self._take(step)
+        replies = iter(self._answer(script))
+        answers = [
+            self._joined(found, next(replies), tuple(next(replies).text for _ in found.asides))
+            for found in recalled
+        ]
         self._meter.questions += len(recalled)
         self._weigh_context()
         return answers
@@ -154,31 +178,66 @@ class Runner:
         answers = dict(zip(distinct, self._session.answer([*events, *distinct]), strict=True))
         return [answers[prompt] for prompt in prompts]
 
-    def _recall(
-        self, question: Question, probe: bool, contents: Callable[[], list[Note] | None]
-    ) -> tuple[Prompt, Answer]:
-        """The prompt for a question, and the part of its answer that the reader has no hand in."""
+    def _recall_all(self, questions: Sequence[Question], probe: bool) -> list[_Recalled]:
+        self._memory.settle()
+        contents = self._memory.contents()
+        for name, notes in contents.items():
+            self.log.holds(name, notes, self.log.probe)
+        listed = self._traced([note for notes in contents.values() for note in notes or ()])
+        held = None if None in contents.values() else listed
+        any_listed = any(notes is not None for notes in contents.values())
+        found = []
+        for question in questions:
+            reading, answer = self._recall(question, probe, held)
+            # Slots may hold what the stores have lost.
+            hopeful = answer.trail.stage in ("shown", "unknown") or self._system.context.cls.keeps_slots
+            asides = question.asides if hopeful else ()
+            found.append(_Recalled(reading, answer, listed if any_listed else None, asides))
+        self.log.probe += 1
+        return found
+
+    def _recall(self, question: Question, probe: bool, held: list[Note] | None) -> tuple[Reading, Answer]:
         if self._system.oracle:
             notes, seconds = [Note(quoted(event), (event.id,)) for event in question.evidence], 0.0
         else:
-            read, seconds = self._memory.read(Query(question.text, question.time), probe=probe)
+            read, seconds = self._memory.read(Query(question.text, question.time, question.user), probe=probe)
             notes = self._traced(read)
         shown = irrelevant(notes, question.text, self._tokenizer) if self._system.placebo else notes
         notes = [] if self._system.placebo else notes
         prompt = prompt_for(question, tuple(as_line(note.text) for note in shown))
         self._latest.append((prompt, seconds))
-        sources = cited(notes) - {""}
-        trail = self._tracer.follow(question, prompt, notes, contents)
-        found = Answer(None, notes="".join(prompt.notes), sources=sources, trail=trail)
+        reading = Reading(question, prompt, notes, held, self._tracer.events)
+        found = Answer(
+            None,
+            notes="".join(prompt.notes),
+            sources=cited(notes) - {""},
+            trail=self._tracer.follow(reading),
+            probe=self.log.probe,
+        )
         if self._system.oracle and question.unmarked:
             found = replace(
                 found, status="skipped", detail="no evidence is marked, so none can be handed over"
             )
-        return prompt, found
+        return reading, found
 
-    def _contents(self) -> list[Note] | None:
-        held = self._memory.contents()
-        return None if held is None else self._traced(held)
+    def _joined(self, recalled: _Recalled, reply: Answer, asides: tuple[str | None, ...]) -> Answer:
+        found, held, question = recalled.answer, recalled.listed, recalled.reading.question
+        if found.status:
+            return found
+        trail = found.trail
+        if reply.slots:
+            slots = replace(reply.slots, notes=tuple(self._traced(reply.slots.notes)))
+            self.log.holds(SLOTS, slots.notes, found.probe or 0)
+            trail, held = self._tracer.follow(recalled.reading, slots), [*(held or ()), *slots.notes]
+        return replace(
+            reply,
+            notes=found.notes,
+            sources=found.sources,
+            trail=replace(trail, searched=bool(self._system.stores) and not self._system.placebo),
+            asides=asides,
+            remembered=None if held is None else excerpt(held, {event.id for event in question.evidence}),
+            probe=found.probe,
+        )
 
     def _traced(self, notes: Sequence[Note]) -> list[Note]:
         """The notes, citing the benchmark's ids."""
@@ -206,6 +265,8 @@ def _exchange(question: Question, answer: Answer) -> list[Event]:
         return [Event(f"{question.text}{answer.text or ''}\n", time=question.time)]
     calls = (answer.call,) if answer.call else ()
     return [
-        Event(question.text, role=question.role, time=question.time),
-        Event((answer.text or "").strip(), role="assistant", time=question.time, calls=calls),
+        Event(question.text, role=question.role, time=question.time, user=question.user),
+        Event(
+            (answer.text or "").strip(), role="assistant", time=question.time, calls=calls, user=question.user
+        ),
     ]

@@ -1,20 +1,32 @@
 """Follows a question's evidence: was it kept, was it retrieved, and was it in front of the reader?"""
 
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, TypeAlias
 
-from memhorizon.core.episode import Clue, Event, Question, Trail
+from memhorizon.core.episode import Clue, Event, Note, Question, Slots, Trail
 from memhorizon.core.reader import Prompt, Tokenizer
 from memhorizon.core.sample import Stage
 from memhorizon.core.sentences import whole
-from memhorizon.core.store import Note
 from memhorizon.core.transcript import Transcript
 from memhorizon.tasks.memory import cited
 
 _Found: TypeAlias = Literal["yes", "maybe", "no"]
 _EARLIEST_FIRST: tuple[Stage, ...] = ("not_stored", "not_retrieved", "unknown", "shown")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A question, and what the stores did for it."""
+
+    question: Question
+    prompt: Prompt
+    notes: Sequence[Note]
+    held: Sequence[Note] | None  # all that the stores hold; None if they do not say
+    events: int  # before it
 
 
 class Tracer:
@@ -33,61 +45,79 @@ class Tracer:
         self._places[event.id] = len(self._texts)
         self._texts.append(self._transcript.add(event))
 
-    def follow(
-        self,
-        question: Question,
-        prompt: Prompt,
-        notes: Sequence[Note],
-        contents: Callable[[], Sequence[Note] | None],
-    ) -> Trail:
-        """`contents` gives all that the stores hold, or None if they do not say."""
-        if not question.clues:
+    @property
+    def events(self) -> int:
+        return len(self._texts)
+
+    def follow(self, reading: Reading, slots: Slots | None = None) -> Trail:
+        """What is in a context's slots is known only once the question has been answered."""
+        question, notes = reading.question, [*reading.notes, *(slots.notes if slots else ())]
+        if not question.clues and not question.outdated:
             return Trail()
-        asked, answer = prompt.lengths(self._tokenizer)
-        if self._in_view is not None and asked + answer > self._in_view:
+        asked, answer = reading.prompt.lengths(self._tokenizer)
+        room = sys.maxsize if self._in_view is None else self._in_view - asked
+        if answer > room:
             return Trail()  # the notes themselves overflowed the window
+        recent = slots.recent if slots else sys.maxsize
+
+        def in_window(clue: Clue) -> _Found:
+            return self._in_window(clue, reading.events, min(room, recent), min(room - answer, recent))
 
         def shown(clue: Clue) -> _Found:
-            found = {self._in_window(clue, asked, answer), _holds(notes, clue)}
+            found = {in_window(clue), _holds(notes, clue)}
             return "yes" if "yes" in found else "maybe" if "maybe" in found else "no"
 
         def stage(clue: Clue) -> Stage:
-            if (found := shown(clue)) != "no" or clue.event.id not in self._places:
+            if (found := shown(clue)) != "no" or not self._has(clue, reading.events):
                 return "shown" if found == "yes" else "unknown"
-            kept = "maybe" if (held := contents()) is None else _holds(held, clue)
+            kept = "maybe" if reading.held is None else _holds(reading.held, clue)
             return "not_retrieved" if kept == "yes" else "not_stored" if kept == "no" else "unknown"
 
         def recalled(clue: Clue) -> bool:
-            in_window = self._in_window(clue, asked, answer) != "no"
-            return in_window or clue.event.id in cited(notes) or _holds(notes, clue) == "yes"
+            return in_window(clue) != "no" or clue.event.id in cited(notes) or _holds(notes, clue) == "yes"
 
+        outdated_shown = any(shown(clue) != "no" for clue in question.outdated)
+        if not question.clues:
+            return Trail(outdated_shown=outdated_shown)
         # Whether a recall counts must not depend on how it came out, or only the hits would be left.
         traceable = all(n.sources for n in notes) and all(
-            clue.event.id in self._places or clue.event.id in cited(notes) for clue in question.clues
+            self._has(clue, reading.events) or clue.event.id in cited(notes) for clue in question.clues
         )
         return Trail(
             min(map(stage, question.clues), key=_EARLIEST_FIRST.index),
             fmean(map(recalled, question.clues)) if traceable else None,
-            any(shown(clue) != "no" for clue in question.outdated),
+            outdated_shown,
+            f1=_f1(reading.notes, question.clues) if traceable else None,
         )
 
-    def _in_window(self, clue: Clue, asked: int, answer: int) -> _Found:
-        """It is "yes" only if the whole event stays in view to the answer's last token."""
-        place = self._places.get(clue.event.id)
-        if place is None or not self._remembers:
+    def _has(self, clue: Clue, events: int) -> bool:
+        return self._places.get(clue.event.id, events) < events
+
+    def _in_window(self, clue: Clue, events: int, at_first: int, at_last: int) -> _Found:
+        """So many tokens are in view at the answer's first token and at its last. "yes" holds for both."""
+        if not self._has(clue, events) or not self._remembers:
             return "no"
         if self._in_view is None:
             return "yes"
-        room = self._in_view - asked
-        for later in range(len(self._texts) - 1, place, -1):
-            if (room := room - self._length(later)) <= 0:
+        place, after = self._places[clue.event.id], 0
+        for later in range(events - 1, place, -1):
+            if (after := after + self._length(later)) >= at_first:
                 return "no"
-        return "yes" if self._length(place) + answer <= room else "maybe"
+        return "yes" if after + self._length(place) <= at_last else "maybe"
 
     def _length(self, place: int) -> int:
         if place not in self._lengths:
             self._lengths[place] = len(self._tokenizer.encode(self._texts[place]))
         return self._lengths[place]
+
+
+def _f1(notes: Sequence[Note], clues: Sequence[Clue]) -> float:
+    """Over events. One that is cited without the words that matter is a miss."""
+    needed = {clue.event.id for clue in clues}
+    whole_notes = cited(notes)
+    found = ((clue.event.id, _holds(notes, clue)) for clue in clues)
+    hits = {name for name, holds in found if holds == "yes" or (holds == "maybe" and name in whole_notes)}
+    return 2 * len(hits) / (len({source for note in notes for source in note.sources}) + len(needed))
 
 
 def _holds(notes: Sequence[Note], clue: Clue) -> _Found:

@@ -25,6 +25,11 @@ def model_folder(tmp_path_factory):
     return tiny.save(tmp_path_factory.mktemp("tiny-llama"))
 
 
+@pytest.fixture(scope="session")
+def embedder_folder(tmp_path_factory):
+    return tiny.save_embedder(tmp_path_factory.mktemp("tiny-embedder"))
+
+
 @pytest.fixture
 def suite(model_folder):
     return {

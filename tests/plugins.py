@@ -109,3 +109,80 @@ class Greedy(Everything):
 
     def rank(self, query, count):
         return [event.id for event in self._events for _ in range(2)]
+
+
+ELSEWHERE = {}
+
+
+@dataclass
+class Hiding(Store):
+    """Keeps each history in a module's global, and declares nothing."""
+
+    def open(self, services):
+        ELSEWHERE[id(self)] = []
+
+    def write(self, event):
+        ELSEWHERE[id(self)].append(event.text)
+
+    def fork(self):
+        return self
+
+    def read(self, query, max_tokens):
+        name = query.text.split()[-2:-1]
+        return [Note(text) for text in ELSEWHERE[id(self)] if set(name) <= set(text.split())][-1:]
+
+
+@dataclass
+class Sharing(Store):
+    """Empties one list for all histories at each start, so it leaks only between those that are open."""
+
+    def open(self, services):
+        ELSEWHERE["all"] = []
+
+    def write(self, event):
+        ELSEWHERE["all"].append(event.text[:60])
+
+    def read(self, query, max_tokens):
+        return [Note(text) for text in ELSEWHERE["all"][:1]]
+
+
+@dataclass
+class Rehearsing(Counting):
+    def fork(self):
+        return self
+
+
+@dataclass
+class Fragile(Store):
+    """Fails on the input that `on` names."""
+
+    on: str
+
+    def write(self, event):
+        text = event.text
+        if {"empty": not text, "huge": len(text) > 10**5, "foreign": not text.isascii()}[self.on]:
+            raise ValueError(self.on)
+
+    def read(self, query, max_tokens):
+        return []
+
+
+@dataclass
+class Hoarding(Store):
+    """Keeps everything, in its folder or in a buffer that it empties before each read."""
+
+    place: str
+    _buffer: list = field(default_factory=list, init=False)
+
+    def write(self, event):
+        if self.place == "folder":
+            (self.services.folder / event.id).write_text(event.text)
+            ELSEWHERE["folder"] = self.services.folder
+        else:
+            self._buffer.append(event.text)
+
+    def flush(self):
+        self._buffer = []
+
+    def read(self, query, max_tokens):
+        return []

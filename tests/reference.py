@@ -13,8 +13,9 @@ def _attend(module, query, key, value, _mask, *, scaling, loop, sliding_window=N
     values.append(value)
     if len(keys) > loop["window"]:
         del keys[loop["sinks"]], values[loop["sinks"]]
-    key, value = torch.cat(keys, dim=2), torch.cat(values, dim=2)
-    cos, sin = (part[0] for part in loop["rotary"](key, torch.arange(len(keys))[None]))
+    places = loop.get("places") or {index: index for index in range(len(keys))}
+    key, value = (torch.cat([kept[index] for index in places], dim=2) for kept in (keys, values))
+    cos, sin = (part[0] for part in loop["rotary"](key, torch.tensor([[*places.values()]])))
 
     def rotate(x, cos, sin):
         half = cos.shape[-1] // 2
@@ -23,7 +24,7 @@ def _attend(module, query, key, value, _mask, *, scaling, loop, sliding_window=N
         return torch.cat([a * cos - b * sin, b * cos + a * sin, rest], dim=-1)
 
     query, key = rotate(query, cos[-1:], sin[-1:]), rotate(key, cos, sin)
-    first = -(sliding_window or len(keys))
+    first = sum(place <= max(places.values()) - (sliding_window or 10**9) for place in places.values())
     groups = query.shape[1] // key.shape[1]
     key, value = (x[:, :, first:].repeat_interleave(groups, dim=1) for x in (key, value))
     return ((query @ key.transpose(2, 3) * scaling).softmax(-1) @ value).transpose(1, 2), None
@@ -49,10 +50,11 @@ def loop_losses(model, ids, window, sinks):
 
 
 @torch.no_grad()
-def loop_logits(model, ids, window, sinks, free=()):
+def loop_logits(model, ids, window, sinks, free=(), places=None):
     """StreamingLLM as published: one token a step, evicting the oldest key that is not a sink.
 
-    The window grows by one at each of the `free` places.
+    The window grows by one at each of the `free` places. Or `places` says, for each step, which tokens are
+    in view and at which positions.
     """
     model = copy.deepcopy(model)
     model.config._attn_implementation = "test_loop"
@@ -61,6 +63,7 @@ def loop_logits(model, ids, window, sinks, free=()):
     logits = []
     for place, token in enumerate(ids):
         loop["window"] += place in free
+        loop["places"] = places and places[place]
         logits.append(model(torch.tensor([[token]]), use_cache=False, loop=loop).logits[0, 0])
     return torch.stack(logits)
 

@@ -1,16 +1,24 @@
 """A scripted reader, and shortcuts for playing episodes without a cluster."""
 
+import functools
+from dataclasses import replace
 from pathlib import Path
+
+from safetensors.torch import save
 
 from memhorizon.backends.embedding import Embedder
 from memhorizon.core.benchmark import Setting
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer, Event
+from memhorizon.core.learned import Learned, Weights
 from memhorizon.core.meter import Meter
-from memhorizon.core.reader import Reader
+from memhorizon.core.reader import Completion, Reader
 from memhorizon.core.system import systems
+from memhorizon.tasks.memory_log import MemoryLog
 from memhorizon.tasks.runner import Runner
+from memhorizon.tasks.services import MeteredServices
 from memhorizon.tasks.threeh.benchmark import ThreeH
+from memhorizon.tasks.training import recurrent, retention
 from tests import stored, tiny
 
 UNIT = 128
@@ -21,7 +29,8 @@ class ScriptedReader(Reader):
 
     device = "cpu"
 
-    def __init__(self, choose=lambda history, prompt: (prompt.options or ["said"])[0]):
+    def __init__(self, choose=lambda history, prompt: (prompt.options or ["said"])[0], write=None):
+        self.write, self.prompts = write, []
         self.tokenizer = tiny.tokenizer()
         self.choose = choose
         self.sessions = []
@@ -30,8 +39,9 @@ class ScriptedReader(Reader):
         self.sessions.append(ScriptedSession(self))
         return self.sessions[-1]
 
-    def complete(self, prompt, max_tokens):
-        return " the" * max_tokens
+    def complete(self, prompt, max_tokens, *, as_json=False):
+        self.prompts.append(prompt)
+        return Completion(self.write(prompt) if self.write else " the" * max_tokens)
 
 
 class ScriptedSession:
@@ -77,10 +87,43 @@ def shards_of(benchmark, seed=1000, unit=2 * UNIT):
     return benchmark.shards(Setting(tiny.tokenizer(), unit, seed, Path.cwd(), sinks=4))
 
 
+def script(*steps, replies=None):
+    for step in steps:
+        reply = yield step
+        if replies is not None and reply is not None:
+            replies.append(reply)
+    return []
+
+
+def lent(reader=None, budget=None, meter=None, log=None):
+    """The services of one store."""
+    reader = reader or ScriptedReader()
+    rest = budget or Budget(UNIT, 48), meter or Meter(), log or MemoryLog()
+    return MeteredServices("store", reader.tokenizer, reader, Embedder({}), *rest)
+
+
+@functools.cache
+def trained(recipe):
+    """`recurrent` is trained on the tiny Llama."""
+    return recurrent.train(tiny.reader(), 0) if recipe == "recurrent" else retention.train(0)
+
+
+def weights(recipe):
+    return Weights(save(trained(recipe).tensors))
+
+
+def with_weights(part):
+    needed = issubclass(part.cls, Learned) and part.build().needs_weights
+    return replace(part, weights=weights(part.cls.recipe)) if needed else part
+
+
 def play(episodes, system="sinks", reader=None, budget=None):
     """The samples and the meter."""
     (chosen,), reader, meter = systems(system), reader or ScriptedReader(), Meter()
     budget = budget or Budget(UNIT, 48)
+    chosen = replace(
+        chosen, context=with_weights(chosen.context), stores=tuple(map(with_weights, chosen.stores))
+    )
     samples = []
     for episode in episodes:
         samples += Runner(chosen, reader, Embedder({}), budget, meter).play(episode)

@@ -1,5 +1,6 @@
 """Tiny random models and a tokenizer trained on the spot, so that the tests need no download."""
 
+import copy
 import functools
 import random
 
@@ -104,6 +105,15 @@ def tokenizer():
 
 def reader(name="llama", **changes):
     return LocalReader(engine_for(model(name, len(hf_tokenizer()), **changes)), tokenizer())
+
+
+def save_embedder(folder):
+    """sentence-transformers takes the mean of any model's outputs."""
+    save(folder)
+    padded = copy.deepcopy(hf_tokenizer())
+    padded.pad_token, padded.model_max_length = "<end>", 128
+    padded.save_pretrained(folder)
+    return folder
 
 
 def save(folder, name="llama", **changes):

@@ -69,11 +69,17 @@ class CachedView(View):
     """Tokens wait until they are needed. Those too old to influence anything by then are never read."""
 
     def __init__(
-        self, engine: Engine[Any], window: int | None, sinks: int, prefix: Tokens, pinned: Tokens
+        self,
+        engine: Engine[Any],
+        window: int | None,
+        sinks: int,
+        prefix: Tokens,
+        pinned: Tokens,
+        state: Any = None,
     ) -> None:
         self._engine = engine
         self._sinks = sinks + len(pinned)
-        self._state = engine.start(window and window + len(pinned), self._sinks)
+        self._state = state or engine.start(window and window + len(pinned), self._sinks)
         self._limit = (engine.max_length if window is None else None) or sys.maxsize
         self._length = 0
         self._waiting_sinks: list[int] = []

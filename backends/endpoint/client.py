@@ -40,6 +40,7 @@ class Request:
     tools: list[dict[str, Any]] = field(default_factory=list)
     max_tokens: int | None = None  # in place of the endpoint's own
     aside: bool = False
+    as_json: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Reply:
     status: Status | None = None
     detail: str | None = None
     seconds: float | None = None  # of the attempt that succeeded
+    tokens: int = 0  # that the server says it made
 
 
 class Client:
@@ -138,6 +140,7 @@ class Client:
         }
         options |= {} if spec.temperature is None else {"temperature": spec.temperature}
         options |= {"tools": request.tools} if request.tools else {}
+        options |= {"response_format": {"type": "json_object"}} if request.as_json else {}
         start = time.perf_counter()
         try:
             response = self._api.chat.completions.create(model=spec.name, **options)
@@ -150,6 +153,7 @@ class Client:
         usage = response.usage
         read = getattr(usage, "prompt_tokens", None) or request.tokens
         made = getattr(usage, "completion_tokens", None)
+        reply = replace(reply, tokens=made or 0)
         made = len(reply.text + (reply.call.text if reply.call else "")) // 4 + 1 if made is None else made
         purpose = "aside_" if request.aside else ""
         self._count(**{f"{purpose}input_tokens": read, f"{purpose}output_tokens": made})

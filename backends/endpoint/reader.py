@@ -12,7 +12,7 @@ from memhorizon.backends.endpoint.client import Client, Reply, Request
 from memhorizon.core.context import Context
 from memhorizon.core.episode import Answer, Event
 from memhorizon.core.errors import InputError, ServiceError
-from memhorizon.core.reader import Prompt, Reader, Tokenizer
+from memhorizon.core.reader import Completion, Messages, Prompt, Reader, Tokenizer
 from memhorizon.core.sentences import whole
 from memhorizon.core.tools import Tool
 from memhorizon.core.transcript import Transcript
@@ -48,13 +48,14 @@ class EndpointReader(Reader):
     def open(self, context: Context, window: int) -> "EndpointSession":
         return EndpointSession(self, context.in_view(window), remembers=context.remembers)
 
-    def complete(self, prompt: str, max_tokens: int) -> str:
-        messages = [{"role": "user", "content": prompt}]
-        (reply,) = self.send([Request(messages, len(self.tokenizer.encode(prompt)), max_tokens=max_tokens)])
-        # A store that went on without its reply would pass for a weak one.
-        if reply.status and not reply.text:
+    def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else [*map(dict, prompt)]
+        tokens = sum(len(self.tokenizer.encode(message["content"])) for message in messages)
+        (reply,) = self.send([Request(messages, tokens, max_tokens=max_tokens, as_json=as_json)])
+        # A store that went on without its reply would pass for a weak one. An empty reply is still one.
+        if reply.status not in (None, "unclear") and not reply.text:
             raise ServiceError(f"a store's request was {reply.status}: {reply.detail}")
-        return reply.text
+        return Completion(reply.text, reply.tokens)
 
     def send(self, requests: Sequence[Request]) -> list[Reply]:
         if self._player != threading.get_ident():

@@ -6,7 +6,8 @@ and need only a banded mask. Sinks must seem no farther than a full window, so t
 a second copy of the query, turned back to position `window - 1`.
 """
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -35,11 +36,24 @@ class Cache:
     def fork(self) -> Self:
         return replace(self, layers=dict(self.layers))
 
+    def room(self, length: int) -> int:
+        """The most tokens that one pass may add from this length on."""
+        return sys.maxsize
+
+    def absorb(self, tokens: Sequence[int], hidden: Tensor, logits: Callable[[Tensor], Tensor]) -> None:
+        """Follows each pass that added tokens, with the last layer's output for them."""
+
 
 def rotation(positions: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
     """Cosines and sines as [positions, rotary dim]. Doubles keep them exact however long the stream is."""
     angles = (positions.double()[:, None] * frequencies).repeat(1, 2)
     return angles.cos(), angles.sin()
+
+
+def turned(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Some models rotate only the first part of each vector."""
+    part, rest = vectors[..., : cos.shape[-1]], vectors[..., cos.shape[-1] :]
+    return torch.cat([part * cos + rotate_half(part) * sin, rest], dim=-1)
 
 
 class Pass:
@@ -109,10 +123,8 @@ class Pass:
         folded = (1, key.shape[1], -1, dim)
         mask, sink_mask = self._mask(sliding, query, key.shape[1])
         if self._sink_turn is not None:
-            cos, sin = self._sink_turn
-            part, rest = query[..., : cos.shape[-1]], query[..., cos.shape[-1] :]
-            turned = torch.cat([part * cos + rotate_half(part) * sin, rest], dim=-1) * scale
-            scores = turned.reshape(folded) @ key[:, :, self._sinks].transpose(2, 3)
+            near = turned(query, *self._sink_turn) * scale
+            scores = near.reshape(folded) @ key[:, :, self._sinks].transpose(2, 3)
             # The sinks' scores enter through the mask, so one fused softmax serves both kinds of key.
             mask[..., self._sinks] = scores.add_(sink_mask)
             key[:, :, self._sinks] = 0

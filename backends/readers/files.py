@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -97,6 +97,14 @@ def is_intact(files: ModelFiles) -> bool:
     folder = Path(files.location)
     stats = ((file, file.stat()) for file in parts_in(folder, weights=files.weights))
     return _matches(files, tuple((file, s.st_ino, s.st_size, s.st_ctime_ns) for file, s in stats))
+
+
+def require_intact(planned: Iterable[ModelFiles]) -> None:
+    for files in planned:
+        require(
+            not files.local or is_intact(files),
+            f"{files.location} has changed since the run was planned; run it again",
+        )
 
 
 @functools.lru_cache(maxsize=64)

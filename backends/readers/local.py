@@ -2,27 +2,28 @@
 
 import functools
 import time
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, pairwise, takewhile
+from dataclasses import replace
+from itertools import groupby, islice, pairwise, takewhile
 from typing import Any, Self
 
 import torch
 from transformers import AutoModelForCausalLM
 
-from memhorizon.backends.contexts.cached import Dense
 from memhorizon.backends.readers.architecture import engine_for
 from memhorizon.backends.readers.calls import CallWriter, listing
 from memhorizon.backends.readers.files import load_tokenizer, pinned
 from memhorizon.backends.readers.tokenizer import StreamTokenizer
 from memhorizon.backends.readers.writers import TextWriter
-from memhorizon.core.context import Context
+from memhorizon.core.context import Context, Kept
 from memhorizon.core.engine import Engine, Probe, check_finite
-from memhorizon.core.episode import Answer, Event
+from memhorizon.core.episode import Answer, CutNote, Event, Note, Slots
 from memhorizon.core.errors import require
 from memhorizon.core.footprint import footprint
 from memhorizon.core.model import ModelFiles, ModelSpec
-from memhorizon.core.reader import Prompt, Reader
+from memhorizon.core.reader import Completion, Messages, Prompt, Reader
 from memhorizon.core.tools import Tool
 from memhorizon.core.transcript import Transcript
 
@@ -60,10 +61,22 @@ class LocalReader(Reader):
     def open(self, context: Context, window: int) -> "LocalSession":
         return LocalSession(self.engine, self.tokenizer, context, window)
 
-    def complete(self, prompt: str, max_tokens: int) -> str:
-        (answer,) = self.open(Dense(), 0).answer([Prompt((), prompt, max_tokens=max_tokens)])
-        require(answer.text is not None, "a store's prompt is longer than the model's trained length")
-        return answer.text or ""
+    def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
+        tokenizer = self.tokenizer
+        tokens = (
+            tokenizer.prefix + tokenizer.encode(prompt) if isinstance(prompt, str) else tokenizer.chat(prompt)
+        )
+        limit = self.engine.max_length
+        require(
+            limit is None or len(tokens) + max_tokens - 1 <= limit,
+            f"a store's prompt and its reply take {len(tokens) + max_tokens:,} tokens, more than the "
+            f"{limit or 0:,} that the model was trained on; give the system a memory_model",
+        )
+        require(tokens, "a store's prompt is empty")
+        writer = TextWriter(tokenizer, max_tokens, one_line=False)
+        probe = Probe(tuple(tokens[-1:]), writer=writer, limit=max_tokens)
+        self.engine.score(self.engine.start(), tokens[:-1], [probe])
+        return Completion(writer.answer().text or "")
 
 
 class LocalSession:
@@ -79,6 +92,8 @@ class LocalSession:
         self._tools: tuple[Tool, ...] = ()
         self._pinned = 0
         self._transcript = Transcript()
+        self._starts: list[int] = []  # of each event
+        self._ids: list[str] = []
         self.length = 0
         self.keys_attended = 0
         self.fixed_tokens = 0
@@ -101,8 +116,10 @@ class LocalSession:
     def answer(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
         legs: list[tuple[list[int], list[Probe]]] = [([], [])]
         asked: list[tuple[Prompt, TextWriter | CallWriter | None]] = []
+        places = []
         for step in steps:
             if isinstance(step, Prompt):
+                places.append(self.length)
                 asked.append((step, self._writer(step)))
                 legs[-1][1].append(self._probe(*asked[-1]))
             elif legs[-1][1]:
@@ -111,9 +128,13 @@ class LocalSession:
                 legs[-1][0].extend(self._take(step))
         with self._watched():
             found = self._view.score_along(legs)
-        return [
+        answers = (
             Answer(None) if scores is None else writer.answer() if writer else _choose(prompt, scores)
             for (prompt, writer), scores in zip(asked, found, strict=True)
+        )
+        return [
+            replace(answer, slots=self._slots(kept)) if kept else answer
+            for answer, kept in zip(answers, map(self._view.kept, places), strict=True)
         ]
 
     # Results come back as Python numbers, so a GPU has finished its work when the clock is read.
@@ -142,8 +163,23 @@ class LocalSession:
 
     def _take(self, event: Event) -> list[int]:
         tokens = self._tokenizer.encode(self._transcript.add(event))
+        self._starts.append(self.length)
+        self._ids.append(event.id)
         self.length += len(tokens)
         return tokens
+
+    def _slots(self, kept: Kept) -> Slots:
+        """A note for each event with tokens in the slots. Dots stand for its tokens that went."""
+        notes: list[Note] = []
+        held = [pair for pair in zip(kept.positions, kept.tokens, strict=True) if pair[0] >= 0]
+        for after, pairs in groupby(held, lambda pair: bisect_right(self._starts, pair[0])):
+            own = list(pairs)
+            runs = groupby(enumerate(own), lambda row: row[1][0] - row[0])
+            text = " …".join(self._tokenizer.decode([token for _, (_, token) in run]) for _, run in runs)
+            end = self._starts[after] if after < len(self._starts) else self.length
+            kind = Note if len(own) == end - self._starts[after - 1] else CutNote
+            notes += [kind(text.strip(), (self._ids[after - 1],))] * bool(text.strip())
+        return Slots(tuple(notes), kept.recent)
 
     def _writer(self, prompt: Prompt) -> TextWriter | CallWriter | None:
         if prompt.options:

@@ -1,7 +1,7 @@
 """The streaming engine: the model's own layers, with our attention in them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from memhorizon.backends.readers.attention import IMPLEMENTATION, Cache, Pass, rotation
+from memhorizon.backends.readers.slots import Policy, SlotCache
 from memhorizon.backends.readers.tree import Tree, grow, passes
 from memhorizon.core.engine import Engine, Probe, Tokens, Writer, check_finite
 
@@ -34,16 +35,23 @@ class StreamingEngine(Engine[Cache]):
     def start(self, window: int | None = None, sinks: int = 0) -> Cache:
         return Cache(window, sinks)
 
+    def start_with_slots(self, window: int, sinks: int, slots: int, block: int, policy: Policy) -> SlotCache:
+        return SlotCache(
+            window, sinks + slots, slots=slots, block=block, policy=policy, frequencies=self._frequencies
+        )
+
     def reach(self, state: Cache) -> int | None:
+        if state.window is None or isinstance(state, SlotCache):
+            return None
         # Each layer carries a token's influence at most one band farther.
-        return None if state.window is None else len(self._layers) * (state.window - state.sinks - 1) + 1
+        return len(self._layers) * (state.window - state.sinks - 1) + 1
 
     @torch.inference_mode()
     def feed(self, state: Cache, tokens: Tokens, targets: Tokens = ()) -> list[float]:
         losses: list[float] = []
         unscored = len(tokens) - len(targets)
-        for start in range(0, len(tokens), self.chunk):
-            hidden = self._run(state, grow(tokens[start : start + self.chunk]))[max(0, unscored - start) :]
+        for start, end in self._spans(state, len(tokens)):
+            hidden = self._run(state, grow(tokens[start:end]))[max(0, unscored - start) :]
             if len(hidden):
                 wanted = torch.tensor(targets[len(losses) : len(losses) + len(hidden)], device=hidden.device)
                 losses += torch.nn.functional.cross_entropy(
@@ -58,7 +66,8 @@ class StreamingEngine(Engine[Cache]):
         keys = min(state.window or sys.maxsize, state.length + len(tokens)) + self.chunk // 4
         most = max(1, _CHUNKS_OF_KEYS * self.chunk // max(1, keys))
         drafts: list[_Draft] = []
-        for trunk, batch in passes(tokens, probes, self.chunk, most):
+        length = state.length
+        for trunk, batch in passes(tokens, probes, self.chunk, most, lambda at: state.room(length + at)):
             tree = grow(trunk, batch)
             step = self._pass(state, tree)
             started = [
@@ -77,9 +86,16 @@ class StreamingEngine(Engine[Cache]):
 
     @torch.inference_mode()
     def next_token(self, state: Cache, tokens: Tokens) -> int:
-        split = max(0, len(tokens) - 1) // self.chunk * self.chunk
+        *_, (split, _) = self._spans(state, len(tokens))
         self.feed(state, tokens[:split])
         return int(self._logits(self._run(state, grow(tokens[split:]))[-1:]).argmax())
+
+    def _spans(self, state: Cache, count: int) -> Iterator[tuple[int, int]]:
+        """Cuts the next `count` tokens into passes."""
+        length, end = state.length, 0
+        while (start := end) < count:
+            end = min(count, start + self.chunk, start + state.room(length + start))
+            yield start, end
 
     def _write(self, drafts: Sequence[_Draft]) -> list[_Draft]:
         """One step of every draft, in one pass. Returns those that go on."""
@@ -119,8 +135,13 @@ class StreamingEngine(Engine[Cache]):
         cos, sin = ((part * self._rotary_scale).to(hidden)[None] for part in angles)
         for layer in self._layers:
             hidden = layer(hidden, attention_mask=None, position_embeddings=(cos, sin), stream_passes=steps)
+        start = 0
         for step in steps:
             step.finish()
+            if step.trunk:
+                trunk = slice(start, start + step.trunk)
+                step.cache.absorb(tokens[trunk], hidden[0, trunk], self._logits)
+            start += len(step.positions)
             self.keys_attended = max(self.keys_attended, step.keys_attended)
         return hidden[0]
 

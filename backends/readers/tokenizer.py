@@ -1,7 +1,9 @@
 """Tokenises a stream piece by piece."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+_CONTENT = "\x00"  # stands for a message's text in a chat template
 
 
 class StreamTokenizer:
@@ -22,6 +24,20 @@ class StreamTokenizer:
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self.inner.decode([*self._lead, *tokens], clean_up_tokenization_spaces=False)
         return text.partition("\n")[2] if self._lead else text
+
+    def chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
+        """A prompt for the next reply, in the model's own chat format if it has one."""
+        if not getattr(self.inner, "chat_template", None):
+            lines = "".join(f"{message['role']}: {message['content']}\n" for message in messages)
+            return [*self.prefix, *self.encode(f"{lines}assistant:")]
+        # The frame is tokenised apart from the texts, so that they cannot spell its special tokens.
+        blank = [{"role": message["role"], "content": _CONTENT} for message in messages]
+        frame = self.inner.apply_chat_template(blank, tokenize=False, add_generation_prompt=True)
+        tokens: list[int] = []
+        texts = [*(message["content"] for message in messages), ""]
+        for part, text in zip(frame.split(_CONTENT), texts, strict=True):
+            tokens += [*self.inner.encode(part, add_special_tokens=False), *self.encode(text)]
+        return tokens
 
     def _raw(self, text: str) -> list[int]:
         # Text that spells a special token, such as "</s>", stays text.

@@ -1,7 +1,7 @@
 """Packs probes into one pass as a prefix tree, so that tokens they share are read once."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeAlias
@@ -66,21 +66,22 @@ def _branch(tree: Tree, fork: int, branches: set[_Branch]) -> dict[_Branch, list
 
 
 def passes(
-    tokens: Tokens, probes: Sequence[Probe], size: int, writers: int
+    tokens: Tokens, probes: Sequence[Probe], size: int, writers: int, free: Callable[[int], int]
 ) -> Iterator[tuple[Tokens, list[Probe]]]:
     """Cuts a stream and its probes into trees of at most `size` tokens and `writers` writers.
 
-    A longer probe goes alone.
+    A longer probe goes alone. `free` gives the most tokens that a trunk can take from a place on. The cache
+    changes there, so a probe at the trunk's end waits for the next tree.
     """
     waiting, start = deque(probes), 0
     while waiting or start < len(tokens):
-        end, room = start, size
+        end, room, stop = start, size, start + free(start)
         batch: list[Probe] = []
         while room > 0 and sum(probe.writer is not None for probe in batch) < writers:
             place = len(tokens) - (waiting[0].back if waiting else 0)
-            step = min(place - end, room)
+            step = min(place - end, room, stop - end)
             end, room = end + step, room - step
-            if not waiting or end < place or room < min(size, _size(waiting[0])):
+            if not waiting or end < place or end == stop or room < min(size, _size(waiting[0])):
                 break
             room -= _size(waiting[0])
             batch.append(waiting.popleft())

@@ -1,9 +1,11 @@
 """Writes one run of a suite, and reads its jobs back."""
 
+import gzip
 import json
 import math
 import re
 import time
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -14,7 +16,15 @@ from mlflow.entities import Metric, Param, Run
 from memhorizon.backends.tables import from_row
 from memhorizon.backends.tracking.bundle import BUNDLE, bundle_of
 from memhorizon.backends.tracking.connection import Connection
-from memhorizon.backends.tracking.records import FORMAT, NAME_LENGTH, Outcome, StoredJob, json_of, parquet_of
+from memhorizon.backends.tracking.records import (
+    FORMAT,
+    MEMORY_LOG,
+    NAME_LENGTH,
+    Outcome,
+    StoredJob,
+    json_of,
+    parquet_of,
+)
 from memhorizon.core.job import Job, JobInfo, JobResult
 from memhorizon.core.meter import Meter
 
@@ -52,6 +62,8 @@ class Journal:
         }
         if result:
             files["samples.parquet"] = parquet_of(result.samples)
+        if result and result.memory_log:
+            files[MEMORY_LOG] = gzip.compress(result.memory_log.encode(), compresslevel=6)
         started = round((time.time() - (0 if outcome.reused else outcome.seconds or 0)) * 1000)
         client = self._mlflow.client
         with self._mlflow.guarded():
@@ -138,4 +150,13 @@ def read_job(mlflow: Connection, info: JobInfo, run: Run | None) -> StoredJob:
         samples = pq.ParquetFile(mlflow.fetch(run, "samples.parquet")).read()
     except (OSError, ValueError) as error:
         return StoredJob(info, run.info.run_id, Outcome("missing", f"its files cannot be read: {error}"))
-    return StoredJob(info, run.info.run_id, from_row(Outcome, row), from_row(Meter, row["meter"]), samples)
+    outcome, meter = from_row(Outcome, row), from_row(Meter, row["meter"])
+    return StoredJob(info, run.info.run_id, outcome, meter, samples, lambda: read_memory_log(mlflow, run))
+
+
+def read_memory_log(mlflow: Connection, run: Run) -> str:
+    """Empty if the job has none, or if it is damaged: no score depends on it."""
+    try:
+        return gzip.decompress(mlflow.fetch(run, MEMORY_LOG).read_bytes()).decode()
+    except (OSError, EOFError, zlib.error):
+        return ""

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from memhorizon.core.sample import Sample
 FORMAT = 1
 NAME_LENGTH = 250  # the most that MLflow's tables hold for a run
 SAMPLES = schema_of(Sample)
+MEMORY_LOG = "memory.jsonl.gz"
 
 
 def check_format(stored: int, place: object) -> None:
@@ -50,6 +52,7 @@ class StoredJob:
     outcome: Outcome = Outcome("missing")
     meter: Meter | None = None
     samples: pa.Table | None = None
+    memory_log: Callable[[], str] = field(default=str, compare=False)  # fetched only if the result is reused
 
     def row(self) -> dict[str, Any]:
         """All but the samples, as in the `jobs` view."""
@@ -69,6 +72,7 @@ class StoredJob:
             kept.device or "",
             hardware=kept.hardware,
             chunk=kept.chunk,
+            memory_log=self.memory_log(),
         )
 
 

@@ -24,6 +24,7 @@ from memhorizon.flows.nightly.verdict import GOOD, judge, summary
 from memhorizon.flows.provenance import signature
 from memhorizon.flows.report import report
 from memhorizon.flows.run import measured
+from memhorizon.flows.weights import with_stored_weights
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.plan import Plan, make_plan
 
@@ -56,7 +57,8 @@ def night(afresh: bool = True) -> Any:
             # The name is held, since the baseline goes by it.
             plan = make_plan(replace(load_suite(series.suite, series.overrides), name=series.name))
             tracker = patiently(lambda: Tracker(series.home), listener)
-            interrupted = tracker.interrupted(signature(plan, fresh=True, night=True)) is not None
+            signed = signature(with_stored_weights(plan, series.home), fresh=True, night=True)
+            interrupted = tracker.interrupted(signed) is not None
             for _ in range(interrupted + afresh):
                 told.append(_measure(series, plan, tracker, listener))
     except Exception as error:

@@ -18,6 +18,7 @@ from memhorizon.flows.nightly.series import Series
 from memhorizon.flows.orchestrator import orchestrator
 from memhorizon.flows.pages import pages, prefect_page
 from memhorizon.flows.provenance import signature
+from memhorizon.flows.weights import with_stored_weights
 from memhorizon.tasks.plan import Plan
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def serve(series: Series, plan: Plan, port: int | None, say: Callable[[str], Non
             python_module("Nightly", ["memhorizon.flows.nightly.runner"], env, home.logs)
         )
         deployment = _served(watch, runner)
-        if Tracker(home).interrupted(signature(plan, fresh=True, night=True)):
+        if Tracker(home).interrupted(signature(with_stored_weights(plan, home), fresh=True, night=True)):
             watch.resume(deployment.id)
 
         paths = {

@@ -16,7 +16,7 @@ from memhorizon.core.sample import RETRIED, UNANSWERED
 
 GROUP = ("model", "budget", "benchmark", "variant")
 PERPLEXITY, BUDGET = "perplexity", "within_budget"
-_LOWER_IS_BETTER = (PERPLEXITY, "stale_rate")
+_LOWER_IS_BETTER = (PERPLEXITY, "stale_rate", "returned_rate", "acted_rate")
 _OF_THE_SCORER = ("false_pass_rate",)
 _COLUMNS = [
     "track",

@@ -2,6 +2,14 @@
 
 import polars as pl
 
+_TOTALS = (
+    "requests",
+    "retries",
+    "input_tokens",
+    "output_tokens",
+    "memory_input_tokens",
+    "memory_output_tokens",
+)
 _LEAST_FOR_P95 = 20  # with fewer timings it would only be the largest
 
 
@@ -24,11 +32,8 @@ def costs(jobs: pl.DataFrame) -> pl.DataFrame:
             most_write_tokens=pl.col("write_rate").max(),
             questions=pl.col("questions").sum(),
             stream_tokens=pl.col("stream_tokens").sum(),
-            **{
-                name: _total(pl.col(name))
-                for name in ("requests", "retries", "input_tokens", "output_tokens")
-            },
-            cost=_money(""),
+            **{name: _total(pl.col(name)) for name in _TOTALS},
+            cost=_whole_cost(),
             aside_cost=_money("aside_"),
             judge_cost=_total(pl.col("judge_cost")),
             device=pl.col("device").unique().sort().str.join(", "),
@@ -43,7 +48,7 @@ def costs(jobs: pl.DataFrame) -> pl.DataFrame:
         _latency(reads, "read"),
         _latency(writes, "write"),
     )
-    for more in (measured, *latencies):
+    for more in (measured, *latencies, _counts(jobs)):
         rows = rows.join(more, on="entry", how="left", maintain_order="left")
     return rows
 
@@ -52,9 +57,39 @@ def _total(amounts: pl.Expr) -> pl.Expr:
     return pl.when(amounts.count() > 0).then(amounts.sum())
 
 
-def _money(purpose: str) -> pl.Expr:
-    read, made = (pl.col(f"{purpose}{way}_tokens") * pl.col(f"{way}_price") for way in ("input", "output"))
+def _money(purpose: str, payee: str = "") -> pl.Expr:
+    read, made = (
+        pl.col(f"{purpose}{way}_tokens") * pl.col(f"{payee}{way}_price") for way in ("input", "output")
+    )
     return _total((read + made) / 10**6)
+
+
+def _whole_cost() -> pl.Expr:
+    """Of the reader and the memory model. It is null if either is an endpoint without prices."""
+    parts = {payee: _money(payee, payee) for payee in ("", "memory_")}
+    unpriced = (
+        money.is_null() & (pl.col(f"{payee}input_tokens").count() > 0) for payee, money in parts.items()
+    )
+    known = pl.any_horizontal(money.is_not_null() for money in parts.values()) & ~pl.any_horizontal(unpriced)
+    return pl.when(known).then(pl.sum_horizontal(*parts.values()))
+
+
+def tallied(jobs: pl.DataFrame, column: str, keys: list[str]) -> pl.DataFrame:
+    """The sums of the jobs' `tallies` or `faults`, with the columns `key` and `value`."""
+    rows = jobs.select(*keys, pl.col(column).map.entries()).explode(column).drop_nulls(column).unnest(column)
+    return rows.group_by(*keys, "key", maintain_order=True).agg(pl.col("value").sum())
+
+
+def _counts(jobs: pl.DataFrame) -> pl.DataFrame:
+    """What the stores counted, as text, and their faults in all."""
+    own, faults = (tallied(jobs, column, ["entry"]) for column in ("tallies", "faults"))
+    texts = (
+        pl.concat([own, faults])
+        .group_by("entry")
+        .agg(counts=pl.format("{}: {}", "key", "value").str.join("; "))
+    )
+    sums = faults.group_by("entry").agg(faults=pl.col("value").sum())
+    return texts.join(sums, on="entry", how="left").with_columns(pl.col("faults").fill_null(0))
 
 
 def _per(amount: str, base: str) -> pl.Expr:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from memhorizon.analysis.costs import tallied
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.shares import Row
 from memhorizon.core.sample import RANKED, SOURCES_MISSING, UNANSWERED
@@ -22,7 +23,7 @@ def problems_by_run(jobs: pl.DataFrame, scores: pl.DataFrame, samples: pl.DataFr
     jobs = _with_scope(jobs)
     samples = samples.select("run", "job", "system", "benchmark", "sample_id", "kind", "status", "scorer")
     samples = samples.join(jobs.select("run", "job", "scope"), on=["run", "job"], maintain_order="left")
-    lines = [*_unsound(jobs), *_left_out(samples), *_suspect(jobs, scores, samples)]
+    lines = [*_unsound(jobs), *_faults(jobs), *_left_out(samples), *_suspect(jobs, scores, samples)]
     return pl.DataFrame(list(dict.fromkeys(lines)), {"run": pl.String, "text": pl.String}, orient="row")
 
 
@@ -54,6 +55,13 @@ def _unsound(jobs: pl.DataFrame) -> _Lines:
             yield row["run"], f"{share} jobs have no result; run the suite again to finish them"
 
 
+def _faults(jobs: pl.DataFrame) -> _Lines:
+    for row in tallied(jobs, "faults", ["run", "system", "benchmark", "scope"]).iter_rows(named=True):
+        if row["value"]:
+            place = f"{row['system']} on {row['benchmark']}{row['scope']}"
+            yield row["run"], f"{place}: {row['key']}: {row['value']:,}"
+
+
 def _left_out(samples: pl.DataFrame) -> _Lines:
     """These can differ between systems, which are then scored on different questions."""
     asked = samples.drop_nulls("status").filter(pl.col("scorer").ne_missing(RANKED))
@@ -75,7 +83,14 @@ def _suspect(jobs: pl.DataFrame, scores: pl.DataFrame, samples: pl.DataFrame) ->
             share = f"{row['benchmark']}: {row['lost']:,} of {row['n']:,}"
             yield row["run"], f"{share} tasks rest on turns that no history holds, and count all the same"
     reading = jobs.filter(pl.col("read_seconds").list.len() > 0)
-    for row in _counted(reading, ("system", "benchmark", "scope"), answered=pl.col("reads_with_notes").sum()):
+    counts = {"answered": pl.col("reads_with_notes").sum(), "cut": pl.col("reads_cut").sum()}
+    for row in _counted(reading, ("system", "benchmark", "scope"), n=pl.col("questions").sum(), **counts):
+        if 2 * row["cut"] > row["n"]:
+            place = f"{row['system']} on {row['benchmark']}{row['scope']}"
+            yield (
+                row["run"],
+                f"{place}: {row['cut']:,} of {row['n']:,} reads passed read_tokens, and were cut",
+            )
         if not row["answered"]:
             silent = f"{row['system']} returned no note for any question of {row['benchmark']}{row['scope']}"
             yield row["run"], f"{silent}; check that it stores anything"

@@ -19,11 +19,15 @@ METRIC_NAMES = {
     "whole_call": "whole call",
     "schema_validity": "schema validity",
     "stale_rate": "stale values",
+    "returned_rate": "still returned",
+    "acted_rate": "still acted on",
     "evidence_recall": "evidence recall",
+    "evidence_f1": "evidence F1",
     "perplexity_ratio": "perplexity ratio",
     "first_window_ratio": "perplexity ratio",
 }
 _FALSE_PASS = "false_pass_rate"
+_BY_KIND = ("accuracy", "returned_rate", "acted_rate")
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def overall_table(scores: pl.DataFrame) -> Table:
     for metric in metrics:
         lines.append((METRIC_NAMES.get(metric, metric), "plain", metric))
         kinds = (
-            sorted(set(scores.filter(metric=metric)["condition"]) - {"plain"}) if metric == "accuracy" else []
+            sorted(set(scores.filter(metric=metric)["condition"]) - {"plain"}) if metric in _BY_KIND else []
         )
         lines += [(f"· {kind}", kind, metric) for kind in kinds]
 

@@ -14,6 +14,17 @@ from memhorizon.core.errors import require, unknown
 from memhorizon.core.home import Home
 
 
+def narrowed(samples: pl.DataFrame, wanted: Mapping[str, str | None]) -> pl.DataFrame:
+    """A column that is not given must have one value left."""
+    for column, value in sorted(wanted.items(), key=lambda pair: pair[1] is None):
+        known = samples[column].unique().sort().to_list()
+        if value is not None and value not in known:
+            raise unknown(column, value, known)
+        require(value is not None or len(known) == 1, f"give --{column}, one of: {'; '.join(known)}")
+        samples = samples if value is None else samples.filter(pl.col(column) == value)
+    return samples
+
+
 def export(home: Home, run: str | None, wanted: Mapping[str, str | None], out: Path) -> None:
     """`wanted` narrows the run by columns of the samples view, until one system's answers are left."""
     with warehouse.reading(home) as db:
@@ -23,12 +34,7 @@ def export(home: Home, run: str | None, wanted: Mapping[str, str | None], out: P
         samples.height,
         f"the run {results.run} has no answers to a data file's questions; name another with --run",
     )
-    for column, value in wanted.items():
-        known = samples[column].unique().sort().to_list()
-        if value is not None and value not in known:
-            raise unknown(column, value, known)
-        require(value is not None or len(known) == 1, f"give --{column}, one of: {'; '.join(known)}")
-        samples = samples if value is None else samples.filter(pl.col(column) == value)
+    samples = narrowed(samples, wanted)
     answered = samples.drop_nulls("answer")
     rows = answered.select(question_id="sample_id", hypothesis="answer").iter_rows(named=True)
     write_lines(out, map(json.dumps, rows))

@@ -9,11 +9,14 @@ from typing import Annotated
 import typer
 
 from memhorizon import __version__
-from memhorizon.cli import regressions
+from memhorizon.cli import regressions, remembered, train
 from memhorizon.cli.options import (
+    SMALL_MODEL,
     ClusterOption,
     HomeOption,
     JsonOption,
+    ModelOption,
+    Narrowing,
     PortOption,
     SchedulerOption,
     SetOption,
@@ -26,8 +29,6 @@ from memhorizon.core.home import Home
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-
-Narrowing = Annotated[str | None, typer.Option(metavar="LABEL", help="Needed if the run has several.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -109,7 +110,13 @@ def ui(port: PortOption = None, home: HomeOption = None) -> None:
     serve(place, port)
 
 
-for command in (regressions.nightly, regressions.compare, regressions.baseline):
+for command in (
+    regressions.nightly,
+    regressions.compare,
+    regressions.baseline,
+    train.train,
+    remembered.memory,
+):
     app.command()(command)
 
 
@@ -123,11 +130,24 @@ def sql(query: str, as_json: JsonOption = False, home: HomeOption = None) -> Non
 
 
 @app.command()
-def systems(as_json: JsonOption = False) -> None:
-    """List the memory systems, with their options."""
-    from memhorizon.cli.systems import show_systems
+def systems(
+    as_json: JsonOption = False,
+    checked: Annotated[
+        str | None,
+        typer.Option(
+            "--check", metavar="NAME", help="Check a system: a name, module:Class or a suite's entry."
+        ),
+    ] = None,
+    model: ModelOption = None,
+    home: HomeOption = None,
+) -> None:
+    """List the memory systems with their options, or check that one behaves."""
+    from memhorizon.cli.systems import check_system, show_systems
 
-    show_systems(as_json=as_json)
+    if checked is None:
+        show_systems(as_json=as_json)
+    elif not check_system(checked, model or SMALL_MODEL, Home.find(home), as_json=as_json):
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 SuiteArgument = Annotated[
-    str, typer.Argument(help="A suite file, or a built-in suite: smoke, quick, cpu, paper.")
+    str, typer.Argument(help="A suite file, or a built-in suite: smoke, quick, systems, cpu, paper.")
 ]
 SetOption = Annotated[
     list[str] | None,
@@ -16,6 +18,11 @@ HomeOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where runs are kept; else MEMHORIZON_HOME, else ./.memhorizon."),
 ]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help=f"A hub name, a folder or a suite's mapping; else {SMALL_MODEL}."),
+]
+Narrowing = Annotated[str | None, typer.Option(metavar="LABEL", help="Needed if the run has several.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 WorkersOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="The size of the local cluster.")]

@@ -38,6 +38,8 @@ def show_plan(plan: "Plan") -> None:
         f"\n{count} jobs, about {tokens} model tokens. Estimated time: {time} for one worker on this machine,"
     )
     say("apart from starting up and from jobs that can be reused.")
+    for recipe in dict.fromkeys(training.recipe for training in plan.trainings):
+        say(f"Before them {recipe} is trained, unless the home has its weights.")
 
 
 def show_results(results: "Results", home: Home) -> None:

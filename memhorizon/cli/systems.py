@@ -4,10 +4,11 @@ import inspect
 import json
 from typing import Any
 
-from memhorizon.cli.terminal import show_table
+from memhorizon.cli.terminal import say, show_table
 from memhorizon.core import registry
+from memhorizon.core.home import Home
 from memhorizon.core.options import defaults, option_types, show
-from memhorizon.core.system import ORACLE, PLACEBO, PLACEBO_OF, USUAL_CONTEXT
+from memhorizon.core.system import ORACLE, PAIRINGS, PLACEBO, PLACEBO_OF, USUAL_CONTEXT
 from memhorizon.tasks.catalog import load_catalog
 
 
@@ -15,9 +16,12 @@ def show_systems(*, as_json: bool) -> None:
     load_catalog()
     entries = [_entry(name, "context", cls.role, cls, {}) for name, cls in registry.context.classes.items()]
     entries += [
-        _entry(name, "store", "system", cls, {"context": USUAL_CONTEXT})
+        _entry(name, "store", "system", cls, {"context": USUAL_CONTEXT, "memory_model": None})
         for name, cls in registry.store.classes.items()
     ]
+    for name, (store, context) in PAIRINGS.items():
+        paired = _entry(name, "store", "system", registry.store.classes[store], {"context": context})
+        entries.append(paired | {"description": f"The context {context} with the store {store}."})
     about = "Sees the question and its evidence alone, which gives the reader's ceiling."
     entries.append(
         {"name": ORACLE, "kind": "context", "role": "reference", "description": about, "options": {}}
@@ -45,6 +49,22 @@ def show_systems(*, as_json: bool) -> None:
         for e in entries
     ]
     show_table(["system", "role", "options and defaults", "what it does"], rows)
+
+
+def check_system(entry: str, model: str, home: Home, *, as_json: bool) -> bool:
+    load_catalog()
+    from memhorizon.cli.progress import Reporter
+    from memhorizon.flows.conformance import check
+
+    found = check(entry, model, home, Reporter())
+    if as_json:
+        print(json.dumps([vars(outcome) for outcome in found], indent=1))
+    else:
+        show_table(
+            ["system", "check", "result", "detail"], [list(vars(outcome).values()) for outcome in found]
+        )
+        say(f"{sum(outcome.result == 'failed' for outcome in found)} of {len(found)} checks failed.")
+    return all(outcome.result != "failed" for outcome in found)
 
 
 def _entry(name: str, kind: str, role: str, cls: type[Any], more: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from memhorizon.core.benchmark import Work
@@ -10,6 +11,15 @@ from memhorizon.core.engine import Engine, Probe, Tokens
 # Only a "system" is ranked. A "reference" ignores the budget, and a "control" checks the benchmark.
 Role: TypeAlias = Literal["system", "reference", "control"]
 Leg: TypeAlias = tuple[Tokens, Sequence[Probe]]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a context with slots had in view at one place in the history."""
+
+    positions: Sequence[int]  # of the slots' tokens
+    tokens: Tokens
+    recent: int  # how many of the latest tokens were still in the window
 
 
 class View(ABC):
@@ -39,6 +49,10 @@ class View(ABC):
     def decode(self, prompt: Tokens) -> Iterator[int]:
         """The greedy continuation of `prompt`, one real step a token. The history stays as it was."""
 
+    def kept(self, length: int) -> Kept | None:
+        """For a probe of the last `score_along`, after so many appended tokens. None without slots."""
+        return None
+
     def catch_up(self) -> None:
         """Does the work that `append` put off, so that it is not timed as part of a question."""
         return
@@ -49,6 +63,7 @@ class Context(ABC):
 
     role: ClassVar[Role] = "system"
     evicts_keys: ClassVar[bool] = False  # needs the streaming engine
+    keeps_slots: ClassVar[bool] = False  # any token may stay for good, so none can be skipped
     plain_text: ClassVar[bool] = False  # `in_view` says all that it does, so an endpoint can offer it
     remembers: ClassVar[bool] = True  # False if answers never depend on the history
 
@@ -60,7 +75,7 @@ class Context(ABC):
         """
 
     def reserved(self) -> int:
-        """The part of the window that recent tokens cannot use."""
+        """How many of a history's first tokens it never forgets."""
         return 0
 
     def in_view(self, window: int) -> int | None:

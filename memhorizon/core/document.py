@@ -106,7 +106,13 @@ def _assign(node: Any, path: list[str], value: object, under: str = "") -> Any:
             _assign(entry, path, value, under) if swept or _name(entry) == step else entry for entry in node
         ]
     if isinstance(node, str):
-        node = {"name": node} if under == "model" else tier(node) if under == "budget" else {node: {}}
+        node = (
+            {"name": node}
+            if under in ("model", "memory_model")
+            else tier(node)
+            if under == "budget"
+            else {node: {}}
+        )
     node = {} if node is None else node
     require(isinstance(node, dict), f"{under} is a plain value, so it has no {step}")
     node[step] = _assign(node.get(step), rest, value, step)

@@ -24,6 +24,27 @@ class Event:
     conversation: int = 0
     calls: tuple[Call, ...] = ()  # those that it makes; `text` spells them too
     tool: str | None = None  # the tool whose result it is
+    user: str | None = None  # whose memory it belongs to, where a history has several users
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Text for the reader, with the ids of the events behind it."""
+
+    text: str
+    sources: tuple[str, ...] = ()
+
+
+class CutNote(Note):
+    """A part of a text. Its sources prove nothing, since the evidence may be in the part that went."""
+
+
+@dataclass(frozen=True, slots=True)
+class Slots:
+    """What a context with slots had in view for one question."""
+
+    notes: tuple[Note, ...]
+    recent: int  # how many of the history's latest tokens were still in the window
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +60,7 @@ class Question:
     """A choice among `options`, a call to one of `tools`, or else a free answer.
 
     With a `role` it is a turn in a chat, and a local model's answer starts with `lead`. Without one,
-    the answer continues `text`. The last four fields stay in the runner.
+    the answer continues `text`. The fields from `evidence` on stay in the runner.
     """
 
     text: str
@@ -50,6 +71,7 @@ class Question:
     lead: str = ""
     instructions: str = ""  # with the tools, the fixed prompt: reported, and not charged to the window
     tools: tuple[Tool, ...] = ()
+    user: str | None = None
 
     evidence: tuple[Event, ...] = ()  # what the oracle is handed
     clues: tuple[Clue, ...] = ()  # what the right answer needs
@@ -65,6 +87,8 @@ class Trail:
     stage: Stage = "unknown"
     recall: float | None = None  # the share of them that the reader saw, whole or in part
     outdated_shown: bool = False
+    searched: bool = False  # whether stores were asked for notes
+    f1: float | None = None  # of the events behind the notes, against the clues
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +104,9 @@ class Answer:
     detail: str | None = None  # the error, or the reply that could not be scored
     trail: Trail = Trail()
     asides: tuple[str | None, ...] = ()
+    slots: Slots | None = None
+    remembered: str | None = None
+    probe: int | None = None
 
     def recorded(self) -> dict[str, Any]:
         """The fields of a sample that do not depend on the gold."""
@@ -91,6 +118,8 @@ class Answer:
             "detail": self.detail,
             "evidence_stage": self.trail.stage,
             "outdated_shown": self.trail.outdated_shown,
+            "remembered": self.remembered,
+            "probe": self.probe,
         }
 
 
@@ -108,7 +137,7 @@ class Script:
     A system sees the same as if they had come one by one, but the model can read them in fewer passes.
     """
 
-    steps: tuple["Event | Probes | EndConversation", ...]
+    steps: tuple["Event | Probes | EndConversation | Forget", ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +157,13 @@ class Passage:
 @dataclass(frozen=True, slots=True)
 class EndConversation:
     """The events after this belong to a new conversation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Forget:
+    """Tells the stores that the user has deleted the event with this id. No context can act on it."""
+
+    event_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +189,7 @@ class Search:
     time: datetime | None = None
 
 
-Step: TypeAlias = Event | Probes | Script | Turn | Passage | EndConversation | Search | Toolset
+Step: TypeAlias = Event | Probes | Script | Turn | Passage | EndConversation | Forget | Search | Toolset
 
 # An episode scores the answers itself and returns the samples, so gold never leaves it.
 Episode: TypeAlias = Generator[Step, Any, list[Sample]]

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from datetime import datetime
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Self
 
@@ -42,6 +43,8 @@ def _open(item: object) -> tuple[int, list[object]]:
     """The item's own bytes, and the objects that it holds."""
     if isinstance(item, str):
         return len(item.encode(errors="replace")), []
+    if isinstance(item, datetime):
+        return _WORD, []
     if isinstance(item, dict):
         return 0, [*item, *item.values()]
     if isinstance(item, FunctionType):

@@ -60,6 +60,10 @@ class Home:
         return self.path / "cache"
 
     @property
+    def weights(self) -> Path:
+        return self.path / "weights"
+
+    @property
     def leases(self) -> Path:
         return self.path / "leases"
 

@@ -1,6 +1,8 @@
 """A job is one system on one shard of one benchmark."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 from memhorizon.core.benchmark import Shard
 from memhorizon.core.budget import Budget
@@ -37,6 +39,8 @@ class JobInfo:
     pooled: bool = False
     input_price: float | None = None
     output_price: float | None = None
+    memory_input_price: float | None = None
+    memory_output_price: float | None = None
     options: str | None = None  # the benchmark's, and the seed, as JSON
     data: str | None = None  # a hash of the shard's content; equal hashes mean equal questions
 
@@ -45,6 +49,23 @@ class JobInfo:
         condition = "" if self.condition == "plain" else f"/{self.condition}"
         shard = f" #{self.shard + 1}" if self.shard else ""
         return f"{self.system} {self.benchmark}/{self.track}{condition}{shard}"
+
+
+class Workload(Protocol):
+    """A job or a training, as the cluster sees it."""
+
+    @property
+    def models(self) -> list[ModelSpec | Endpoint]: ...
+
+    @property
+    def classes(self) -> list[type[Any]]: ...
+
+    def moved(self, there: Callable[[ModelFiles], ModelFiles]) -> Self:
+        """The same, with each model's files where `there` says."""
+
+
+def devices_of(*workloads: Workload) -> set[str]:
+    return {model.device for each in workloads for model in each.models if isinstance(model, ModelSpec)}
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,33 @@ class Job:
     shard: Shard
     model_tokens: int  # an estimate
     allowance: float | None = None  # what is left of an endpoint's max_cost when the job is sent
+    memory_files: ModelFiles | None = None  # of the system's own memory model, if that is local
+
+    @property
+    def models(self) -> list[ModelSpec | Endpoint]:
+        own = self.system.memory_model
+        return [self.model, *([own.build()] if own else [])]
+
+    @property
+    def payer(self) -> Endpoint | None:
+        """The endpoint whose max_cost covers the job."""
+        return next((model for model in self.models if isinstance(model, Endpoint)), None)
+
+    @property
+    def all_files(self) -> list[ModelFiles]:
+        return [self.files, *self.embedding_files.values(), *filter(None, [self.memory_files])]
+
+    @property
+    def classes(self) -> list[type[Any]]:
+        return [type(self.shard), *(part.cls for part in self.system.parts)]
+
+    def moved(self, there: Callable[[ModelFiles], ModelFiles]) -> Self:
+        return replace(
+            self,
+            files=there(self.files),
+            embedding_files={name: there(files) for name, files in self.embedding_files.items()},
+            memory_files=self.memory_files and there(self.memory_files),
+        )
 
 
 @dataclass(frozen=True)
@@ -72,6 +120,7 @@ class JobResult:
     spent: float = 0.0  # against max_cost, so it includes requests that may have been billed
     hardware: str | None = None
     chunk: int | None = None  # the tokens in one pass, if memory ran out and they were made fewer
+    memory_log: str = ""  # JSON Lines
 
 
 @dataclass(frozen=True)

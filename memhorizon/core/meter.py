@@ -36,6 +36,13 @@ class Meter:
     aside_input_tokens: int | None = None
     aside_output_tokens: int | None = None
     unanswered: int = 0  # requests that failed or were never sent
+    # The same for a memory model that is another endpoint.
+    memory_input_tokens: int | None = None
+    memory_output_tokens: int | None = None
+
+    # What the stores counted, and what went wrong in them.
+    tallies: dict[str, int] = field(default_factory=dict)
+    faults: dict[str, int] = field(default_factory=dict)
 
     write_seconds: float = 0.0
     # There is a write for every event, so their seconds are kept to two digits, and counted.
@@ -50,6 +57,10 @@ class Meter:
         counts = Counter(dict(zip(self.write_times, self.write_counts, strict=True)))
         counts.update(float(f"{each:.1e}") for each in seconds)
         self.write_times, self.write_counts = list(counts), list(counts.values())
+
+    def tally(self, name: str, amount: int, *, fault: bool) -> None:
+        counts = self.faults if fault else self.tallies
+        counts[name] = counts.get(name, 0) + amount
 
     def breaches(self, budget: Budget) -> list[str]:
         """The limits that were passed. `read_tokens` cannot be: a longer read is cut."""

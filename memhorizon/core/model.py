@@ -52,15 +52,7 @@ class Endpoint:
     max_cost: float | None = _incidental(None)
 
     def __post_init__(self) -> None:
-        # A suite is stored with its run, so these two errors do not repeat what may be a key.
-        require(
-            self.key_env is None or re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", self.key_env),
-            "key_env is not the name of an environment variable, such as MY_KEY; keep keys out of suites",
-        )
-        require(
-            not re.search(r"[@?#]", self.url),
-            "url holds a user name, a password or a query; put the key in the variable that key_env names",
-        )
+        check_no_secret(self.url, self.key_env)
         require(is_web_address(self.url), "url is not like http://127.0.0.1:8000/v1; give the API's base")
         require(self.name.strip(), "name is empty; give the name that the server knows the model by")
         for name in ("max_tokens", "concurrency", "timeout"):
@@ -97,6 +89,18 @@ class Endpoint:
 
     def cost(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * (self.input_price or 0) + output_tokens * (self.output_price or 0)) / 10**6
+
+
+def check_no_secret(url: str, key_env: str | None) -> None:
+    """A suite is stored with its run, so these errors do not repeat what may be a key."""
+    require(
+        key_env is None or re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", key_env),
+        "key_env is not the name of an environment variable, such as MY_KEY; keep keys out of suites",
+    )
+    require(
+        not re.search(r"[@?#]", url),
+        "url holds a user name, a password or a query; put the key in the variable that key_env names",
+    )
 
 
 def is_web_address(url: str) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from memhorizon.core.errors import InputError, at, require, unknown
+from memhorizon.core.learned import Learned, Weights
 
 T = TypeVar("T")
 
@@ -24,9 +25,13 @@ class Part(Generic[T]):
     name: str
     cls: type[T]
     options: dict[str, Any]
+    weights: Weights | None = None
 
     def build(self) -> T:
-        return self.cls(**copy.deepcopy(self.options))
+        built = self.cls(**copy.deepcopy(self.options))
+        if self.weights and isinstance(built, Learned):
+            built.learned = self.weights
+        return built
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults."""

@@ -1,15 +1,23 @@
 """The model that answers, at the level of text."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from memhorizon.core.context import Context
 from memhorizon.core.episode import Answer, Event
 from memhorizon.core.footprint import Shared
 from memhorizon.core.tools import Tool
+
+Messages: TypeAlias = Sequence[Mapping[str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    tokens: int = 0  # that a server says it made, its hidden reasoning included
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,5 +90,5 @@ class Reader(Shared, ABC):
     def open(self, context: Context, window: int) -> Session: ...
 
     @abstractmethod
-    def complete(self, prompt: str, max_tokens: int) -> str:
-        """Continues a prompt outside any history, for a store."""
+    def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
+        """Continues a text or replies to messages, outside any history, for a store."""

@@ -43,6 +43,9 @@ class Sample:
     option_scores: tuple[float, ...] | None = None
     evidence: str | None = None
     notes: str | None = None
+    remembered: str | None = None  # what the stores and slots held, or an excerpt of it
+    history: int | None = None  # this and `probe` find the question in the job's memory log
+    probe: int | None = None
     retrieved: bool | None = None  # whether the notes held the evidence that decides the answer
     answer: str | None = None
     expected: str | None = None

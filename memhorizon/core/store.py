@@ -5,13 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
 
-from memhorizon.core.episode import Event
+from memhorizon.core.budget import Budget
+from memhorizon.core.episode import Event, Note
 from memhorizon.core.footprint import Shared
+from memhorizon.core.reader import Messages
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+__all__ = ["Note", "Query", "Services", "Store"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,18 +25,18 @@ class Query:
 
     text: str
     time: datetime | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Note:
-    """Text for the reader, with the ids of the events behind it."""
-
-    text: str
-    sources: tuple[str, ...] = ()
+    user: str | None = None  # who asks, where a history has several users
 
 
 class Services(Shared, ABC):
-    """What the harness lends to a store, and meters."""
+    """What the harness lends to a store, and meters. A stand-in for tests needs only the abstract part."""
+
+    budget: Budget
+
+    @property
+    def folder(self) -> Path:
+        """An empty folder for this store and this history. Its files count as external bytes."""
+        raise RuntimeError("these services lend no folder")
 
     @abstractmethod
     def count(self, text: str) -> int:
@@ -43,11 +48,30 @@ class Services(Shared, ABC):
 
     @abstractmethod
     def complete(self, prompt: str, max_tokens: int) -> str:
-        """The reader's continuation of `prompt`, paid from `write_tokens` or `read_model_tokens`."""
+        """The memory model's continuation of `prompt`, paid from `write_tokens` or `read_model_tokens`."""
+
+    def chat(self, messages: Messages, max_tokens: int, *, as_json: bool = False) -> str:
+        """Its reply to messages with a `role` and a `content`. Only an endpoint heeds `as_json`."""
+        return self.complete("\n".join(message["content"] for message in messages), max_tokens)
+
+    def charge(self, tokens: int) -> None:
+        """Declares model tokens that were spent where the meter cannot see."""
+        return
+
+    def log(self, action: str, text: str, reason: str = "") -> None:
+        """Adds a decision to the job's memory log, which the store cannot read back."""
+        return
+
+    def tally(self, name: str, amount: int = 1, *, fault: bool = False) -> None:
+        """Adds to a count in the `costs` view. A fault is also shown as a warning beside the scores."""
+        return
 
 
 class Store(ABC):
     """Subclass this as a dataclass: its `init` fields are its options. Each history gets a new instance."""
+
+    write_cost: ClassVar[float] = 0  # roughly, the model tokens it spends a stream token, to estimate time
+    packages: ClassVar[tuple[str, ...]] = ()  # after an upgrade of one of these, no result is reused
 
     def open(self, services: Services) -> None:
         """Called once, before the first write."""
@@ -79,6 +103,14 @@ class Store(ABC):
     def end_conversation(self) -> None:
         return
 
+    def forget(self, event_id: str) -> None:
+        """The user has deleted this event, and nothing that came from it may be returned."""
+        return
+
+    def close(self) -> None:
+        """Called once at the history's end, even after an error."""
+        return
+
     def contents(self) -> Iterable[Note] | None:
         """All that it holds now. It tells evidence that was not stored from what was not retrieved."""
         return None
@@ -88,8 +120,12 @@ class Store(ABC):
         return None
 
     def size(self) -> int:
-        """Bytes kept where the meter cannot see them: in files, or in another process."""
+        """Bytes kept where the meter cannot see them: outside `services.folder`, or in another process."""
         return 0
+
+    def check(self, budget: Budget) -> None:
+        """Raises InputError, before a run starts, if it cannot work here or under this budget."""
+        return
 
     def embedding_models(self) -> Sequence[str]:
         """The models that it will pass to `Services.embed`, so that the plan can check and pin them."""

@@ -14,8 +14,8 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.document import find_suite, override, parse, tier
 from memhorizon.core.errors import InputError, at, require, unknown
 from memhorizon.core.model import Endpoint, ModelSpec
-from memhorizon.core.options import Part, defaults, listed, mapping, no_repeats, option_types, parts, values
-from memhorizon.core.system import System, named, parts_of, systems
+from memhorizon.core.options import Part, defaults, listed, mapping, no_repeats, parts, values
+from memhorizon.core.system import System, models_of, named, parts_of, systems
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def _checked(document: dict[str, Any], name: str, source: str, folder: Path) -> 
             raise unknown("key", key, _KEYS)
     for key in _REQUIRED:
         require(document.get(key) not in (None, []), f"{key} is missing or empty; add it")
-    models = [part for _, part in _each(document, "model", _models, lambda part: part.label)]
+    models = [part for _, part in _each(document, "model", models_of, lambda part: part.label)]
     budgets = [budget for _, budget in _each(document, "budget", _budgets, lambda budget: budget.label)]
     chosen = [
         replace(system, place=place)
@@ -134,13 +134,6 @@ def _each(
             found += [(place, item) for item in read(entry)]
             no_repeats([name(item) for _, item in found])
     return found
-
-
-def _models(entry: object) -> list[Part[ModelSpec | Endpoint]]:
-    given = {"name": str(entry)} if isinstance(entry, str | Path) else mapping(entry)
-    remote = given.keys() & (option_types(Endpoint).keys() - option_types(ModelSpec).keys())
-    found: list[Part[Any]] = parts("", Endpoint if remote or "base_url" in given else ModelSpec, given)
-    return [replace(part, name=part.options["name"]) for part in found]
 
 
 def _budgets(entry: object) -> list[Budget]:

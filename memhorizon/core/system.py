@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import product
+from pathlib import Path
 from typing import Any, TypeVar
 
 from memhorizon.core import registry
 from memhorizon.core.context import Context, Role
 from memhorizon.core.errors import InputError, at, require, unknown
+from memhorizon.core.model import Endpoint, ModelSpec
 from memhorizon.core.options import Part, label, mapping, option_types, parts, show
 from memhorizon.core.store import Store
 
@@ -17,6 +19,9 @@ PLACEBO = "placebo"
 USUAL_CONTEXT = "sinks"  # what a store is paired with unless the suite says otherwise
 ENDPOINT_CONTEXT = "recompute"  # and on an endpoint, which cannot keep keys
 PLACEBO_OF = "retrieval"
+# Names for a store with a context. They take the store's options.
+PAIRINGS = {"hybrid": ("retrieval", "recurrent")}
+MEMORY_MODEL = "memory_model"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class System:
     stores: tuple[Part[Store], ...] = ()
     oracle: bool = False  # the runner hands it each question's evidence
     placebo: bool = False  # the runner swaps its notes for irrelevant ones of the same length
+    memory_model: Part[ModelSpec | Endpoint] | None = None  # lent to the stores in place of the reader
     place: str = field(default="", compare=False)  # where the suite names it, for errors
     on_endpoint: "System | None" = field(default=None, compare=False)  # what the same entry means there
 
@@ -46,7 +52,7 @@ class System:
 
 
 def system_names() -> list[str]:
-    return [*registry.context.classes, *registry.store.classes, ORACLE, PLACEBO]
+    return [*registry.context.classes, *registry.store.classes, *PAIRINGS, ORACLE, PLACEBO]
 
 
 def systems(entry: object) -> list[System]:
@@ -60,7 +66,10 @@ def _expand(entry: object, usual: str) -> list[System]:
     if name in registry.context.classes or (":" in name and issubclass(registry.import_class(name), Context)):
         return [System(part.label, part) for part in parts_of(registry.context, entry)]
     if name in registry.store.classes or ":" in name:
-        return _around_store(name, given, usual)
+        return _around_store(name, name, given, usual, USUAL_CONTEXT)
+    if name in PAIRINGS and "stores" not in given:
+        store, context = PAIRINGS[name]
+        return _around_store(name, store, given, context, context)
     if name == ORACLE:
         require(not given, "oracle takes no options")
         return [System(ORACLE, parts_of(registry.context, "none")[0], oracle=True)]
@@ -123,28 +132,48 @@ def _listed(given: object) -> list[Any]:
     return given if isinstance(given, list) else [given]
 
 
-def _around_store(name: str, given: dict[str, Any], usual: str) -> list[System]:
-    own = "context" in option_types(registry.store.get(name))
+def models_of(entry: object) -> list[Part[ModelSpec | Endpoint]]:
+    given = {"name": str(entry)} if isinstance(entry, str | Path) else mapping(entry)
+    remote = given.keys() & (option_types(Endpoint).keys() - option_types(ModelSpec).keys())
+    found: list[Part[Any]] = parts("", Endpoint if remote or "base_url" in given else ModelSpec, given)
+    return [replace(part, name=part.options["name"]) for part in found]
+
+
+def _memory_models(given: object) -> list[Part[ModelSpec | Endpoint] | None]:
+    require(given != [], f"{MEMORY_MODEL}: the list is empty; give at least one")
+    with at(MEMORY_MODEL):
+        return [part for entry in _listed(given) for part in ([None] if entry is None else models_of(entry))]
+
+
+def _around_store(name: str, store_name: str, given: dict[str, Any], usual: str, plain: str) -> list[System]:
+    """The label leaves out the `plain` context."""
+    cls = registry.store.get(store_name)
+    own = option_types(cls)
     with at(name):
-        contexts = _contexts(usual if own else given.pop("context", usual))
+        contexts = _contexts(usual if "context" in own else given.pop("context", usual))
+        models = _memory_models(None if MEMORY_MODEL in own else given.pop(MEMORY_MODEL, None))
+        stores = parts(store_name, cls, given)
     found = []
-    for store, context in product(parts_of(registry.store, {name: given}), contexts):
-        unusual = {} if context.label == USUAL_CONTEXT else {"context": context.label}
-        found.append(System(label(name, store.changed() | unusual), context, (store,)))
+    for store, context, model in product(stores, contexts, models):
+        shown = {key: value for key, value in store.changed().items() if key in store.deciding}
+        unusual = {} if context.label == plain else {"context": context.label}
+        unusual |= {MEMORY_MODEL: model.label} if model else {}
+        found.append(System(label(name, shown | unusual), context, (store,), memory_model=model))
     return found
 
 
 def _composed(name: str, given: dict[str, Any], usual: str) -> list[System]:
     with at(name):
-        for key in given.keys() - {"context", "stores"}:
-            raise unknown("option", key, ["context", "stores"])
+        for key in given.keys() - (known := {"context", "stores", MEMORY_MODEL}):
+            raise unknown("option", key, known)
         choices: list[list[Any]] = [_contexts(given.get("context", usual))]
         with at("stores"):
             choices += [parts_of(registry.store, entry) for entry in _listed(given["stores"])]
+        choices.append(_memory_models(given.get(MEMORY_MODEL)))
     found = []
-    for context, *stores in product(*choices):
-        swept = [
-            part.label for part, among in zip([context, *stores], choices, strict=True) if len(among) > 1
-        ]
-        found.append(System(f"{name}({', '.join(swept)})" if swept else name, context, tuple(stores)))
+    for chosen in product(*choices):
+        swept = [part.label for part, among in zip(chosen, choices, strict=True) if part and len(among) > 1]
+        context, *stores, model = chosen
+        named = f"{name}({', '.join(swept)})" if swept else name
+        found.append(System(named, context, tuple(stores), memory_model=model))
     return found

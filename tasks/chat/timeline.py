@@ -76,7 +76,10 @@ class Asked:
 def recall_metric(question: Question, answer: Answer) -> dict[str, float | None]:
     """Evidence recall does not need the reader's answer, only that the question could be put."""
     reached = answer.text is not None or answer.status not in (None, "unsupported", "skipped")
-    return {"evidence_recall": answer.trail.recall if reached else None} if question.clues else {}
+    found = {"evidence_recall": answer.trail.recall} | (
+        {"evidence_f1": answer.trail.f1} if answer.trail.searched else {}
+    )
+    return {name: value if reached else None for name, value in found.items() if question.clues}
 
 
 def event_at(conversations: Sequence[Conversation], place: Place) -> Event:

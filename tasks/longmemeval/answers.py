@@ -46,13 +46,15 @@ def _question(history: History, gold: GoldQuestion, max_tokens: int) -> Question
 def answers_episode(history: History, grid: Grid, max_tokens: int, tokenizer: Tokenizer) -> Episode:
     questions = questions_of(history, max_tokens)
     asked = yield from play(history.conversations, questions, grid, tokenizer)
-    return [_sample(history.questions[ask.index], questions[ask.index], ask, answer) for ask, answer in asked]
+    return [
+        sample_of(history.questions[ask.index], questions[ask.index], ask, answer) for ask, answer in asked
+    ]
 
 
-def _sample(gold: GoldQuestion, question: Question, ask: Asked, answer: Answer) -> Sample:
+def sample_of(gold: GoldQuestion, question: Question, ask: Asked, answer: Answer) -> Sample:
     sample = Sample(
         track=TRACK,
-        kind=gold.kind,
+        kind=gold.kind or None,
         sample_id=gold.id + ask.suffix,
         cluster=gold.cluster or gold.id,
         twin=gold.twin,

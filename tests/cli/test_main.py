@@ -67,7 +67,11 @@ def test_a_dry_run_counts_the_work_and_stores_nothing(command, tmp_path):
 
 def test_systems_lists_names_and_options(command):
     listed = {entry["name"]: entry for entry in json.loads(command("systems", "--json")[1])}
-    assert set(listed) == {"window", "sinks", "recompute", "dense", "retrieval", "none", "oracle", "placebo"}
+    assert set(listed) == {
+        *("window", "sinks", "recompute", "dense", "none", "oracle", "placebo"),
+        *("recurrent", "random_slots", "surprising_slots"),
+        *("retrieval", "hybrid", "compaction", "files", "retention", "mem0", "http"),
+    }
     assert listed["sinks"]["options"] == {"count": 4}
 
 

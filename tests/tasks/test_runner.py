@@ -1,6 +1,6 @@
 import gc
 import types
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import pytest
 
@@ -14,17 +14,10 @@ from memhorizon.core.reader import Prompt
 from memhorizon.core.system import ORACLE, system_names
 from memhorizon.tasks import memory
 from tests import plugins, tiny
-from tests.scripted import ScriptedReader, episodes_of, play, shards
+from tests.scripted import ScriptedReader, episodes_of, lent, play, script, shards
 
 EVERYTHING = "tests.plugins:Everything"
-
-
-def script(*steps, replies=None):
-    for step in steps:
-        reply = yield step
-        if replies is not None and reply is not None:
-            replies.append(reply)
-    return []
+SELF_CONTAINED = [name for name in system_names() if name not in ("http", "mem0")]
 
 
 def reachable_text(*roots):
@@ -44,7 +37,7 @@ def marked_episode():
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-@pytest.mark.parametrize("name", [*system_names(), EVERYTHING])
+@pytest.mark.parametrize("name", [*SELF_CONTAINED, EVERYTHING])
 def test_no_system_can_reach_gold(name, family, monkeypatch):
     """Follows every reference from the context, the stores and all that is passed to them."""
     reader, held = tiny.reader(family), []
@@ -85,7 +78,7 @@ def test_a_store_cannot_tell_facts_from_filler_or_see_a_question_early(monkeypat
     assert events == [Event(event.text, id=str(index)) for index, event in enumerate(events)]
     written = [sum(isinstance(c, Event) for c in calls[:i]) for i, c in enumerate(calls) if type(c) is Query]
     assert written == [len(history) for history, _ in reader.sessions[0].asked]
-    assert {key for call in calls if type(call) is Query for key in asdict(call)} == {"text", "time"}
+    assert {key for call in calls if type(call) is Query for key in asdict(call)} == {"text", "time", "user"}
 
 
 def test_a_turn_joins_the_history_and_a_probe_does_not():
@@ -98,7 +91,7 @@ def test_a_turn_joins_the_history_and_a_probe_does_not():
     ]
 
 
-@pytest.mark.parametrize("name", system_names())
+@pytest.mark.parametrize("name", SELF_CONTAINED)
 def test_a_script_gets_the_answers_of_its_steps_taken_one_by_one(name):
     whole = next(next(episodes_of(shards(unit=64, tracks=("utility",), samples=8, distances=(0.5, 1, 4)))))
     free = Probes((Question("And then", max_tokens=2),))
@@ -108,7 +101,7 @@ def test_a_script_gets_the_answers_of_its_steps_taken_one_by_one(name):
     play([script(*steps, replies=apart)], name, tiny.reader(), Budget(64, 24))
     assert len(together[0]) == 13
     for found, expected in zip(together[0], [answer for batch in apart for answer in batch], strict=True):
-        assert (found.text, found.notes) == (expected.text, expected.notes)
+        assert replace(found, scores=()) == replace(expected, scores=())
         assert found.scores == pytest.approx(expected.scores, abs=1e-3)
 
 
@@ -169,12 +162,12 @@ def test_a_write_bears_its_share_of_the_work_that_was_put_off(monkeypatch):
             return []
 
     meter = Meter()
-    stores = memory.Memory([Lazy()], ScriptedReader(), None, Budget(64), meter)
+    stores = memory.Memory({lent(meter=meter): Lazy()}, tiny.tokenizer(), Budget(64), meter)
     for batch in (3, 0, 1):
         for _ in range(batch):
             stores.write(Event("text"))
         stores.settle()
-    stores.close(10)
+    stores.finish(10)
     assert (meter.write_times, meter.write_counts, meter.write_seconds) == ([3, 7], [3, 1], 16)
 
 
@@ -186,7 +179,7 @@ def test_model_calls_are_charged_to_writing_or_reading():
     assert len(meter.breaches(Budget(64, write_tokens=0.4, read_model_tokens=10))) == 2
 
 
-@pytest.mark.parametrize("name", ["window", "sinks", "recompute", "retrieval", EVERYTHING, "dense"])
+@pytest.mark.parametrize("name", ["window", "sinks", "recompute", "retrieval", "hybrid", EVERYTHING, "dense"])
 def test_notes_and_sinks_count_inside_the_window(name):
     found = shards(unit=64, tracks=("access",), samples=2, distances=(2,))
     _, meter = play(episodes_of(found), name, tiny.reader(), Budget(64, 24))

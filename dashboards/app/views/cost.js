@@ -45,6 +45,7 @@ function costView(scope) {
       ),
       latencyTable(entries),
     ),
+    countsSection(entries),
   ];
 }
 

@@ -100,6 +100,18 @@ function allowanceTable(scope, entries) {
   });
 }
 
+function countsSection(entries) {
+  const counted = entries.filter((entry) => entry.counts);
+  const row = (entry) => [systemLabel(entry), entry.counts, count(entry.faults)];
+  const head = ["System", "Counts", "Faults"];
+  if (!counted.length) return null;
+  return section(
+    "What the stores counted",
+    about("A fault, such as a reply that could not be parsed, is also among the run’s warnings."),
+    table({ name: "Counts", head, rows: counted.map(row), records: counted }),
+  );
+}
+
 function latencyTable(entries) {
   const timed = [
     ["read", "A read"],

@@ -55,6 +55,10 @@ function sampleCard(scope, sample, title) {
     ],
     ["Distance", place.join(", ")],
     ["Evidence", sample.evidence && quoted(sample.evidence)],
+    [
+      "Memory held",
+      sample.remembered != null && (sample.remembered ? quoted(sample.remembered) : absent("nothing")),
+    ],
     ["Memory returned", asked && (sample.notes ? quoted(sample.notes) : absent("nothing"))],
     ["Question", quoted(sample.question)],
     ["Options", quoted(options?.join("\n"))],

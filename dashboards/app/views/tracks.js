@@ -99,6 +99,8 @@ function accuracyFigures(track, overall) {
   ];
 }
 
+const BY_KIND = ["returned_rate", "acted_rate"]; // accuracy by kind has a figure of its own
+
 function overallTable(track, overall) {
   const conditions = column(overall, "condition");
   const whole = conditions.includes("plain") ? ["plain"] : conditions;
@@ -108,7 +110,11 @@ function overallTable(track, overall) {
     const metrics = column(where(overall, { condition }), "metric").filter(
       (name) => name !== "false_pass_rate",
     );
-    return metrics.sort((a, b) => place(a) - place(b)).map((metric) => ({ condition, metric }));
+    const kinds = (metric) =>
+      BY_KIND.includes(metric) ? column(where(overall, { metric }), "condition") : [];
+    return metrics
+      .sort((a, b) => place(a) - place(b))
+      .flatMap((metric) => unique([condition, ...kinds(metric)]).map((condition) => ({ condition, metric })));
   });
   const line = ({ condition, metric }) => {
     const rows = where(overall, { condition, metric });

@@ -7,7 +7,7 @@ import torch
 
 from memhorizon import Event, Query, Services
 from memhorizon.backends.stores.retrieval import Retrieval
-from memhorizon.core import registry
+from memhorizon.backends.stores.text import claim
 from memhorizon.core.footprint import footprint
 
 LINES = [
@@ -91,11 +91,58 @@ def test_vectors_count_as_external_bytes():
     assert both - words == len(LINES) * 2 * 4 + len("fused") - len("bm25")
 
 
-@pytest.mark.parametrize("name", registry.store.classes)
-@pytest.mark.parametrize("lines", [LINES, [], ["", "...", "the"]])
-def test_a_probe_leaves_any_store_as_it_was(name, lines):
-    store = filled(registry.store.get(name)(), lines)
-    before = pickle.dumps(store)
-    notes = store.fork().read(Query("the red fox"), 20)
-    assert pickle.dumps(store) == before
-    assert {source for note in notes for source in note.sources} <= {str(i) for i in range(len(lines))}
+def test_a_record_may_be_a_turn_or_a_conversation():
+    def records(kind):
+        store = Retrieval(record=kind)
+        store.open(FakeServices())
+        for index, text in enumerate(["A fox. A den.", "Blue sky.", "Red wine."]):
+            store.write(Event(text, str(index), "user"))
+            if index:
+                store.end_conversation()
+        store.flush()
+        return [(note.text, note.sources) for note in store.read(Query("den"), 99)]
+
+    assert records("sentence") == [("user: A den.", ("0",))]
+    assert records("turn") == [("user: A fox. A den.", ("0",))]
+    assert records("conversation") == [("user: A fox. A den.\nuser: Blue sky.", ("0", "1"))]
+
+
+@pytest.mark.parametrize("weight", [0, 0.2, 0.5, 1])
+def test_recency_takes_its_share_of_the_score(weight):
+    best = max(bm25("red fox", line) for line in range(5))
+    score = {line: (1 - weight) * bm25("red fox", line) / best + weight * line / 4 for line in (0, 1, 4)}
+    assert found("red fox", recency=weight) == sorted(score, key=score.get)
+
+
+def test_the_newest_of_two_conflicting_records_comes_first():
+    lines = ["Ada's desk is green.", "Bo's desk is red.", "Actually Ada's desk is now blue instead."]
+    assert found("Ada's desk", lines=lines, k=1) == [0]
+    assert found("Ada's desk", lines=lines, k=2, conflicts="newest_first") == [0, 2]
+
+
+@pytest.mark.parametrize("search", ["bm25", "embedding", "fused"])
+def test_a_deleted_event_leaves_the_store_as_if_it_had_never_come(search):
+    store, never = (
+        filled(Retrieval(search=search)),
+        filled(Retrieval(search=search), [LINES[0], "", *LINES[2:]]),
+    )
+    store.forget("1")
+    assert store.read(Query("red fox den"), 99) == never.read(Query("red fox den"), 99)
+    assert b"barn" not in pickle.dumps(store)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "conflict"),
+    [
+        ("Ada lives in Ghent.", "Ada now lives in Lyon.", True),
+        ("Lunch with Bo is at 1 pm.", "Lunch with Bo has moved to 2 pm.", True),
+        ("Ada lives in Ghent.", "Bo lives in Ghent.", False),
+        ("The word for Ada is fig.", "The word for Bo is fig.", False),
+        ("I met Ada today.", "I met Bo today.", False),
+        ("Ada visited old Ghent.", "Ada visited old Lyon.", False),
+        ("Is Ada in Ghent now?", "Is Ada in Lyon now?", False),
+    ],
+)
+def test_claims_conflict_when_only_their_values_differ(old, new, conflict):
+    one, other = claim(old), claim(new)
+    assert bool(one and other and one[0] == other[0] and one[1] != other[1]) == conflict

@@ -170,7 +170,9 @@ def test_evidence_recall_counts_only_what_fits_the_budget(tmp_path):
         play(episodes_of(found), "retrieval", budget=Budget(256, limit))[0][0].metrics
         for limit in (0, 30, 90)
     ]
-    assert recalls == [{"evidence_recall": share} for share in (0, 0.5, 1)]
+    assert recalls == [
+        {"evidence_recall": share, "evidence_f1": f1} for share, f1 in ((0, 0), (0.5, 2 / 3), (1, 1))
+    ]
 
 
 def test_locomo_is_reported_by_numbered_type_with_its_own_f1(tmp_path):

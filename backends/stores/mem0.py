@@ -1,0 +1,218 @@
+"""The real `mem0ai` package, with the harness's model and embedder in place of its own."""
+
+import functools
+import importlib.util
+import json
+import logging
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, ClassVar, Self
+
+from memhorizon.backends.stores.backlog import check_may_write
+from memhorizon.backends.stores.text import fitting
+from memhorizon.core.budget import Budget
+from memhorizon.core.episode import Event
+from memhorizon.core.errors import require
+from memhorizon.core.footprint import Shared
+from memhorizon.core.registry import store
+from memhorizon.core.store import Note, Query, Services, Store
+from memhorizon.core.transcript import stamp
+
+PARSE_FAILURES = "replies that Mem0 could not parse"
+NOTHING_WRITTEN = "histories of which Mem0 stored nothing"
+_RUN = "history"
+_DATES = re.compile(r"(## (?:Observation|Current) Date\n)[^\n]*")
+
+
+@store("mem0")
+@dataclass
+class Mem0(Store):
+    """Mem0: a model extracts memories from each `batch` of messages, and a vector search finds them."""
+
+    write_cost: ClassVar[float] = 130
+    packages: ClassVar[tuple[str, ...]] = ("mem0ai", "qdrant-client")
+
+    k: int = 4
+    batch: int = 2  # messages in one write, which costs about 8,000 tokens whatever their number
+    reply_tokens: int = 2000
+    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+    _waiting: list[Event] = field(default_factory=list, init=False)
+    _writes: int = field(default=0, init=False)
+    _stored: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        for name in ("k", "batch", "reply_tokens"):
+            require(getattr(self, name) >= 1, f"{name} is {getattr(self, name)}; it must be 1 or more")
+
+    def check(self, budget: Budget) -> None:
+        require(
+            importlib.util.find_spec("mem0"), 'it needs mem0ai; run pip install ".[mem0]" in the checkout'
+        )
+        check_may_write(budget)
+
+    def embedding_models(self) -> Sequence[str]:
+        return (self.embedding_model,)
+
+    def open(self, services: Services) -> None:
+        super().open(services)
+        self._bridge = _Bridge(services, self.embedding_model, self.reply_tokens)
+
+    def write(self, event: Event) -> None:
+        if self._waiting and (self._waiting[0].user, self._waiting[0].time) != (event.user, event.time):
+            self.end_conversation()
+        self._waiting += [event] * bool(event.text.strip())
+        if len(self._waiting) >= self.batch:
+            self.end_conversation()
+
+    def end_conversation(self) -> None:
+        events, self._waiting = self._waiting, []
+        if not events:
+            return
+        first, services = events[0], self.services
+        about = {"sources": [event.id for event in events], "said": stamp(first.time) if first.time else ""}
+        self._bridge.date = first.time
+        found = self._bridge.memory.add([*map(_message, events)], metadata=about, **_scope(first.user))
+        self._writes, self._stored = self._writes + 1, self._stored + len(found["results"])
+        services.tally("writes")
+        services.tally("empty writes", not found["results"])
+        for row in found["results"]:
+            services.log("add", row["memory"])
+
+    def forget(self, event_id: str) -> None:
+        self._waiting = [event for event in self._waiting if event.id != event_id]
+        for row in self._rows():
+            if event_id in row["metadata"]["sources"]:
+                self._bridge.memory.delete(row["id"])
+
+    def fork(self) -> Self:
+        return self
+
+    def read(self, query: Query, max_tokens: int) -> list[Note]:
+        notes = self._search(query, self.k)
+        chosen = fitting([*enumerate(note.text for note in notes)], max_tokens, self.services)
+        return [notes[index] for index in reversed(chosen)]
+
+    def contents(self) -> list[Note]:
+        return [*map(_note, self._rows()), *(Note(event.text, (event.id,)) for event in self._waiting)]
+
+    def rank(self, query: Query, count: int) -> list[str]:
+        return list(dict.fromkeys(name for note in self._search(query, count) for name in note.sources))[
+            :count
+        ]
+
+    def close(self) -> None:
+        if self._writes and not self._stored:
+            self.services.tally(NOTHING_WRITTEN, fault=True)
+        self._bridge.memory.vector_store.client.close()
+        self._bridge.memory.close()
+
+    def _search(self, query: Query, count: int) -> list[Note]:
+        if not query.text.strip():
+            return []
+        return [
+            *map(
+                _note,
+                self._bridge.memory.search(query.text, top_k=count, filters=_scope(query.user))["results"],
+            )
+        ]
+
+    def _rows(self) -> list[dict[str, Any]]:
+        found = self._bridge.memory.get_all(filters=_scope(None), top_k=self._stored + 1)["results"]
+        return sorted(found, key=lambda row: (row["created_at"], row["memory"]))
+
+
+class _Bridge(Shared):
+    """Stands in for Mem0's model and embedder. All that Mem0 keeps is in files, which the meter weighs."""
+
+    def __init__(self, services: Services, embedding_model: str, reply_tokens: int) -> None:
+        self.date: datetime | None = None
+        self._services = services
+        self._embedding_model = embedding_model
+        self._reply_tokens = reply_tokens
+        unused = {"provider": "openai", "config": {"api_key": "none"}}  # both are replaced before any call
+        vectors = {"path": str(services.folder / "qdrant"), "embedding_model_dims": len(self.embed("a"))}
+        self.memory = _quiet_mem0().Memory.from_config(
+            {
+                "llm": unused,
+                "embedder": unused,
+                "vector_store": {"provider": "qdrant", "config": vectors},
+                "history_db_path": str(services.folder / "history.db"),
+            }
+        )
+        self.memory.llm = self.memory.embedding_model = self
+
+    def embed(self, text: str, memory_action: str | None = None) -> list[float]:
+        return self.embed_batch([text])[0]
+
+    def embed_batch(self, texts: Sequence[str], memory_action: str | None = None) -> list[list[float]]:
+        return self._services.embed(self._embedding_model, texts).tolist() if texts else []
+
+    def generate_response(self, messages: list[dict[str, str]], **_: object) -> str:
+        # Mem0 refuses a timestamp, and would resolve "yesterday" against the clock of this machine.
+        date = self.date.date().isoformat() if self.date else "unknown"
+        dated = [
+            *messages[:-1],
+            messages[-1] | {"content": _DATES.sub(rf"\g<1>{date}", messages[-1]["content"])},
+        ]
+        reply = self._services.chat(dated, self._reply_tokens, as_json=True)
+        if _parses(reply):
+            return reply
+        self._services.tally(PARSE_FAILURES, fault=True)
+        self._services.log("parse failure", reply[:500])
+        return '{"memory": []}'  # which is what Mem0 makes of most such replies; on others it would crash
+
+
+def _parses(reply: str) -> bool:
+    """Whether Mem0's own helpers find a list of memories in it."""
+    from mem0.memory.utils import extract_json, remove_code_blocks
+
+    text = remove_code_blocks(reply)
+    for candidate in (text, extract_json(text)):
+        try:
+            found = json.loads(candidate, strict=False)["memory"]
+            return isinstance(found, list) and all(isinstance(row["text"], str) for row in found)
+        except (ValueError, TypeError, KeyError):
+            continue
+    return False
+
+
+@functools.cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="memhorizon-mem0-")
+
+
+def _quiet_mem0() -> Any:
+    """It reads these variables when it is imported, and would write to the user's home."""
+    if "mem0" not in sys.modules:
+        os.environ["MEM0_TELEMETRY"] = "False"
+        os.environ.setdefault("MEM0_DIR", _scratch().name)
+    import mem0
+    from mem0.memory import telemetry
+
+    require(not telemetry.MEM0_TELEMETRY, "mem0 was imported with its telemetry on; set MEM0_TELEMETRY=False")
+    logging.getLogger("mem0").setLevel(logging.ERROR)  # it names its missing extras for every history
+    return mem0
+
+
+def _scope(user: str | None) -> dict[str, str]:
+    return {"run_id": _RUN} | ({"user_id": user.encode(errors="replace").hex()} if user else {})
+
+
+def _message(event: Event) -> dict[str, str]:
+    """Mem0 reads only the user and the assistant, so another speaker is named in the text."""
+    named = f"{event.role}: " if event.role not in (None, "user", "assistant") else ""
+    dated = f"{stamp(event.time)} " if event.time else ""
+    return {
+        "role": "assistant" if event.role == "assistant" else "user",
+        "content": dated + named + event.text,
+    }
+
+
+def _note(row: dict[str, Any]) -> Note:
+    return Note(f"{row['metadata']['said']} {row['memory']}".strip(), tuple(row["metadata"]["sources"]))

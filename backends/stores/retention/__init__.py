@@ -1,0 +1,1 @@
+"""Constrained retention: the most valuable memories that fit in a capacity."""

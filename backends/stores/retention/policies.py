@@ -1,0 +1,63 @@
+"""How important a memory seems, from what can be observed online. No policy sees a question early."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhorizon.backends.stores.retention.rules import Item
+from memhorizon.backends.stores.text import terms
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Numbers: TypeAlias = NDArray[np.float64]
+
+FEATURES = ("recency", "size", "not the assistant's", "overlap", "rarity", "question", "names", "digits")
+_MIX = np.array([0.4, 0, 0.2, 0.2, 0.2, 0, 0, 0])
+_HALF_AGE = 32  # the events after which recency is a half
+
+
+def features(items: Sequence[Item], events: int, asked: str) -> Numbers:
+    """As [items, features], each from 0 to about 1. `asked` holds the words of the latest past questions."""
+    words = [set(terms(item.text)) for item in items]
+    counts, wanted = Counter(word for own in words for word in own), set(asked.split())
+    rows = [
+        (
+            _HALF_AGE / (_HALF_AGE + events - item.born),
+            math.log1p(len(item.text)) / 6,
+            item.role != "assistant",
+            len(own & wanted) / max(1, len(own)),
+            fmean(1 / counts[word] for word in own) if own else 0,
+            item.text.rstrip().endswith(("?", "\uff1f")),
+            min(1, len(re.findall(r"\b[A-Z][a-z]", item.text)) / max(2, len(own)) * 2),
+            bool(re.search(r"\d", item.text)),
+        )
+        for item, own in zip(items, words, strict=True)
+    ]
+    return np.array(rows, dtype=np.float64).reshape(len(items), len(FEATURES))
+
+
+def recency(rows: Numbers) -> Numbers:
+    return rows[:, 0]
+
+
+def mixed(rows: Numbers) -> Numbers:
+    return np.asarray(rows @ _MIX)
+
+
+def logits(weights: Mapping[str, "Tensor"], rows: "Tensor") -> "Tensor":
+    hidden = (rows @ weights["hidden"] + weights["hidden_bias"]).relu()
+    return hidden @ weights["out"] + weights["out_bias"]
+
+
+def learned(rows: Numbers, weights: Mapping[str, "Tensor"]) -> Numbers:
+    """The chance that a question will need the memory."""
+    import torch
+
+    return np.asarray(logits(weights, torch.from_numpy(rows).float()).double().sigmoid().numpy())

@@ -1,0 +1,43 @@
+"""The MLflow runs of trainings."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mlflow.entities import Metric, Param
+
+from memhorizon.backends.tracking.connection import Connection
+from memhorizon.backends.tracking.records import FORMAT
+
+WEIGHTS = "weights.safetensors"
+
+
+def log_training(
+    mlflow: Connection,
+    key: str,
+    about: Mapping[str, str],
+    started: float,
+    outcome: tuple[bytes, Sequence[float], Mapping[str, float]] | str,
+) -> None:
+    """`outcome` is the weights, each epoch's loss and the metrics, or else the error."""
+    tags = {"memhorizon.kind": "training", "memhorizon.format": str(FORMAT), "memhorizon.training_key": key}
+    if isinstance(outcome, str):
+        tags["mlflow.note.content"] = "".join(f"    {line}\n" for line in outcome[-3000:].splitlines())
+    client, now, metrics = mlflow.client, round(time.time() * 1000), []
+    with mlflow.guarded():
+        run = client.create_run(mlflow.experiment_id, round(started * 1000), tags, f"train {about['recipe']}")
+        if not isinstance(outcome, str):
+            weights, losses, scores = outcome
+            mlflow.store(run, {WEIGHTS: weights})
+            metrics = [Metric("loss", loss, now, epoch) for epoch, loss in enumerate(losses, 1)]
+            metrics += [Metric(name, value, now, 0) for name, value in scores.items()]
+        client.log_batch(run.info.run_id, metrics, [Param(*pair) for pair in about.items()])
+        client.set_terminated(run.info.run_id, "FAILED" if isinstance(outcome, str) else "FINISHED")
+
+
+def earlier_training(mlflow: Connection, key: str) -> tuple[Path, dict[str, float]] | None:
+    """The newest weights under this key, with their metrics."""
+    for run in mlflow.search({"memhorizon.kind": "training", "memhorizon.training_key": key}):
+        if run.info.status == "FINISHED" and (path := mlflow.fetch(run, WEIGHTS)).is_file():
+            return path, dict(run.data.metrics)
+    return None

@@ -1,0 +1,60 @@
+"""A store, an eviction policy and a benchmark. A dataclass's fields are its options."""
+
+import random
+import re
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from memhorizon import Case, CaseBenchmark, Event, Eviction, Note, Query, Store
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from memhorizon import Block
+
+
+@dataclass
+class ShortLines(Store):
+    """Keeps the latest short lines, and returns the one that shares most words with the question."""
+
+    keep: int = 100
+    _lines: list[Note] = field(default_factory=list, init=False)
+
+    def write(self, event: Event) -> None:
+        if len(event.text) < 80:
+            self._lines = [Note(event.text, (event.id,)), *self._lines][: self.keep]
+
+    def read(self, query: Query, max_tokens: int) -> list[Note]:
+        words = set(re.findall(r"\w+", query.text))
+        return sorted(self._lines, key=lambda note: -len(words & set(re.findall(r"\w+", note.text))))[:1]
+
+    def forget(self, event_id: str) -> None:
+        self._lines = [note for note in self._lines if event_id not in note.sources]
+
+    def contents(self) -> list[Note]:
+        return self._lines
+
+
+@dataclass
+class KeyNorm(Eviction):
+    """Saves the tokens whose keys are shortest, which tend to draw the most attention (arXiv 2406.11430)."""
+
+    def score(self, block: "Block") -> "Tensor":
+        norms: Tensor = block.keys[-1].norm(dim=-1)  # [kv heads, tokens]
+        return -norms.mean(dim=0)
+
+
+@dataclass
+class Parking(CaseBenchmark):
+    """Asks where the car was left."""
+
+    def case(self, rng: random.Random, number: int) -> Case:
+        streets = rng.sample(["Elm", "Oak", "Mill", "Church", "Bridge", "Market"], 4)
+        return Case(
+            history=[f"I left the car on {streets[0]} Street.", ("assistant", "Noted.")],
+            question="Where is my car?",
+            answer=streets[0],
+            options=sorted(streets),
+            evidence=[0],
+            lead="You left the car on",
+        )

@@ -1,0 +1,61 @@
+"""`memhorizon train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memhorizon.cli.options import SMALL_MODEL, ClusterOption, HomeOption, ModelOption, SchedulerOption
+from memhorizon.core.errors import InputError, at, require, unknown
+from memhorizon.core.home import Home
+
+
+def train(
+    what: Annotated[str, typer.Argument(help="recurrent or retention.")],
+    model: ModelOption = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Suites use the weights of seed 0.")] = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the weights here.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Train even if the weights exist.")] = False,
+    scheduler: SchedulerOption = None,
+    cluster: ClusterOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Train a system's learned part, and keep its weights for later runs."""
+    from memhorizon.tasks.training.recipes import ON_A_MODEL, RECIPES, Training
+
+    if what not in RECIPES:
+        raise unknown("learned part", what, RECIPES)
+    require(what in ON_A_MODEL or model is None, f"{what} is trained without a model; remove --model")
+    require(not (out and out.is_dir()), f"{out} is a folder; give --out a file")
+    place = Home.find(home)
+
+    from memhorizon.backends.tracking.tracker import Tracker
+    from memhorizon.backends.tracking.trainings import earlier_training
+    from memhorizon.cli.progress import Reporter
+    from memhorizon.cli.terminal import say, show_table
+    from memhorizon.core.disk import naming_a_full_disk, write_whole
+    from memhorizon.flows.placement import Placement
+    from memhorizon.flows.weights import path_of, provide
+    from memhorizon.tasks.training.weights import training_on
+
+    with at("--model"):
+        training = (
+            training_on(what, model or SMALL_MODEL, seed) if what in ON_A_MODEL else Training(what, seed=seed)
+        )
+    placement = Placement(scheduler, None, cluster)
+    with Reporter() as reporter, naming_a_full_disk(place.path):
+        placement.check([training], reporter)
+        tracker = Tracker(place)
+        trained = provide(training, tracker, reporter, placement, fresh=fresh)
+    if logged := earlier_training(tracker.mlflow, training.key):
+        show_table(
+            ["on held-out material", ""],
+            [[name, f"{value:.4g}"] for name, value in sorted(logged[1].items())],
+        )
+    path = path_of(training, place)
+    say(f"Weights: {path}" + ("" if trained else " (trained before; --fresh trains them again)"))
+    try:
+        if out:
+            write_whole(out, path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}") from None

@@ -1,0 +1,19 @@
+# Every built-in memory but mem0, on a small sample of each family. Its intervals are very wide.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+seed: 0
+budget: {window: 256, read_tokens: 64, external_bytes: 1MB, write_tokens: 8}
+systems:
+  - sinks
+  - recurrent
+  - random_slots
+  - surprising_slots
+  - retrieval
+  - hybrid
+  - compaction
+  - files: {dreaming: [false, true]}
+  - retention: {policy: [recency, mixed, learned], capacity: 2KB}  # about half of a history
+benchmarks:
+  - threeh: {tracks: [access], distances: [2], samples: 12}
+  - longmemeval: {distances: [2], samples: 10}
+  - toolargs: {distances: [2], samples: 8}
+  - forgetting: {distances: [2], samples: 8}

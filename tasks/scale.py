@@ -1,0 +1,23 @@
+"""Weighs a store, without taking its word."""
+
+import zlib
+from collections.abc import Iterable
+
+from memhorizon.core.episode import Note
+from memhorizon.core.footprint import footprint
+from memhorizon.core.store import Store
+from memhorizon.tasks.services import MeteredServices
+
+HIDDEN = "probes at which it held more than it declared"
+
+
+def weigh(store: Store, services: MeteredServices) -> int:
+    """A store's own figure can only add to what the meter finds."""
+    return footprint(store) + services.file_bytes() + max(0, store.size())
+
+
+def hidden_bytes(notes: Iterable[Note], weighed: int) -> int:
+    """The size of notes that a store of this weight cannot have held, even compressed. Otherwise 0."""
+    text = "\n".join(dict.fromkeys(note.text for note in notes)).encode(errors="replace")
+    # Half of zlib's size leaves room for a better compressor.
+    return len(text) if len(text) > weighed and len(zlib.compress(text)) // 2 > weighed else 0

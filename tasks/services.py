@@ -1,0 +1,91 @@
+"""What the harness lends to one store, and what it counts of that."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memhorizon.core.budget import Budget
+from memhorizon.core.meter import Meter
+from memhorizon.core.reader import Messages, Reader, Tokenizer
+from memhorizon.core.store import Services
+from memhorizon.tasks.memory_log import MemoryLog
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from memhorizon.backends.embedding import Embedder
+
+
+def as_line(text: str) -> str:
+    """A note as the reader sees it."""
+    return text.strip() + "\n"
+
+
+class MeteredServices(Services):
+    """Tokens are counted with the reader's tokenizer, whichever model is lent, so all pay in one coin."""
+
+    def __init__(
+        self,
+        name: str,
+        tokenizer: Tokenizer,
+        model: Reader,
+        embedder: "Embedder",
+        budget: Budget,
+        meter: Meter,
+        log: MemoryLog,
+    ) -> None:
+        self.name = name
+        self.budget = budget
+        self.model_tokens = 0
+        self._tokenizer = tokenizer
+        self._model = model
+        self._embedder = embedder
+        self._meter = meter
+        self._log = log
+        self._folder: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="memhorizon-store-"))
+        return self._folder
+
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(as_line(text)))
+
+    def embed(self, model: str, texts: Sequence[str]) -> "Tensor":
+        vectors, tokens = self._embedder.embed(model, texts)
+        self._meter.embedded_tokens += tokens
+        return vectors
+
+    def complete(self, prompt: str, max_tokens: int) -> str:
+        return self._ask(prompt, [prompt], max_tokens, False)
+
+    def chat(self, messages: Messages, max_tokens: int, *, as_json: bool = False) -> str:
+        return self._ask(messages, [message["content"] for message in messages], max_tokens, as_json)
+
+    def charge(self, tokens: int) -> None:
+        self.model_tokens += max(0, tokens)
+
+    def log(self, action: str, text: str, reason: str = "") -> None:
+        self._log.decision(self.name, action, text, reason)
+
+    def tally(self, name: str, amount: int = 1, *, fault: bool = False) -> None:
+        self._meter.tally(name, int(amount), fault=fault)
+
+    def file_bytes(self) -> int:
+        return (
+            sum(file.stat().st_size for file in self._folder.rglob("*") if file.is_file())
+            if self._folder
+            else 0
+        )
+
+    def close(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _ask(self, prompt: str | Messages, texts: list[str], max_tokens: int, as_json: bool) -> str:
+        reply, encode = self._model.complete(prompt, max_tokens, as_json=as_json), self._tokenizer.encode
+        self.charge(sum(len(encode(text)) for text in texts) + max(len(encode(reply.text)), reply.tokens))
+        return reply.text

@@ -1,0 +1,1 @@
+"""Trains the learned parts of systems, on material that no benchmark uses."""

@@ -1,0 +1,126 @@
+"""Trains the learned policy of `retention` to predict which memories a later question will need."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from types import SimpleNamespace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import ByteSize
+from safetensors.torch import save
+
+from memhorizon.backends.stores.retention import policies
+from memhorizon.backends.stores.retention.exact import best_value
+from memhorizon.backends.stores.retention.rules import Item
+from memhorizon.backends.stores.retention.selection import select
+from memhorizon.backends.stores.retention.store import Retention
+from memhorizon.backends.stores.text import terms
+from memhorizon.core.budget import Budget
+from memhorizon.core.episode import Event
+from memhorizon.core.learned import Weights
+from memhorizon.tasks.training.material import Material, docstrings
+from memhorizon.tasks.training.trained import Trained
+
+_HISTORIES, _HELD_OUT_HISTORIES, _EVENTS = 400, 60, 120
+_FACT_SHARE = 0.25  # of the user's turns, or of the lines of running text
+_CAPACITY = 1500  # bytes, about an eighth of a history
+_EPOCHS, _WIDTH = 300, 16
+_SMALL_CASE = 20  # memories
+_POLICIES: tuple[Literal["recency", "mixed", "learned"], ...] = ("recency", "mixed", "learned")
+# Writing to this store needs no model, and nobody reads these histories' logs.
+_UNWATCHED: Any = SimpleNamespace(budget=Budget(2), log=lambda *_: None, tally=lambda *_, **__: None)
+
+
+@dataclass(frozen=True)
+class _History:
+    events: list[Event]
+    needed: set[str]  # the evidence of the questions at its end
+
+
+def train(seed: int) -> Trained:
+    material, rows, labels = Material(f"retention/{seed}", held_out=False), [], []
+    for index in range(_HISTORIES):
+        history = _history(material, chat=bool(index % 3))
+        # A policy judges what a full store holds, which is some of the history.
+        events = material.rng.sample(history.events, material.rng.randint(10, 40))
+        asked = " ".join(word for e in history.events[-16:] if e.text.endswith("?") for word in terms(e.text))
+        rows.append(policies.features([*map(_item, events)], _EVENTS, asked))
+        labels += [event.id in history.needed for event in events]
+    inputs, targets = torch.from_numpy(np.concatenate(rows)).float(), torch.tensor(labels).float()
+
+    generator = torch.Generator().manual_seed(seed)
+    shapes = {
+        "hidden": (inputs.shape[1], _WIDTH),
+        "hidden_bias": (_WIDTH,),
+        "out": (_WIDTH,),
+        "out_bias": (1,),
+    }
+    weights = {
+        name: (torch.randn(shape, generator=generator) / 3).requires_grad_() for name, shape in shapes.items()
+    }
+    optimiser, losses = torch.optim.AdamW(weights.values(), lr=0.03, weight_decay=0.05), []
+    for _ in range(_EPOCHS):
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(policies.logits(weights, inputs), targets)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    tensors = {name: weight.detach() for name, weight in weights.items()}
+    return Trained(tensors, losses, _judge(Weights(save(tensors)), seed))
+
+
+def _judge(weights: Weights, seed: int) -> dict[str, float]:
+    """Plays the real store. Evidence F1 sets the events that it holds at the end against those needed."""
+    material = Material(f"retention/{seed}", held_out=True)
+    scores, gaps = defaultdict(list), []
+    for index in range(_HELD_OUT_HISTORIES):
+        history = _history(material, chat=bool(index % 3))
+        for policy in _POLICIES:
+            store = Retention(policy, ByteSize(_CAPACITY))
+            store.learned = weights
+            store.open(_UNWATCHED)
+            for event in history.events:
+                store.write(event)
+            held = {note.sources[0] for note in store.contents()}
+            scores[policy].append(2 * len(held & history.needed) / (len(held) + len(history.needed)))
+        offers = store.offers([*map(_item, history.events[-_SMALL_CASE:])])
+        room = sum(offer.size for offer in offers) // 4
+        got = sum(offer.value_as(fate) for offer, fate in zip(offers, select(offers, [], room), strict=True))
+        gaps.append(max(0, 1 - got / (best_value(offers, [], room) or got)))
+    gains = [new - old for new, old in zip(scores["learned"], scores["recency"], strict=True)]
+    return {f"evidence_f1_{policy}": fmean(own) for policy, own in scores.items()} | {
+        "gain_over_recency": fmean(gains),
+        "gain_standard_error": stdev(gains) / len(gains) ** 0.5,
+        "held_out_histories": len(gains),
+        "mean_gap_to_exact": fmean(gaps),
+        "worst_gap_to_exact": max(gaps),
+    }
+
+
+def _item(event: Event) -> Item:
+    return Item(event.text, event.id, int(event.id), event.role)
+
+
+def _history(material: Material, *, chat: bool) -> _History:
+    events, needed = [], set()
+    for number, (text, role, life) in zip(range(1, _EVENTS + 1), _lines(material, chat), strict=False):
+        events.append(Event(text, str(number), role))
+        # The longest lives span four histories, so age matters but does not decide.
+        if life * 4 * _EVENTS > _EVENTS - number:
+            needed.add(str(number))
+    return _History(events, needed)
+
+
+def _lines(material: Material, chat: bool) -> Iterator[tuple[str, str | None, float]]:
+    prose, rng = material.prose(docstrings()), material.rng
+    while True:
+        if rng.random() < _FACT_SHARE:
+            fact = material.fact()
+            yield fact.text, "user" if chat else None, fact.life
+        else:
+            yield (material.remark(), "user", 0) if chat else (next(prose)[:240], None, 0)
+        if chat:
+            yield next(prose)[:240] if rng.random() < 0.3 else material.remark(), "assistant", 0

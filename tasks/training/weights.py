@@ -1,0 +1,92 @@
+"""Gives a job's learned parts their weights, whose hash then joins its key."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from memhorizon.backends.readers.architecture import refusal
+from memhorizon.backends.readers.files import load_config, locate
+from memhorizon.core.document import parse
+from memhorizon.core.errors import InputError, at, first_line, require
+from memhorizon.core.job import Job
+from memhorizon.core.learned import Learned, Weights
+from memhorizon.core.model import ModelSpec
+from memhorizon.core.options import Part
+from memhorizon.core.paths import existing
+from memhorizon.core.system import models_of
+from memhorizon.tasks.keys import digest
+from memhorizon.tasks.training.recipes import ON_A_MODEL, WEIGHTS_FORMAT, Training
+
+
+def trainings_of(job: Job) -> dict[int, Training]:
+    """By the index of each part that still lacks its weights."""
+    found = {}
+    for index, part in enumerate(job.system.parts):
+        if issubclass(part.cls, Learned) and not part.weights and part.build().needs_weights:
+            recipe = part.cls.recipe
+            model = job.model if recipe in ON_A_MODEL and isinstance(job.model, ModelSpec) else None
+            found[index] = Training(recipe, model, job.files if model else None)
+    return found
+
+
+def training_on(recipe: str, model: str, seed: int) -> Training:
+    """`model` is a name, a folder or a mapping in YAML."""
+    found = models_of(parse(model) if model.startswith("{") else model)
+    spec = found[0].build()
+    if len(found) > 1 or not isinstance(spec, ModelSpec):
+        raise InputError(f"{recipe} is trained on one local model; give its name or its folder")
+    files = locate(spec.name, spec.revision, Path.cwd())
+    reason = refusal(load_config(files))
+    require(reason is None, f"{recipe} drops cached keys, but {reason}")
+    return Training(recipe, spec, files, seed)
+
+
+def with_weights(job: Job, found: Mapping[int, Weights]) -> Job:
+    if not found:
+        return job
+    parts: list[Part[Any]] = [
+        replace(part, weights=found.get(index, part.weights)) for index, part in enumerate(job.system.parts)
+    ]
+    key = digest(job.info.job_key, {index: weights.digest for index, weights in found.items()})
+    system = replace(job.system, context=parts[0], stores=tuple(parts[1:]))
+    return replace(job, info=replace(job.info, job_key=key), system=system)
+
+
+def with_named_weights(job: Job, folder: Path) -> Job:
+    """From the files that the suite names."""
+    found = {}
+    for index, training in trainings_of(job).items():
+        if name := job.system.parts[index].options["weights"]:
+            with at(f"{job.system.place}: {job.system.name}: weights"):
+                if (path := existing(name, folder)) is None:
+                    raise InputError(f"there is no file {name}; check the path")
+                found[index] = read_weights(path, training)
+    return with_weights(job, found)
+
+
+def read_weights(path: Path, training: Training) -> Weights:
+    try:
+        weights = _read(path, path.stat().st_mtime_ns)
+    except Exception as error:
+        raise InputError(f"{path} is not a safetensors file: {first_line(error)}") from None
+    about, recipe = weights.about, training.recipe
+    require(about.get("recipe") == recipe, f"{path} was not made by `memhorizon train {recipe}`")
+    require(
+        about.get("format") == str(WEIGHTS_FORMAT),
+        f"{path} is in format {about.get('format')}, and this release reads {WEIGHTS_FORMAT}; upgrade it",
+    )
+    require(
+        about.get("model_revision", "") == training.revision,
+        f"{path} was trained on {about.get('model')} at revision {about.get('model_revision', '')[:12]}, and "
+        f"this model is at {training.revision[:12]}; train them again, or remove weights",
+    )
+    return weights
+
+
+@functools.lru_cache(maxsize=8)
+def _read(path: Path, changed: int) -> Weights:
+    content = path.read_bytes()
+    require(Weights(content).tensors, "it holds no tensor")
+    return Weights(content)  # without the tensors, which would travel with every job

@@ -1,0 +1,186 @@
+import itertools
+from datetime import datetime, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memhorizon import Event, InputError, Query
+from memhorizon.backends.stores.retention.exact import best_value
+from memhorizon.backends.stores.retention.rules import Rule
+from memhorizon.backends.stores.retention.selection import Fate, Offer, Quota, select
+from memhorizon.backends.stores.retention.store import CONFLICT_KEPT, HARD_DROPPED, QUOTA_MISSED, Retention
+from memhorizon.core.budget import Budget
+from memhorizon.core.footprint import footprint
+from memhorizon.core.meter import Meter
+from memhorizon.core.system import systems
+from memhorizon.tasks.memory_log import MemoryLog
+from tests.scripted import lent, weights
+
+START = datetime(2024, 1, 1)
+
+
+def opened(room=None, **options):
+    store, meter, log = Retention(**options), Meter(), MemoryLog()
+    store.learned = weights("retention")
+    store.open(lent(budget=Budget(64, external_bytes=room), meter=meter, log=log))
+    return store, meter, log
+
+
+def filled(texts, room=None, **options):
+    store, meter, log = opened(room, **options)
+    for index, text in enumerate(texts):
+        store.write(Event(text, str(index), "user", START + timedelta(days=index)))
+    return store, meter, log
+
+
+def held(store):
+    return [int(note.sources[0]) for note in store.contents()]
+
+
+def noise(count):
+    return [f"Was item{n} mentioned earlier?" for n in range(count)]
+
+
+WORDS = st.sampled_from(
+    ["the", "Ada", "desk", "is", "red", "blue", "allergy", "maybe", "é雪", "x" * 90, "7", "?"]
+)
+
+
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(
+        st.tuples(st.lists(WORDS, max_size=6).map(" ".join), st.sampled_from([None, "user", "Zoë"])),
+        max_size=40,
+    ),
+    st.integers(330, 1200),
+    st.sampled_from(["recency", "mixed", "learned"]),
+    st.booleans(),
+    st.none() | st.integers(1, 10),
+)
+def test_capacity_holds_and_no_hard_memory_goes_unreported(said, room, policy, compress, lasting):
+    rules = Rule("allergy", events=lasting), Rule("maybe", probability=0.6)
+    store, meter, log = opened(room, policy=policy, compress=compress, critical=rules)
+    missing = set()
+    for index, (text, role) in enumerate(said):
+        store.write(Event(text, str(index), role, START + timedelta(days=index)))
+        assert footprint(store) <= room
+        for born, (earlier, _) in enumerate(said[: index + 1]):
+            own = " ".join(note.text for note in store.contents() if note.sources == (str(born),))
+            binding = "allergy" in earlier and index - born <= (lasting or 99)
+            missing |= {born} if binding and own.count("allergy") < earlier.count("allergy") else set()
+        assert meter.faults.get(HARD_DROPPED, 0) >= len(missing)
+    reported = [entry for entry in log.entries if entry.reason == HARD_DROPPED]
+    assert len(reported) == meter.faults.get(HARD_DROPPED, 0)
+    assert all("allergy" in entry.text for entry in reported)
+
+
+def test_the_worked_case_drops_the_preference():
+    offers = [Offer(0.9, 1, hard=True), Offer(0.8, 1), Offer(0.7, 1), Offer(0.6, 1)]
+    assert select(offers, [], 3) == [Fate.KEEP, Fate.KEEP, Fate.KEEP, Fate.DROP]
+
+
+OFFERS = st.builds(
+    Offer, st.floats(0.01, 1), st.integers(6, 20), st.none() | st.integers(1, 5), st.booleans()
+)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(st.lists(OFFERS, min_size=2, max_size=6), st.integers(0, 70), st.integers(0, 2))
+def test_the_solver_equals_trying_everything_and_the_greedy_fill_is_feasible(offers, room, least):
+    def worth(fates):
+        rows = [
+            ((0, o.short or 10**6, o.size)[f], o.value * (0, 0.9, 1)[f])
+            for o, f in zip(offers, fates, strict=True)
+        ]
+        kept_hard = all(fate == 2 for offer, fate in zip(offers, fates, strict=True) if offer.hard)
+        allowed = kept_hard and sum(map(bool, fates[:2])) >= least and sum(size for size, _ in rows) <= room
+        return sum(value for _, value in rows) if allowed else None
+
+    values = [
+        value
+        for fates in itertools.product(range(3), repeat=len(offers))
+        if (value := worth(fates)) is not None
+    ]
+    quotas = [Quota([0, 1], least)]
+    assert best_value(offers, quotas, room) == (pytest.approx(max(values), abs=1e-5) if values else None)
+    assert (worth(select(offers, quotas, room)) is not None) == bool(values)
+
+
+def test_recency_keeps_the_newest_and_logs_every_decision():
+    store, meter, log = filled(noise(30)[10:], 600, policy="recency", compress=False)
+    assert 3 < len(held(store)) < 20 and held(store) == list(range(20))[-len(held(store)) :]
+    assert (meter.tallies["keep"], meter.tallies["drop"]) == (20, 20 - len(held(store)))
+    assert [entry.text for entry in log.entries if entry.action == "drop"] == noise(30 - len(held(store)))[
+        10:
+    ]
+    assert all(entry.reason for entry in log.entries)
+
+
+@pytest.mark.parametrize(
+    ("rule", "kept"),
+    [
+        (Rule("ALLERGY"), True),
+        (Rule("allergy", events=40), True),
+        (Rule("allergy", events=20), False),
+        (Rule("allergy", days=40), True),
+        (Rule("allergy", days=20), False),
+        (Rule("nut allergy"), True),
+        (Rule("asthma"), False),
+    ],
+)
+def test_a_rule_holds_for_its_time_and_no_longer(rule, kept):
+    store, meter, _ = filled(["Bo has a nut\nallergy.", *noise(40)], 600, policy="recency", critical=(rule,))
+    assert (0 in held(store), meter.faults, meter.tallies["violations"]) == (kept, {}, 0)
+
+
+@pytest.mark.parametrize(
+    ("probability", "room", "kept", "missed"), [(0.5, 900, 5, False), (0.9, 600, 7, True)]
+)
+def test_a_probability_is_met_or_reported(probability, room, kept, missed):
+    texts = [*(f"Was goal{n} set?" for n in range(10)), *noise(30)]
+    store, meter, _ = filled(texts, room, policy="recency", critical=(Rule("goal", probability),))
+    assert sum(index < 10 for index in held(store)) >= kept
+    assert (QUOTA_MISSED in meter.faults) == missed
+    assert sum(index < 10 for index in held(filled(texts, room, policy="recency")[0])) <= 1
+
+
+def test_a_conflict_drops_the_older_unless_it_is_critical():
+    texts = ["Ada's desk is green.", "Bo's desk is red.", "Ada's desk is now blue."]
+    assert held(filled(texts)[0]) == [1, 2]
+    assert held(filled(texts, conflicts="ignore")[0]) == [0, 1, 2]
+    store, meter, _ = filled(texts, critical=(Rule("green"),))
+    assert (held(store), meter.faults) == ([0, 1, 2], {CONFLICT_KEPT: 1})
+
+
+def test_compression_keeps_more_memories_with_their_meaning():
+    texts = [f"The name of the very best of the rooms is really not the room{n}?" for n in range(20)]
+    whole, short = (filled(texts, 900, compress=compress)[0] for compress in (False, True))
+    assert len(held(short)) > len(held(whole))
+    assert any(
+        note.text.endswith(f"user: name best rooms not room{held(short)[0]}?") for note in short.contents()
+    )
+
+
+def test_importance_can_outweigh_relevance():
+    texts = ["Was the fox den seen?", *noise(60), "Was a fox seen near them all?"]
+    best = [
+        filled(texts, policy="recency", importance=power, k=1)[0].read(Query("fox den"), 99)
+        for power in (0, 2)
+    ]
+    assert [notes[0].sources for notes in best] == [("0",), ("61",)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"critical": [{"contains": "a", "probability": 0.5, "days": 1}]}, "not both"),
+        ({"critical": [{"contains": " "}]}, "contains is empty"),
+        ({"critical": [{"contains": "a", "hours": 1}]}, "critical"),
+        ({"weights": "w.safetensors"}, "learned policy"),
+        ({"capacity": "lots"}, "capacity"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        systems({"retention": options})
