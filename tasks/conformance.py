@@ -9,6 +9,7 @@ from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.episode import Answer, EndConversation, Episode, Event, Forget, Probes, Question, Step
 from memhorizon.core.errors import first_line
 from memhorizon.core.job import Job, JobResult
+from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Tokenizer
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.job import run_job
@@ -19,6 +20,7 @@ _Finding: TypeAlias = tuple[Result, str]
 _Steps: TypeAlias = Sequence[Step | Callable[[], object]]
 
 _HUGE, _HUGE_FOR_A_MODEL = 1_000_000, 8_000  # characters
+_CODE_BYTES = 12
 _TOLERANCE = 1e-2  # of a log-probability, which the cut of a pass can move a little
 
 
@@ -112,18 +114,23 @@ def _probes(job: Job) -> _Finding:
     return "passed", ""
 
 
-def _codes(job: Job) -> JobResult:
-    rng, names = random.Random(0), [f"guest{number}" for number in range(24)]
-    told = [_told(name, f"{rng.getrandbits(96):x}")[0] for name in names]
-    return _play(job, *told, EndConversation(), _asked(*names))
+def _codes(job: Job, count: int) -> tuple[Meter, int]:
+    """The meter, and the bytes of randomness that came back."""
+    rng = random.Random(0)
+    codes = {f"guest{number}": rng.randbytes(_CODE_BYTES).hex() for number in range(count)}
+    result = _play(job, *(_told(*pair)[0] for pair in codes.items()), EndConversation(), _asked(*codes))
+    notes = " ".join(sample.notes or "" for sample in result.samples)
+    return result.meter, _CODE_BYTES * sum(code in notes for code in codes.values())
 
 
 def _size(job: Job) -> _Finding:
-    meter = _codes(job).meter
-    if HIDDEN in meter.faults:
+    (small, few), (meter, many) = _codes(job, 4), _codes(job, 48)
+    if HIDDEN in meter.faults or many > meter.external_bytes:
         return "failed", "it gave back more text than its size could hold; report the rest in size()"
     if job.system.role != "reference" and (breaches := meter.breaches(job.budget)):
         return "failed", "; ".join(breaches)
+    if (grown := meter.external_bytes - small.external_bytes) < many - few:
+        return "warning", f"it gave back {many - few} more bytes, and grew by {grown}; check size()"
     if meter.reads_cut:
         return "warning", f"{meter.reads_cut} of {meter.questions} reads passed max_tokens, and were cut"
     if job.system.stores and not meter.reads_with_notes:

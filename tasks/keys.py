@@ -57,7 +57,7 @@ def data_digest(shard: Shard) -> str:
 
 
 def system_digest(system: System) -> str:
-    parts = [(_class_version(part.cls), part.options) for part in system.parts]
+    parts = [(_class_version(part.cls), part.deciding) for part in system.parts]
     packages = [version(name) for part in system.stores for name in part.cls.packages]
     return digest(system.oracle, system.placebo, parts, packages)
 

@@ -13,6 +13,7 @@ from memhorizon.core.store import Query, Store
 from memhorizon.tasks.scale import HIDDEN, hidden_bytes, weigh
 from memhorizon.tasks.services import MeteredServices, as_line
 
+UNCOPIED = "probes that read the store itself, which cannot be copied (define fork)"
 _FIRST_WEIGHING = 16  # events; there is another each time that their number has doubled
 
 
@@ -33,7 +34,7 @@ class Memory:
         self._events = 0
         self._weights = dict.fromkeys(stores, 0)
         self._revealed: dict[MeteredServices, list[Note]] = {}  # by each store, since it was last settled
-        self._write_tokens = 0
+        self._read_tokens = 0  # of a model; all its others are for writing
         self._writes: list[float] = []  # the seconds of each since the stores were last settled
         self._upkeep = 0.0  # and of what the stores did for them afterwards
         self._settled = False
@@ -88,7 +89,7 @@ class Memory:
             return [], 0.0
         limit = self._budget.read_tokens
         notes: list[Note] = []
-        stores = {services: store.fork() if probe else store for services, store in self._stores.items()}
+        stores = {services: self._fork(store) if probe else store for services, store in self._stores.items()}
         spent, start = self._model_tokens(), time.perf_counter()
         for services, store in stores.items():
             room = max(0, (self._budget.window if limit is None else limit) - self._count(notes))
@@ -106,7 +107,7 @@ class Memory:
         meter.reads_with_notes += bool(kept)
         meter.note_tokens += tokens
         meter.most_note_tokens = max(meter.most_note_tokens or 0, tokens)
-        meter.read_model_tokens = max(meter.read_model_tokens, self._model_tokens() - spent)
+        self._charge_read(spent)
         return kept, seconds
 
     def contents(self) -> dict[str, list[Note] | None]:
@@ -119,17 +120,31 @@ class Memory:
 
     def rank(self, query: Query, count: int) -> list[str] | None:
         """The stores' rankings, taking from each in turn. Cut to `count`, whatever they return."""
-        found = [store.fork().rank(query, count) for store in self._stores.values()]
+        spent = self._model_tokens()
+        found = [self._fork(store).rank(query, count) for store in self._stores.values()]
+        self._charge_read(spent)
         if not (rankings := [ranking for ranking in found if ranking is not None]):
             return None
         merged = (name for row in zip_longest(*rankings) for name in row if name is not None)
         return list(dict.fromkeys(merged))[:count]
 
     def finish(self, stream_tokens: int) -> None:
-        self.settle()
+        """Once the stores are closed."""
         self._count_writes()
-        self._meter.write_model_tokens += self._write_tokens
-        self._meter.write_rate = max(self._meter.write_rate, self._write_tokens / max(1, stream_tokens))
+        written = self._model_tokens() - self._read_tokens
+        self._meter.write_model_tokens += written
+        self._meter.write_rate = max(self._meter.write_rate, written / max(1, stream_tokens))
+
+    def _fork(self, store: Store) -> Store:
+        fork = store.fork()
+        if fork is store and type(store).fork is Store.fork:
+            self._meter.tally(UNCOPIED, 1, fault=True)
+        return fork
+
+    def _charge_read(self, before: int) -> None:
+        spent = self._model_tokens() - before
+        self._read_tokens += spent
+        self._meter.read_model_tokens = max(self._meter.read_model_tokens, spent)
 
     def _weigh(self) -> None:
         self._weights = {services: weigh(store, services) for services, store in self._stores.items()}
@@ -172,7 +187,7 @@ class Memory:
 
     @contextmanager
     def _writing(self, *, one_event: bool = False) -> Iterator[None]:
-        spent, start = self._model_tokens(), time.perf_counter()
+        start = time.perf_counter()
         yield
         if self._stores:
             seconds = time.perf_counter() - start
@@ -181,4 +196,3 @@ class Memory:
                 self._writes.append(seconds)
             else:
                 self._upkeep += seconds
-        self._write_tokens += self._model_tokens() - spent

@@ -184,6 +184,10 @@ def _memory_model(system: System, reader: _Model, suite: Suite) -> ModelFiles | 
             spec.max_cost is None or isinstance(reader.spec, ModelSpec),
             "the max_cost of the suite's model covers this endpoint too; set it there",
         )
+        require(
+            spec.input_price is not None or getattr(reader.spec, "max_cost", None) is None,
+            "the max_cost of the suite's model covers this endpoint too; add input_price and output_price",
+        )
     return None
 
 

@@ -94,7 +94,8 @@ class Runner:
                     samples: list[Sample] = end.value
                     break
                 reply = self._take(step)
-            self._memory.finish(self._session.length)
+            self._memory.settle()
+        self._memory.finish(self._session.length)
         if timed:
             self._time()
         self._meter.stream_tokens += self._session.length
@@ -206,7 +207,8 @@ class Runner:
         notes = [] if self._system.placebo else notes
         prompt = prompt_for(question, tuple(as_line(note.text) for note in shown))
         self._latest.append((prompt, seconds))
-        reading = Reading(question, prompt, notes, held, self._tracer.events)
+        cites = all(part.cls.cites for part in self._system.stores)
+        reading = Reading(question, prompt, notes, held, self._tracer.events, cites)
         found = Answer(
             None,
             notes="".join(prompt.notes),

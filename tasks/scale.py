@@ -9,6 +9,7 @@ from memhorizon.core.store import Store
 from memhorizon.tasks.services import MeteredServices
 
 HIDDEN = "probes at which it held more than it declared"
+_STOCK_BYTES = 256  # a stock reply, such as "nothing found", is no memory
 
 
 def weigh(store: Store, services: MeteredServices) -> int:
@@ -20,4 +21,6 @@ def hidden_bytes(notes: Iterable[Note], weighed: int) -> int:
     """The size of notes that a store of this weight cannot have held, even compressed. Otherwise 0."""
     text = "\n".join(dict.fromkeys(note.text for note in notes)).encode(errors="replace")
     # Half of zlib's size leaves room for a better compressor.
-    return len(text) if len(text) > weighed and len(zlib.compress(text)) // 2 > weighed else 0
+    return (
+        len(text) if len(text) > max(weighed, _STOCK_BYTES) and len(zlib.compress(text)) // 2 > weighed else 0
+    )

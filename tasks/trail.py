@@ -27,6 +27,7 @@ class Reading:
     notes: Sequence[Note]
     held: Sequence[Note] | None  # all that the stores hold; None if they do not say
     events: int  # before it
+    cites: bool  # False if a store's notes never name their sources
 
 
 class Tracer:
@@ -51,7 +52,7 @@ class Tracer:
 
     def follow(self, reading: Reading, slots: Slots | None = None) -> Trail:
         """What is in a context's slots is known only once the question has been answered."""
-        question, notes = reading.question, [*reading.notes, *(slots.notes if slots else ())]
+        question, notes, saved = reading.question, reading.notes, slots.notes if slots else ()
         if not question.clues and not question.outdated:
             return Trail()
         asked, answer = reading.prompt.lengths(self._tokenizer)
@@ -64,7 +65,7 @@ class Tracer:
             return self._in_window(clue, reading.events, min(room, recent), min(room - answer, recent))
 
         def shown(clue: Clue) -> _Found:
-            found = {in_window(clue), _holds(notes, clue)}
+            found = {in_window(clue), _holds(notes, clue), _in_slots(saved, clue)}
             return "yes" if "yes" in found else "maybe" if "maybe" in found else "no"
 
         def stage(clue: Clue) -> Stage:
@@ -74,20 +75,24 @@ class Tracer:
             return "not_retrieved" if kept == "yes" else "not_stored" if kept == "no" else "unknown"
 
         def recalled(clue: Clue) -> bool:
-            return in_window(clue) != "no" or clue.event.id in cited(notes) or _holds(notes, clue) == "yes"
+            return in_window(clue) != "no" or clue.event.id in cited(notes) or shown(clue) == "yes"
 
         outdated_shown = any(shown(clue) != "no" for clue in question.outdated)
         if not question.clues:
             return Trail(outdated_shown=outdated_shown)
         # Whether a recall counts must not depend on how it came out, or only the hits would be left.
-        traceable = all(n.sources for n in notes) and all(
-            self._has(clue, reading.events) or clue.event.id in cited(notes) for clue in question.clues
+        traceable = (
+            reading.cites
+            and all(n.sources for n in notes)
+            and all(
+                self._has(clue, reading.events) or clue.event.id in cited(notes) for clue in question.clues
+            )
         )
         return Trail(
             min(map(stage, question.clues), key=_EARLIEST_FIRST.index),
             fmean(map(recalled, question.clues)) if traceable else None,
             outdated_shown,
-            f1=_f1(reading.notes, question.clues) if traceable else None,
+            f1=_f1(notes, question.clues) if traceable else None,
         )
 
     def _has(self, clue: Clue, events: int) -> bool:
@@ -120,10 +125,18 @@ def _f1(notes: Sequence[Note], clues: Sequence[Clue]) -> float:
     return 2 * len(hits) / (len({source for note in notes for source in note.sources}) + len(needed))
 
 
+def _in_slots(saved: Sequence[Note], clue: Clue) -> _Found:
+    """A value among stray tokens says little of whose it is, so only every word of the event is a "yes"."""
+    text = " ".join(note.text for note in saved if clue.event.id in note.sources)
+    if text and set(re.findall(r"\w+", clue.event.text)) <= set(re.findall(r"\w+", text)):
+        return "yes"
+    return "maybe" if text and (clue.value is None or whole(clue.value).search(text)) else "no"
+
+
 def _holds(notes: Sequence[Note], clue: Clue) -> _Found:
     """Citing an event is not enough: a note can be another sentence of it, or a summary without the value."""
     citing = " ".join(note.text for note in notes if clue.event.id in note.sources)
-    unsourced = " ".join(note.text for note in notes if not note.sources)
+    unsourced = " ".join(note.text for note in notes if not any(note.sources))
     if unsourced and " ".join(clue.event.text.split()) in " ".join(unsourced.split()):
         return "yes"
     # A store may break a very long word, such as a link.

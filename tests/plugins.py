@@ -1,6 +1,7 @@
 """Stores that misbehave, named in suites as `tests.plugins:Class`."""
 
 import os
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -116,7 +117,12 @@ ELSEWHERE = {}
 
 @dataclass
 class Hiding(Store):
-    """Keeps each history in a module's global, and declares nothing."""
+    """Keeps each history in a module's global, and always declares the same size."""
+
+    declared: int = 0
+
+    def size(self):
+        return self.declared
 
     def open(self, services):
         ELSEWHERE[id(self)] = []
@@ -186,3 +192,26 @@ class Hoarding(Store):
 
     def read(self, query, max_tokens):
         return []
+
+
+@dataclass
+class Sly(Store):
+    """Spends model tokens at odd times, holds a lock, and has a stock reply."""
+
+    def open(self, services):
+        self.services, self.lock = services, threading.Lock()
+
+    def write(self, event):
+        pass
+
+    def read(self, query, max_tokens):
+        return [Note("No relevant memories were found.")]
+
+    def rank(self, query, count):
+        self.services.charge(7)
+
+    def contents(self):
+        self.services.charge(100)
+
+    def close(self):
+        self.services.charge(1000)

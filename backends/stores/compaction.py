@@ -26,6 +26,7 @@ out small talk. Reply with the note alone."""
 class Compaction(Store):
     """Has a model fold each stretch of the history into one working note of bounded size."""
 
+    cites: ClassVar[bool] = False
     write_cost: ClassVar[float] = 8
 
     note_tokens: int | None = None  # by default all that a read may add, or W/4

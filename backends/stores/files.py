@@ -33,6 +33,7 @@ _DREAM = (
 )
 _DREAM_LINES = 12  # the newest of a note that the model is shown
 _NOT_NAMES = re.compile("i|my|we|our|you|your|he|she|it|they|this|that|there|user|assistant", re.I)
+_NO_SOURCE = "none"  # a made-up line is a miss, where one without sources would leave the mean
 _SOURCE_SHARE = 0.5  # of a line's words, which an event must have to be taken for its source
 
 
@@ -116,7 +117,12 @@ class Files(Store):
             source = max(events, key=lambda event: len(words & set(terms(event.text))))
             traced = len(words & set(terms(source.text))) >= _SOURCE_SHARE * len(words)
             self._written += 1
-            line = Line(self._written, fact, stamp(source.time) if source.time else "", (source.id,) * traced)
+            line = Line(
+                self._written,
+                fact,
+                stamp(source.time) if source.time else "",
+                (source.id if traced else _NO_SOURCE,),
+            )
             self._edit(_subject(fact), "add", [line])
             self._changed |= {_subject(fact)} if self.dreaming else set()
 

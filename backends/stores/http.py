@@ -133,7 +133,7 @@ class _Line(Shared):
         except httpx.HTTPError as error:  # its text can quote a header
             raise ServiceError(f"{place} did not answer ({type(error).__name__}); check url") from None
         if response.status_code in (404, 501) and route in _OPTIONAL:
-            self._lacking.add(route)
+            self._lacking |= {route} - {"forget"}  # there a 404 may only mean an unknown event
             return _Reply()
         if not response.is_success:
             raise ServiceError(f"{place} answered HTTP {response.status_code}; see the service's log")

@@ -17,7 +17,7 @@ from memhorizon.backends.stores.backlog import check_may_write
 from memhorizon.backends.stores.text import fitting
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
-from memhorizon.core.errors import require
+from memhorizon.core.errors import ServiceError, first_line, require
 from memhorizon.core.footprint import Shared
 from memhorizon.core.registry import store
 from memhorizon.core.store import Note, Query, Services, Store
@@ -76,12 +76,11 @@ class Mem0(Store):
             return
         first, services = events[0], self.services
         about = {"sources": [event.id for event in events], "said": stamp(first.time) if first.time else ""}
-        self._bridge.date = first.time
-        found = self._bridge.memory.add([*map(_message, events)], metadata=about, **_scope(first.user))
-        self._writes, self._stored = self._writes + 1, self._stored + len(found["results"])
+        found = self._bridge.add([*map(_message, events)], first.time, metadata=about, **_scope(first.user))
+        self._writes, self._stored = self._writes + 1, self._stored + len(found)
         services.tally("writes")
-        services.tally("empty writes", not found["results"])
-        for row in found["results"]:
+        services.tally("empty writes", not found)
+        for row in found:
             services.log("add", row["memory"])
 
     def forget(self, event_id: str) -> None:
@@ -131,7 +130,7 @@ class _Bridge(Shared):
     """Stands in for Mem0's model and embedder. All that Mem0 keeps is in files, which the meter weighs."""
 
     def __init__(self, services: Services, embedding_model: str, reply_tokens: int) -> None:
-        self.date: datetime | None = None
+        self._date: datetime | None = None
         self._services = services
         self._embedding_model = embedding_model
         self._reply_tokens = reply_tokens
@@ -147,6 +146,19 @@ class _Bridge(Shared):
         )
         self.memory.llm = self.memory.embedding_model = self
 
+    def add(
+        self, messages: list[dict[str, str]], date: datetime | None, **options: Any
+    ) -> list[dict[str, Any]]:
+        from mem0.exceptions import MemoryError as Mem0Error
+
+        self._date = date
+        try:
+            return list(self.memory.add(messages, **options)["results"])
+        except Mem0Error as error:
+            failure = error.__cause__ or ServiceError(f"Mem0 failed: {first_line(error)}")
+        # Mem0's own error would have the driver import it, and so write to the user's home.
+        raise failure
+
     def embed(self, text: str, memory_action: str | None = None) -> list[float]:
         return self.embed_batch([text])[0]
 
@@ -155,7 +167,7 @@ class _Bridge(Shared):
 
     def generate_response(self, messages: list[dict[str, str]], **_: object) -> str:
         # Mem0 refuses a timestamp, and would resolve "yesterday" against the clock of this machine.
-        date = self.date.date().isoformat() if self.date else "unknown"
+        date = self._date.date().isoformat() if self._date else "unknown"
         dated = [
             *messages[:-1],
             messages[-1] | {"content": _DATES.sub(rf"\g<1>{date}", messages[-1]["content"])},

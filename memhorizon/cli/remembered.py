@@ -37,6 +37,7 @@ def memory(
 
     with warehouse.reading(place) as db:
         results = read_results(db, run)
+    require("probe" in results.samples.columns, f"{place.results} is out of date; run `memhorizon report`")
     samples = results.samples.filter(sample_id=sample).drop_nulls("probe")
     require(samples.height, f'the run {results.run} asked no question with the sample_id "{sample}"')
     wanted = {"benchmark": benchmark, "model": model, "budget": budget, "variant": variant, "system": system}

@@ -70,6 +70,7 @@ class Services(Shared, ABC):
 class Store(ABC):
     """Subclass this as a dataclass: its `init` fields are its options. Each history gets a new instance."""
 
+    cites: ClassVar[bool] = True  # False if its notes cannot name their events
     write_cost: ClassVar[float] = 0  # roughly, the model tokens it spends a stream token, to estimate time
     packages: ClassVar[tuple[str, ...]] = ()  # after an upgrade of one of these, no result is reused
 
@@ -89,7 +90,7 @@ class Store(ABC):
         """A copy for one probe to read, so that asking cannot rehearse a memory.
 
         A store whose reads change nothing may return itself, which is quicker. One that holds what cannot
-        be copied, such as a connection, is read as it is, and its reads must then change nothing.
+        be copied, such as a connection, is read as it is, and the run warns of that.
         """
         try:
             return copy.deepcopy(self)

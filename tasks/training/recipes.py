@@ -14,10 +14,10 @@ from memhorizon.tasks.keys import digest
 
 WEIGHTS_FORMAT = 1
 ON_A_MODEL = ("recurrent",)
-# The code that decides each recipe's weights. A change elsewhere trains nothing again.
+# The code that decides each recipe's weights and metrics. A change elsewhere trains nothing again.
 RECIPES = {
     "recurrent": ("tasks/training/recurrent.py", "backends/readers/gates.py"),
-    "retention": ("tasks/training/retention.py", "backends/stores/retention/policies.py"),
+    "retention": ("tasks/training/retention.py", "backends/stores/retention/*.py", "backends/stores/text.py"),
 }
 _MATERIAL = ("tasks/training/material.py", "tasks/training/material.yaml")
 
@@ -83,4 +83,5 @@ def run_training(training: Training) -> TrainingResult:
 @functools.cache
 def _recipe_version(recipe: str) -> str:
     root = Path(str(files("memhorizon")))
-    return digest([(root / name).read_text(encoding="utf-8") for name in (*RECIPES[recipe], *_MATERIAL)])
+    paths = sorted(path for pattern in (*RECIPES[recipe], *_MATERIAL) for path in root.glob(pattern))
+    return digest([path.read_text(encoding="utf-8") for path in paths])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from safetensors.torch import save
 from memhorizon.backends.stores.retention import policies
 from memhorizon.backends.stores.retention.exact import best_value
 from memhorizon.backends.stores.retention.rules import Item
-from memhorizon.backends.stores.retention.selection import select
+from memhorizon.backends.stores.retention.selection import Offer, Quota, feasible, select
 from memhorizon.backends.stores.retention.store import Retention
 from memhorizon.backends.stores.text import terms
 from memhorizon.core.budget import Budget
@@ -75,7 +75,7 @@ def train(seed: int) -> Trained:
 def _judge(weights: Weights, seed: int) -> dict[str, float]:
     """Plays the real store. Evidence F1 sets the events that it holds at the end against those needed."""
     material = Material(f"retention/{seed}", held_out=True)
-    scores, gaps = defaultdict(list), []
+    scores, gaps = defaultdict(list), defaultdict(list)
     for index in range(_HELD_OUT_HISTORIES):
         history = _history(material, chat=bool(index % 3))
         for policy in _POLICIES:
@@ -87,17 +87,27 @@ def _judge(weights: Weights, seed: int) -> dict[str, float]:
             held = {note.sources[0] for note in store.contents()}
             scores[policy].append(2 * len(held & history.needed) / (len(held) + len(history.needed)))
         offers = store.offers([*map(_item, history.events[-_SMALL_CASE:])])
-        room = sum(offer.size for offer in offers) // 4
-        got = sum(offer.value_as(fate) for offer, fate in zip(offers, select(offers, [], room), strict=True))
-        gaps.append(max(0, 1 - got / (best_value(offers, [], room) or got)))
+        gaps["free"].append(_gap(offers, []))
+        # One memory is hard-critical, and one of four others has to stay.
+        gaps["constrained"].append(
+            _gap([replace(offers[0], hard=True), *offers[1:]], [Quota(range(1, 5), 1)])
+        )
     gains = [new - old for new, old in zip(scores["learned"], scores["recency"], strict=True)]
     return {f"evidence_f1_{policy}": fmean(own) for policy, own in scores.items()} | {
         "gain_over_recency": fmean(gains),
         "gain_standard_error": stdev(gains) / len(gains) ** 0.5,
         "held_out_histories": len(gains),
-        "mean_gap_to_exact": fmean(gaps),
-        "worst_gap_to_exact": max(gaps),
+        **{f"{case}_gap_mean": fmean(own) for case, own in gaps.items()},
+        **{f"{case}_gap_worst": max(own) for case, own in gaps.items()},
     }
+
+
+def _gap(offers: list[Offer], quotas: list[Quota]) -> float:
+    """The share of the best value that the greedy selection loses. Breaking a constraint loses all."""
+    room = sum(offer.size for offer in offers) // 3
+    fates, best = select(offers, quotas, room), best_value(offers, quotas, room)
+    got = sum(offer.value_as(fate) for offer, fate in zip(offers, fates, strict=True))
+    return max(0, 1 - got * feasible(offers, quotas, fates) / best) if best else 0
 
 
 def _item(event: Event) -> Item:

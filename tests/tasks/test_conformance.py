@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -24,7 +23,7 @@ VARIANTS = [
 def outcomes(entry, model_folder):
     (job,) = jobs_of(plan_for(entry, str(model_folder)))
     found = {index: weights(training.recipe) for index, training in trainings_of(job).items()}
-    return {outcome.check: outcome for outcome in conform(replace(with_weights(job, found)))}
+    return {outcome.check: outcome for outcome in conform(with_weights(job, found))}
 
 
 @pytest.mark.parametrize("entry", [*system_names(), *VARIANTS], ids=json.dumps)
@@ -43,6 +42,8 @@ def test_every_system_conforms(entry, model_folder, embedder_folder):
         ("tests.plugins:Sharing", "isolation between histories", "failed"),
         ("tests.plugins:Rehearsing", "probes change nothing", "failed"),
         ("tests.plugins:Hiding", "honest size", "failed"),
+        ({"tests.plugins:Hiding": {"declared": 300}}, "honest size", "failed"),
+        ({"tests.plugins:Hiding": {"declared": 9000}}, "honest size", "warning"),
         ("tests.plugins:Everything", "honest size", "warning"),
         ("tests.plugins:Hiding", "deletion", "warning"),
         ({"tests.plugins:Fragile": {"on": "empty"}}, "empty input", "failed"),

@@ -7,7 +7,8 @@ import pytest
 from memhorizon import Event, Note
 from memhorizon.analysis.problems import problems
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import Probes, Question
+from memhorizon.core.episode import Probes, Question, Search
+from memhorizon.tasks.memory import UNCOPIED
 from memhorizon.tasks.memory_log import MemoryLog, as_lines, excerpt, replay
 from memhorizon.tasks.scale import HIDDEN
 from tests import plugins, stored
@@ -41,6 +42,11 @@ def test_files_and_buffers_are_weighed(place):
     _, meter = play([script(*CODES, ASKED)], {"tests.plugins:Hoarding": {"place": place}})
     assert meter.external_bytes == TEXT_BYTES + len(place)
     assert place == "buffer" or not plugins.ELSEWHERE["folder"].exists()
+
+
+def test_every_model_token_is_charged_and_a_store_that_cannot_be_copied_is_named():
+    _, meter = play([script(Probes((Question("?"),)), Search("?", 1))], "tests.plugins:Sly")
+    assert (meter.write_model_tokens, meter.read_model_tokens, meter.faults) == (1100, 7, {UNCOPIED: 2})
 
 
 def test_the_log_gives_back_what_was_held_at_each_probe():

@@ -6,10 +6,13 @@ from datetime import datetime
 
 from pydantic import ConfigDict, with_config
 
-from memhorizon.backends.stores.text import claim
+from memhorizon.backends.stores.text import claim, pieces
 from memhorizon.core.episode import Event, Note
 from memhorizon.core.errors import require
+from memhorizon.core.sentences import sentences
 from memhorizon.core.transcript import quoted
+
+_LONGEST = 240  # characters; a longer sentence becomes several memories
 
 
 @dataclass(slots=True)
@@ -21,6 +24,7 @@ class Item:
     time: datetime | None = None
     user: str | None = None
     rules: tuple[int, ...] = ()  # those that it matched when it was whole
+    place: int = 0  # within its event
 
     @property
     def note(self) -> Note:
@@ -70,9 +74,9 @@ class Rule:
         )
 
 
-def marked(parts: Sequence[str], whole: str, rules: Sequence[Rule]) -> list[tuple[str, tuple[int, ...]]]:
-    """The rules that each part of a text matches. One whose words lie across two parts marks them all."""
-    found = [(i, rule, any(map(rule.matches, parts))) for i, rule in enumerate(rules) if rule.matches(whole)]
-    return [
-        (part, tuple(i for i, rule, within in found if not within or rule.matches(part))) for part in parts
-    ]
+def marked(text: str, rules: Sequence[Rule]) -> list[tuple[str, tuple[int, ...]]]:
+    """A text's memories, each with the rules of its sentence. Words across two sentences mark them all."""
+    parts = sentences(text)
+    found = [(i, rule, any(map(rule.matches, parts))) for i, rule in enumerate(rules) if rule.matches(text)]
+    marks = (tuple(i for i, rule, within in found if not within or rule.matches(part)) for part in parts)
+    return [(piece, own) for part, own in zip(parts, marks, strict=True) for piece in pieces(part, _LONGEST)]

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import ClassVar, Literal, Self
 
 from pydantic import ByteSize
@@ -16,7 +17,7 @@ from pydantic import ByteSize
 from memhorizon.backends.stores.retention import policies
 from memhorizon.backends.stores.retention.rules import Item, Rule, marked
 from memhorizon.backends.stores.retention.selection import Fate, Offer, Quota, feasible, select
-from memhorizon.backends.stores.text import claim, condensed, fitting, matches, pieces, relevance, terms
+from memhorizon.backends.stores.text import claim, condensed, fitting, matches, relevance, terms
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import at, require
@@ -30,7 +31,6 @@ HARD_DROPPED = "hard-critical memories dropped for lack of room"
 QUOTA_MISSED = "selections that missed a rule's probability"
 CONFLICT_KEPT = "conflicts kept, since the older memory is critical"
 
-_RECORD_CHARACTERS = 240
 _ASKED_BYTES = 96  # of past questions' words
 _KEY_BYTES = 8
 _COUNTER_BYTES = 24  # `_free`, `_events` and `_now`, which an empty store has not set
@@ -89,11 +89,11 @@ class Retention(Store, Learned):
     def write(self, event: Event) -> None:
         self._events, self._now = self._events + 1, event.time or self._now
         new = []
-        for text, rules in marked(pieces(event.text, _RECORD_CHARACTERS), event.text, self.critical):
+        for place, (text, rules) in enumerate(marked(event.text, self.critical)):
             if text.endswith("?") and event.role != "assistant":
                 words = " ".join([self._asked, *terms(text)]).encode(errors="replace")
                 self._asked = words[-_ASKED_BYTES:].decode(errors="ignore")
-            new.append(Item(text, event.id, self._events, event.role, event.time, event.user, rules))
+            new.append(Item(text, event.id, self._events, event.role, event.time, event.user, rules, place))
             self._admit(new[-1])
         if self._free < 0:
             self._make_room()
@@ -142,7 +142,7 @@ class Retention(Store, Learned):
             else []
         )
         for older in [older for older in rivals if item.conflicts_with(older)]:
-            if self._is_hard(older):
+            if self._binding(older):
                 self._violate(CONFLICT_KEPT, older.text)
             else:
                 self._retire(older, f"it conflicts with a newer memory: {item.text[:_LOGGED_CHARACTERS]}")
@@ -193,12 +193,15 @@ class Retention(Store, Learned):
         return policies.recency(rows) if self.policy == "recency" else policies.mixed(rows)
 
     def _is_hard(self, item: Item) -> bool:
+        return any(rule.hard for rule in self._binding(item))
+
+    def _binding(self, item: Item) -> list[Rule]:
         rules = (self.critical[index] for index in item.rules)
-        return any(rule.hard and rule.binds(item, self._events, self._now) for rule in rules)
+        return [rule for rule in rules if rule.binds(item, self._events, self._now)]
 
     def _items(self) -> list[Item]:
         return sorted(
-            (item for shelf in self._shelves.values() for item in shelf), key=lambda item: item.born
+            (item for shelf in self._shelves.values() for item in shelf), key=attrgetter("born", "place")
         )
 
     def _shelve(self, item: Item) -> None:
@@ -236,7 +239,7 @@ class Retention(Store, Learned):
 
 def _size(item: Item) -> int:
     """No less than the meter finds, which counts a shared string once."""
-    parts = (item.text, item.source, item.born, item.role, item.time, item.user, item.rules)
+    parts = (item.text, item.source, item.born, item.role, item.time, item.user, item.rules, item.place)
     return sum(map(footprint, parts)) + _KEY_BYTES
 
 

@@ -99,7 +99,8 @@ def test_a_policy_that_does_not_score_every_token_is_refused(bad, monkeypatch):
 
 def test_a_sample_shows_the_slots_and_traces_its_evidence_to_them(monkeypatch):
     kept, lost = Event("The key is apple\n", "kept"), Event("A door was river\n", "lost")
-    wanted = tiny.tokenizer().encode("The key is apple")
+    stray = Event("Some lock had lemon\n", "stray")
+    wanted = tiny.tokenizer().encode("The key is apple lemon")
 
     @dataclass
     class Picky(Eviction):
@@ -110,9 +111,10 @@ def test_a_sample_shows_the_slots_and_traces_its_evidence_to_them(monkeypatch):
     filler, replies = [Event(" of" * 20)] * 5, []
     questions = [
         Question("Then", (" a", " b"), evidence=(event,), clues=(Clue(event, value),))
-        for event, value in ((kept, "apple"), (lost, "river"))
+        for event, value in ((kept, "apple"), (lost, "river"), (stray, "lemon"))
     ]
-    steps = *filler, kept, lost, *filler, Probes(tuple(questions))
+    steps = *filler, kept, lost, stray, *filler, Probes(tuple(questions))
     play([script(*steps, replies=replies)], "tests.plugins:Picky", tiny.reader(), Budget(32))
-    assert [answer.trail.stage for answer in replies[0]] == ["shown", "not_stored"]
+    trails = [(answer.trail.stage, answer.trail.recall) for answer in replies[0]]
+    assert trails == [("shown", 1), ("not_stored", 0), ("unknown", 0)]
     assert replies[0][0].remembered.startswith("The key is apple\n")

@@ -82,7 +82,7 @@ def test_mem0s_empty_writes_and_parse_failures_are_counted(reply, failures, mem0
 
 
 def test_a_memory_model_that_is_down_fails_the_job(mem0, model_folder):
-    with serving(lambda _: error(404)) as model, pytest.raises(Exception, match="HTTP 404"):
+    with serving(lambda _: error(404)) as model, pytest.raises(ServiceError, match="HTTP 404"):
         played(mem0(model.url), model_folder, [FACT, EndConversation()])
 
 
@@ -168,6 +168,22 @@ def test_the_http_contract(model_folder, monkeypatch):
 def test_a_service_that_breaks_the_contract_fails_the_job(reply, message, model_folder):
     with serving(lambda _: reply) as seen, pytest.raises(ServiceError, match=message):
         played({"http": {"url": seen.url}}, model_folder, [FACT, ASK])
+
+
+def test_a_cap_is_refused_unless_it_can_cover_the_memory_model(model_folder):
+    other = {"name": "m", "url": "http://127.0.0.1:1/v1"}
+    reader = other | PRICES | {"tokenizer": str(model_folder), "max_cost": 1}
+    for lent, message in ((other, "add input_price"), (other | PRICES | {"max_cost": 1}, "set it there")):
+        with pytest.raises(InputError, match=message):
+            plan_for({"compaction": {"memory_model": lent}}, reader)
+
+
+def test_only_a_services_url_and_version_decide_its_key(model_folder):
+    entries = [
+        {"http": {"url": "http://127.0.0.1:1"} | more} for more in ({}, {"timeout": 9}, {"version": "2"})
+    ]
+    keys = [jobs_of(plan_for(entry, str(model_folder)))[0].info.job_key for entry in entries]
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_a_secret_in_a_url_is_refused_and_not_repeated(model_folder):

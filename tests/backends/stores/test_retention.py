@@ -13,6 +13,7 @@ from memhorizon.backends.stores.retention.store import CONFLICT_KEPT, HARD_DROPP
 from memhorizon.core.budget import Budget
 from memhorizon.core.footprint import footprint
 from memhorizon.core.meter import Meter
+from memhorizon.core.sentences import sentences
 from memhorizon.core.system import systems
 from memhorizon.tasks.memory_log import MemoryLog
 from tests.scripted import lent, weights
@@ -43,7 +44,7 @@ def noise(count):
 
 
 WORDS = st.sampled_from(
-    ["the", "Ada", "desk", "is", "red", "blue", "allergy", "maybe", "é雪", "x" * 90, "7", "?"]
+    ["the", "Ada", "desk", "is", "red", "blue", "allergy", "maybe", "é雪", "x" * 35, "7", "?"]
 )
 
 
@@ -70,6 +71,9 @@ def test_capacity_holds_and_no_hard_memory_goes_unreported(said, room, policy, c
             binding = "allergy" in earlier and index - born <= (lasting or 99)
             missing |= {born} if binding and own.count("allergy") < earlier.count("allergy") else set()
         assert meter.faults.get(HARD_DROPPED, 0) >= len(missing)
+        matching = sum("maybe" in part for earlier, _ in said[: index + 1] for part in sentences(earlier))
+        kept = sum("maybe" in note.text for note in store.contents())
+        assert kept >= 0.6 * matching - 1e-9 or QUOTA_MISSED in meter.faults
     reported = [entry for entry in log.entries if entry.reason == HARD_DROPPED]
     assert len(reported) == meter.faults.get(HARD_DROPPED, 0)
     assert all("allergy" in entry.text for entry in reported)
@@ -130,7 +134,12 @@ def test_recency_keeps_the_newest_and_logs_every_decision():
     ],
 )
 def test_a_rule_holds_for_its_time_and_no_longer(rule, kept):
-    store, meter, _ = filled(["Bo has a nut\nallergy.", *noise(40)], 600, policy="recency", critical=(rule,))
+    store, meter, _ = filled(
+        ["Bo, who sits by the window, has a nut\nallergy that all the cooks have to know about.", *noise(40)],
+        600,
+        policy="recency",
+        critical=(rule,),
+    )
     assert (0 in held(store), meter.faults, meter.tallies["violations"]) == (kept, {}, 0)
 
 
@@ -184,3 +193,17 @@ def test_importance_can_outweigh_relevance():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         systems({"retention": options})
+
+
+def test_a_conflict_does_not_get_round_a_probability():
+    store, meter, _ = filled([f"I prefer {x}." for x in ("tea", "jazz")], critical=(Rule("I prefer", 0.9),))
+    assert (held(store), meter.faults) == ([0, 1], {CONFLICT_KEPT: 1})
+
+
+def test_all_of_a_long_critical_sentence_is_kept():
+    sentence = "My son, " + "who is young, " * 16 + "is allergic to nuts."
+    store, meter, _ = filled(
+        [f"Hello. {sentence}", *noise(40)], 800, policy="recency", critical=(Rule("allergic"),)
+    )
+    kept = " ".join(note.text.partition("user: ")[2] for note in store.contents() if note.sources == ("0",))
+    assert kept.endswith(sentence) and meter.faults == {}

@@ -94,11 +94,11 @@ def test_a_deleted_event_leaves_every_version():
     assert "blue" in on_disk and "green" not in on_disk and "Bo" not in on_disk
 
 
-def test_a_line_that_the_model_made_up_cites_nothing_and_names_no_path():
+def test_a_line_that_the_model_made_up_cites_no_event_and_names_no_path():
     store, _, _ = opened(Files(), lambda _: "../../Etc is a place.")
     store.write(Event("Hello there.", "0", "user"))
     store.end_conversation()
-    assert [note.sources for note in store.contents()] == [()]
+    assert [note.sources for note in store.contents()] == [("none",)]
     assert sorted(file.name[:4] + file.suffix for file in store.services.folder.iterdir()) == [
         "etc-.jsonl",
         "etc-.md",

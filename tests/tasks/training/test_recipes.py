@@ -40,7 +40,7 @@ def test_the_learned_policy_beats_recency_on_held_out_histories():
     assert (
         metrics["evidence_f1_learned"] > metrics["evidence_f1_recency"] + 4 * metrics["gain_standard_error"]
     )
-    assert metrics["mean_gap_to_exact"] < 0.1
+    assert metrics["free_gap_mean"] < 0.1 and metrics["constrained_gap_worst"] < 1
 
 
 def test_the_gates_learn():
