@@ -10,10 +10,10 @@ systems:
   - retrieval
   - hybrid
   - compaction
-  - files: {dreaming: [false, true]}
+  - files: {dreaming: true}
   - retention: {policy: [recency, mixed, learned], capacity: 2KB}  # about half of a history
 benchmarks:
-  - threeh: {tracks: [access], distances: [2], samples: 12}
-  - longmemeval: {distances: [2], samples: 10}
-  - toolargs: {distances: [2], samples: 8}
-  - forgetting: {distances: [2], samples: 8}
+  - threeh: {tracks: [access], distances: [1.5], samples: 12}
+  - longmemeval: {distances: [1.5], samples: 10}
+  - toolargs: {distances: [1.5], samples: 6}
+  - forgetting: {distances: [1.5], samples: 16, systems: [sinks, recurrent, retrieval, retention]}
