@@ -11,7 +11,7 @@ systems:
   - hybrid
   - compaction
   - files: {dreaming: true}
-  - retention: {policy: [recency, mixed, learned], capacity: 2KB}  # about half of a history
+  - retention: {policy: [recency, mixed, learned], capacity: 2KB}  # about a quarter of a history
 benchmarks:
   - threeh: {tracks: [access], distances: [1.5], samples: 12}
   - longmemeval: {distances: [1.5], samples: 10}
