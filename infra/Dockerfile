@@ -38,6 +38,7 @@ ENV MALLOC_TRIM_THRESHOLD_=1073741824 \
 # memhorizon sets these for itself, but the servers do not import it.
 ENV DO_NOT_TRACK=true \
     HF_HUB_DISABLE_TELEMETRY=1 \
+    MEM0_TELEMETRY=False \
     MLFLOW_DISABLE_TELEMETRY=true \
     MLFLOW_MODEL_CATALOG_URI="" \
     MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false \

@@ -57,7 +57,8 @@ class Compaction(Store):
         return [Note(self._note)]
 
     def contents(self) -> list[Note]:
-        return [Note(self._note)] * bool(self._note) + self._backlog.notes()
+        """The note comes last, where a sample's excerpt starts."""
+        return self._backlog.notes() + [Note(self._note)] * bool(self._note)
 
     def _rewrite(self, news: str) -> None:
         services, budget = self.services, self.services.budget
