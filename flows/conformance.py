@@ -1,7 +1,7 @@
 """Plans a system as a run would, and checks it in this process."""
 
 from memhorizon.backends.tracking.tracker import Tracker
-from memhorizon.core.document import parse
+from memhorizon.core.document import model_entry, parse
 from memhorizon.core.errors import at
 from memhorizon.core.home import Home
 from memhorizon.core.job import Job
@@ -29,7 +29,7 @@ def jobs_of(plan: Plan) -> list[Job]:
 
 def check(entry: str, model: str, home: Home, listener: Listener) -> list[Outcome]:
     with at("--check"):
-        plan = plan_for(parse(entry), parse(model) if model.startswith("{") else model)
+        plan = plan_for(parse(entry), model_entry(model))
     Placement().check(plan.jobs, listener)
     if plan.trainings:
         plan = with_trained_weights(plan, Tracker(home), listener, Placement())

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import CutNote, Event, Note
+from memhorizon.core.episode import Event, Note
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Tokenizer
 from memhorizon.core.store import Query, Store
@@ -15,6 +15,10 @@ from memhorizon.tasks.services import MeteredServices, as_line
 
 UNCOPIED = "probes that read the store itself, which cannot be copied (define fork)"
 _FIRST_WEIGHING = 16  # events; there is another each time that their number has doubled
+
+
+class CutNote(Note):
+    """The start of a note. Its sources prove nothing, since the evidence may be in the part that went."""
 
 
 def cited(notes: Sequence[Note]) -> frozenset[str]:

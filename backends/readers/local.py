@@ -19,7 +19,7 @@ from memhorizon.backends.readers.tokenizer import StreamTokenizer
 from memhorizon.backends.readers.writers import TextWriter
 from memhorizon.core.context import Context, Kept
 from memhorizon.core.engine import Engine, Probe, check_finite
-from memhorizon.core.episode import Answer, CutNote, Event, Note, Slots
+from memhorizon.core.episode import Answer, Event, Note, Slots
 from memhorizon.core.errors import require
 from memhorizon.core.footprint import footprint
 from memhorizon.core.model import ModelFiles, ModelSpec
@@ -173,12 +173,9 @@ class LocalSession:
         notes: list[Note] = []
         held = [pair for pair in zip(kept.positions, kept.tokens, strict=True) if pair[0] >= 0]
         for after, pairs in groupby(held, lambda pair: bisect_right(self._starts, pair[0])):
-            own = list(pairs)
-            runs = groupby(enumerate(own), lambda row: row[1][0] - row[0])
+            runs = groupby(enumerate(pairs), lambda row: row[1][0] - row[0])
             text = " …".join(self._tokenizer.decode([token for _, (_, token) in run]) for _, run in runs)
-            end = self._starts[after] if after < len(self._starts) else self.length
-            kind = Note if len(own) == end - self._starts[after - 1] else CutNote
-            notes += [kind(text.strip(), (self._ids[after - 1],))] * bool(text.strip())
+            notes += [Note(text.strip(), (self._ids[after - 1],))] * bool(text.strip())
         return Slots(tuple(notes), kept.recent)
 
     def _writer(self, prompt: Prompt) -> TextWriter | CallWriter | None:

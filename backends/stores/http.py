@@ -1,7 +1,6 @@
 """A store in another process, in any language. docs/plugins.md has the contract."""
 
 import copy
-import os
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -14,7 +13,7 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import ServiceError, require
 from memhorizon.core.footprint import Shared
-from memhorizon.core.model import check_no_secret, is_web_address
+from memhorizon.core.model import check_no_secret, checked_key, is_web_address
 from memhorizon.core.registry import store
 from memhorizon.core.store import Note, Query, Services, Store
 
@@ -53,11 +52,11 @@ class Http(Store):
         require(self.timeout > 0, f"timeout is {self.timeout:g}; it must be above 0")
 
     def check(self, budget: Budget) -> None:
-        _key(self.key_env)
+        checked_key(self.key_env)
 
     def open(self, services: Services) -> None:
         super().open(services)
-        self._line = _Line(self.url, _key(self.key_env), self.timeout)
+        self._line = _Line(self.url, checked_key(self.key_env), self.timeout)
         self._call("open", contract=CONTRACT, budget=asdict(services.budget))
 
     def write(self, event: Event) -> None:
@@ -143,15 +142,6 @@ class _Line(Shared):
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "its reply"
             raise ServiceError(f"{place} broke the contract: {where}: {first['msg'].lower()}") from None
-
-
-def _key(variable: str | None) -> str:
-    key = os.environ.get(variable, "").strip() if variable else ""
-    require(key or not variable, f"key_env: {variable} is not set; export it")
-    require(
-        key.isascii() and key.isprintable(), f"{variable} holds a character that no key has; set it again"
-    )
-    return key
 
 
 def _plain(value: Event | Query) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -62,7 +62,7 @@ def _edits(journal: Path) -> Iterator[list[Line]]:
             yield [replace(Line(**line), sources=tuple(line["sources"])) for line in json.loads(row)]
 
 
-def _current(edits: Iterator[list[Line]] | list[list[Line]]) -> list[Line]:
+def _current(edits: Iterable[list[Line]]) -> list[Line]:
     latest = {line.number: line for edit in edits for line in edit}
     return [line for line in latest.values() if line.state != "merged"]
 

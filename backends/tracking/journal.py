@@ -22,6 +22,7 @@ from memhorizon.backends.tracking.records import (
     NAME_LENGTH,
     Outcome,
     StoredJob,
+    described,
     json_of,
     parquet_of,
 )
@@ -56,7 +57,7 @@ class Journal:
             "memhorizon.reused": str(outcome.reused).lower(),
         }
         if note := outcome.error or outcome.breaches:
-            tags["mlflow.note.content"] = "".join(f"    {line}\n" for line in note[-3000:].splitlines())
+            tags |= described(note)
         files = {
             "result.json": json_of(asdict(outcome) | {"meter": asdict(result.meter) if result else None})
         }

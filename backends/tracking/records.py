@@ -129,5 +129,10 @@ def parquet_of(samples: list[Sample], metadata: dict[str, str] | None = None) ->
     return file.getvalue()
 
 
+def described(error: str) -> dict[str, str]:
+    """The tag that shows an error on a run's page, indented so that Markdown leaves it as text."""
+    return {"mlflow.note.content": "".join(f"    {line}\n" for line in error[-3000:].splitlines())}
+
+
 def json_of(data: object) -> bytes:
     return json.dumps(data, indent=1, default=str).encode()

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlflow.entities import Metric, Param
 
 from memhorizon.backends.tracking.connection import Connection
-from memhorizon.backends.tracking.records import FORMAT
+from memhorizon.backends.tracking.records import FORMAT, described
 
 WEIGHTS = "weights.safetensors"
 
@@ -22,7 +22,7 @@ def log_training(
     """`outcome` is the weights, each epoch's loss and the metrics, or else the error."""
     tags = {"memhorizon.kind": "training", "memhorizon.format": str(FORMAT), "memhorizon.training_key": key}
     if isinstance(outcome, str):
-        tags["mlflow.note.content"] = "".join(f"    {line}\n" for line in outcome[-3000:].splitlines())
+        tags |= described(outcome)
     client, now, metrics = mlflow.client, round(time.time() * 1000), []
     with mlflow.guarded():
         run = client.create_run(mlflow.experiment_id, round(started * 1000), tags, f"train {about['recipe']}")

@@ -37,7 +37,7 @@ class ShortLines(Store):
 
 @dataclass
 class KeyNorm(Eviction):
-    """Saves the tokens whose keys are shortest, which tend to draw the most attention (arXiv 2406.11430)."""
+    """Saves the tokens whose keys are shortest in the last layer."""
 
     def score(self, block: "Block") -> "Tensor":
         norms: Tensor = block.keys[-1].norm(dim=-1)  # [kv heads, tokens]

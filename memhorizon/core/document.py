@@ -60,6 +60,11 @@ def parse(source: str | bytes) -> Any:
         raise error if isinstance(error, InputError) else InputError(f"not valid YAML: {error}") from None
 
 
+def model_entry(text: str) -> Any:
+    """What `--model` stands for: a mapping in YAML, or else a name, which is not parsed."""
+    return parse(text) if text.startswith("{") else text
+
+
 def tier(name: str) -> dict[str, Any]:
     if name not in TIERS:
         raise unknown("budget tier", name, TIERS)

@@ -35,10 +35,6 @@ class Note:
     sources: tuple[str, ...] = ()
 
 
-class CutNote(Note):
-    """A part of a text. Its sources prove nothing, since the evidence may be in the part that went."""
-
-
 @dataclass(frozen=True, slots=True)
 class Slots:
     """What a context with slots had in view for one question."""

@@ -76,19 +76,27 @@ class Endpoint:
         return self.url, self.name
 
     def key(self) -> str:
-        return os.environ.get(self.key_variable, "").strip() if self.key_variable else ""
+        return _key_in(self.key_variable)
 
     def check_key(self) -> None:
         """A local server needs no key, so only a variable that the suite names has to be set."""
-        key = self.key()
-        require(key or not self.key_env, f"key_env: {self.key_env} is not set; export it")
-        require(
-            key.isascii() and key.isprintable(),
-            f"{self.key_variable} holds a character that no key has; set it again",
-        )
+        checked_key(self.key_variable, required=bool(self.key_env))
 
     def cost(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * (self.input_price or 0) + output_tokens * (self.output_price or 0)) / 10**6
+
+
+def _key_in(variable: str | None) -> str:
+    return os.environ.get(variable, "").strip() if variable else ""
+
+
+def checked_key(variable: str | None, *, required: bool = True) -> str:
+    key = _key_in(variable)
+    require(key or not (variable and required), f"key_env: {variable} is not set; export it")
+    require(
+        key.isascii() and key.isprintable(), f"{variable} holds a character that no key has; set it again"
+    )
+    return key
 
 
 def check_no_secret(url: str, key_env: str | None) -> None:

@@ -39,10 +39,16 @@ class Part(Generic[T]):
         return {key: value for key, value in self.options.items() if key not in usual or value != usual[key]}
 
     @property
+    def shown(self) -> dict[str, Any]:
+        """The options that a label names."""
+        return {key: value for key, value in self.changed().items() if key not in self._incidental}
+
+    @property
     def label(self) -> str:
         # A model's name is one of its options, and is not said twice.
-        shown = {key: value for key, value in self.changed().items() if (key, value) != ("name", self.name)}
-        return label(self.name, {key: value for key, value in shown.items() if key not in self._incidental})
+        return label(
+            self.name, {k: value for k, value in self.shown.items() if (k, value) != ("name", self.name)}
+        )
 
     @property
     def deciding(self) -> dict[str, Any]:

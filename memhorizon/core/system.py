@@ -155,10 +155,9 @@ def _around_store(name: str, store_name: str, given: dict[str, Any], usual: str,
         stores = parts(store_name, cls, given)
     found = []
     for store, context, model in product(stores, contexts, models):
-        shown = {key: value for key, value in store.changed().items() if key in store.deciding}
         unusual = {} if context.label == plain else {"context": context.label}
         unusual |= {MEMORY_MODEL: model.label} if model else {}
-        found.append(System(label(name, shown | unusual), context, (store,), memory_model=model))
+        found.append(System(label(name, store.shown | unusual), context, (store,), memory_model=model))
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from memhorizon.backends.readers.architecture import refusal
 from memhorizon.backends.readers.files import load_config, locate
-from memhorizon.core.document import parse
+from memhorizon.core.document import model_entry
 from memhorizon.core.errors import InputError, at, first_line, require
 from memhorizon.core.job import Job
 from memhorizon.core.learned import Learned, Weights
@@ -33,7 +33,7 @@ def trainings_of(job: Job) -> dict[int, Training]:
 
 def training_on(recipe: str, model: str, seed: int) -> Training:
     """`model` is a name, a folder or a mapping in YAML."""
-    found = models_of(parse(model) if model.startswith("{") else model)
+    found = models_of(model_entry(model))
     spec = found[0].build()
     if len(found) > 1 or not isinstance(spec, ModelSpec):
         raise InputError(f"{recipe} is trained on one local model; give its name or its folder")
