@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -85,10 +86,9 @@ def packed_errors(
     for cut, sample in answers:
         texts = [event.text for event in cut.whole] + [cut.question.text]
         ids = [token for text in texts for token in encode(text)]
-        options = [list(encode(option)) for option in cut.question.options]
-        if len(ids) <= seen and all(len(option) == 1 for option in options):
+        if len(ids) <= seen:
             # By tokens, since each event is tokenized apart.
-            requests = [(("", ""), ids, option) for option in options]
+            requests = [(("", ""), ids, list(encode(option))) for option in cut.question.options]
             found = harness._loglikelihood_tokens(requests, disable_tqdm=True)
             yield max(abs(a - b) for a, (b, _) in zip(sample.option_scores or (), found, strict=True))
 
@@ -125,10 +125,10 @@ def main() -> None:
     points: dict[float, list[Cut]] = defaultdict(list)
     encode = reader.tokenizer.encode
     asked = [cut for job in jobs["sinks"] for cut in cuts_of(job, reader)]
-    for cut in asked:
-        if all(len(encode(option)) == 1 for option in cut.question.options):
-            length = len(encode(cut.history + cut.question.text)) / args.window
-            points[min(DISTANCES, key=lambda distance: abs(distance - length))].append(cut)
+    one_token = [all(len(encode(option)) == 1 for option in cut.question.options) for cut in asked]
+    for cut in compress(asked, one_token):
+        length = len(encode(cut.history + cut.question.text)) / args.window
+        points[min(DISTANCES, key=lambda distance: abs(distance - length))].append(cut)
 
     print(f"{args.model}, float32, {reader.device}, {torch.get_num_threads()} threads, W = {args.window}")
     theirs(model, reader.tokenizer.inner, points[1][:1], 1)  # warms it up
@@ -148,7 +148,7 @@ def main() -> None:
         seconds, samples = ours(jobs[name])
         # Every probe comes after the first window, so sinks never sees what lm-eval does.
         if name == "dense":
-            answers = zip(asked, samples, strict=True)
+            answers = compress(zip(asked, samples, strict=True), one_token)
             errors = list(packed_errors(model, reader, answers, CHECKED * args.window))
             if not errors or max(errors) > TOLERANCE:
                 raise SystemExit(f"the answers of dense could not be confirmed; they differ by {errors}")
