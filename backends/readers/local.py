@@ -62,7 +62,7 @@ class LocalReader(Reader):
         return cls(engine, load_tokenizer(files), device, sum(weight.nbytes for weight in model.parameters()))
 
     def open(self, context: Context, window: int) -> "LocalSession":
-        return LocalSession(self.engine, self.tokenizer, context, window)
+        return LocalSession(self.engine, self.tokenizer, context, window, self.device)
 
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
         return self._write(prompt, max_tokens, TextWriter(self.tokenizer, max_tokens, one_line=False))
@@ -96,9 +96,15 @@ class LocalSession:
     """Turns text into tokens for a context's view, and watches what the engine does for it."""
 
     def __init__(
-        self, engine: Engine[Any], tokenizer: StreamTokenizer, context: Context, window: int
+        self,
+        engine: Engine[Any],
+        tokenizer: StreamTokenizer,
+        context: Context,
+        window: int,
+        device: str = "cpu",
     ) -> None:
         self._engine = engine
+        self._device = torch.device(device)
         self._tokenizer = tokenizer
         self._open = functools.partial(context.open, engine, window)
         self._view = self._open(tokenizer.prefix)
@@ -150,9 +156,9 @@ class LocalSession:
             for answer, kept in zip(answers, map(self._view.kept, places), strict=True)
         ]
 
-    # Results come back as Python numbers, so a GPU has finished its work when the clock is read.
     def time_answer(self, prompt: Prompt) -> float | None:
         self._view.catch_up()
+        self._wait()
         if prompt.options:  # a single pass, much of which would go on building kernels for its shape
             self.answer([prompt])
         start = time.perf_counter()
@@ -162,6 +168,7 @@ class LocalSession:
     def time_tokens(self, count: int) -> list[float]:
         tokens = self._view.decode(self._tokenizer.opening)
         # The first token also pays for the prompt, so the clock starts after it.
+        # Each comes back as a Python number, so a GPU has finished by then.
         ticks = [time.perf_counter() for _ in islice(tokens, count + 1)]
         return [after - before for before, after in pairwise(ticks)]
 
@@ -172,7 +179,13 @@ class LocalSession:
     def _watched(self) -> Iterator[None]:
         self._engine.keys_attended = 0
         yield
+        self._wait()
         self.keys_attended = max(self.keys_attended, self._engine.keys_attended - self._pinned)
+
+    def _wait(self) -> None:
+        """Work left queued on a GPU would be charged to whatever is timed next, such as a store's read."""
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
 
     def _take(self, event: Event) -> list[int]:
         tokens = self._tokenizer.encode(self._transcript.add(event))

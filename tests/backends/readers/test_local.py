@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -5,6 +7,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, processors, tra
 from transformers import PreTrainedTokenizerFast
 
 from memhorizon.backends.contexts.cached import Dense
+from memhorizon.backends.readers import local
 from memhorizon.backends.readers.files import locate
 from memhorizon.backends.readers.local import LocalReader
 from memhorizon.backends.readers.tokenizer import StreamTokenizer
@@ -66,3 +69,27 @@ def test_a_sentencepiece_stream_gains_no_spaces_between_pieces():
     assert tokenizer.decode([token for piece in pieces for token in tokenizer.encode(piece)]) == "".join(
         pieces
     )
+
+
+@pytest.mark.parametrize("options", [(), (" apple", " yak")])
+def test_work_queued_on_a_gpu_is_not_timed_as_the_answer(options, monkeypatch):
+    """A mock GPU, whose clock moves by a second a token, and only when it is waited for."""
+    reader, gpu = tiny.reader(), SimpleNamespace(queued=0, now=0)
+    feed = reader.engine.feed
+
+    def queue(state, tokens, *rest):
+        gpu.queued += len(tokens)
+        return feed(state, tokens, *rest)
+
+    def synchronize(device):
+        gpu.now, gpu.queued = gpu.now + gpu.queued, 0
+
+    monkeypatch.setattr(reader.engine, "feed", queue)
+    monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
+    monkeypatch.setattr(local, "time", SimpleNamespace(perf_counter=lambda: gpu.now))
+    session = LocalReader(reader.engine, reader.tokenizer, "cuda").open(Dense(), 64)
+    session.observe(Event("Some history.\n" * 5))
+    seconds = session.time_answer(Prompt((), "The word is", options, max_tokens=2))
+
+    assert gpu.now >= session.length - 1 > 10
+    assert (seconds, gpu.queued) == (0, 0)
