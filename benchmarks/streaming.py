@@ -6,6 +6,8 @@ and tokens are random, and nothing but torch and transformers is needed.
 """
 
 import argparse
+import cProfile
+import re
 import time
 from collections.abc import Callable
 from itertools import pairwise
@@ -24,6 +26,7 @@ SHAPES = {"135m": (576, 1536, 30, 9, 3, 49152), "8b": (4096, 14336, 32, 32, 8, 1
 # Of a token's loss. A logit of 16 or more in bfloat16 is rounded to an eighth.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 0.5}
 RANDOM_SHARE = 0.25  # of those. Random weights give small logits, which even a wrong engine moves little
+KERNELS = {"linear layers": r"mkldnn|_nn\.linear", "fused attention": "scaled_dot_product_attention"}
 
 
 def wait() -> None:
@@ -100,6 +103,21 @@ def dense(model: Any, count: int) -> None:
     print(f"dense on {count:,} tokens: {count / seconds:.0f} tokens/s{peak}")
 
 
+def profile(model: Any, ids: torch.Tensor, window: int, limit: float) -> None:
+    """For a CPU only: a GPU's time would be charged to whichever call waits for it."""
+    with cProfile.Profile() as profiler:
+        losses, seconds = timed(stream_losses, model, ids, "sinks", window)
+    print(f"Profiled: {seconds:.1f} s, {len(losses) / seconds / limit:.0%} of the last round's limit")
+    # Not by pstats, which keeps only one of the kernels that share a name, as oneDNN's do.
+    calls = [(call.code, call.inlinetime) for call in profiler.getstats() if isinstance(call.code, str)]
+    shares = {
+        part: sum(own for name, own in calls if re.search(pattern, name)) / seconds
+        for part, pattern in KERNELS.items()
+    }
+    for part, share in (shares | {"the rest": 1 - sum(shares.values())}).items():
+        print(f"{part}: {share:.0%}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -109,6 +127,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=8192)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--dense", type=int, metavar="TOKENS", help="also time dense on this many")
+    parser.add_argument("--profile", action="store_true", help="also show where a CPU's time goes")
     args = parser.parse_args()
 
     device, dtype = "cuda" if torch.cuda.is_available() else "cpu", getattr(torch, args.dtype)
@@ -140,6 +159,8 @@ def main() -> None:
         if not error <= TOLERANCES[args.dtype] * (RANDOM_SHARE if args.random else 1):
             raise SystemExit("the losses disagree, so the speeds cannot be compared")
     print(f"{median(ratios):.1f} times stock, {median(shares):.0%} of the limit (medians of {args.repeats})")
+    if args.profile:
+        profile(model, ids, args.window, limit)
     if args.dense:
         dense(model, args.dense)
 
