@@ -58,7 +58,7 @@ class FusedLayer:
         hidden = own.o_proj.joined(seen.flatten(2), "add", hidden)
 
         x = _normed(hidden, layer.post_attention_layernorm)
-        gated = mlp.up_proj.joined(x, "mul", mlp.gate_proj.forward(x, "swish"))
+        gated = mlp.up_proj.joined(x, "mul", mlp.gate_proj.activated(x))
         output: Tensor = mlp.down_proj.joined(gated, "add", hidden)
         return output
 

@@ -5,6 +5,9 @@ import functools
 import torch
 from torch import Tensor, nn
 
+# With only AVX2, oneDNN's own SiLU slows its product by a third, which is more than a second loop takes.
+_SILU_APART = torch.backends.cpu.get_cpu_capability() == "AVX2"
+
 
 class PackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
@@ -16,6 +19,10 @@ class PackedLinear(nn.Module):
     def forward(self, x: Tensor, activation: str = "none") -> Tensor:
         y: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.bias, activation, [], "")
         return y
+
+    def activated(self, x: Tensor) -> Tensor:
+        """The output's SiLU."""
+        return nn.functional.silu(self.forward(x), inplace=True) if _SILU_APART else self.forward(x, "swish")
 
     def joined(self, x: Tensor, how: str, other: Tensor) -> Tensor:
         """The output, with `other` added ("add") or multiplied in ("mul")."""
@@ -38,7 +45,7 @@ def _available() -> bool:
     try:
         with torch.inference_mode():
             layer, x = PackedLinear(nn.Linear(8, 8)), torch.zeros(1, 8)
-            layer.joined(x, "mul", layer(x, "swish"))
+            layer.joined(x, "mul", layer.activated(x))
     except (AttributeError, RuntimeError):
         return False
     return True

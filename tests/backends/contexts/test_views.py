@@ -195,8 +195,10 @@ def test_none_sees_no_history():
     )
 
 
+@pytest.mark.parametrize("silu_apart", [False, True])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_prepacked_weights_give_the_same_losses(family):
+def test_prepacked_weights_give_the_same_losses(family, silu_apart, monkeypatch):
+    monkeypatch.setattr("memhorizon.backends.readers.prepack._SILU_APART", silu_apart)
     model, ids = tiny.model(family), tiny.ids(40)
     expected = reference.loop_losses(model, ids, W, 4)
     engine = engine_for(model, packed=True)
