@@ -26,7 +26,11 @@ SHAPES = {"135m": (576, 1536, 30, 9, 3, 49152), "8b": (4096, 14336, 32, 32, 8, 1
 # Of a token's loss. A logit of 16 or more in bfloat16 is rounded to an eighth.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 0.5}
 RANDOM_SHARE = 0.25  # of those. Random weights give small logits, which even a wrong engine moves little
-KERNELS = {"linear layers": r"mkldnn|_nn\.linear", "fused attention": "scaled_dot_product_attention"}
+KERNELS = {
+    "linear layers": r"mkldnn\.(?!_reorder)|_nn\.linear",
+    "fused attention": "scaled_dot_product_attention",
+    "packing the weights": "_reorder_linear_weight",
+}
 
 
 def wait() -> None:
