@@ -1,11 +1,11 @@
-"""Lays out a CPU model's weights once for oneDNN, which also does the step after each product in its loop."""
+"""Lays out a CPU model's weights once for oneDNN, which can also do the step after each product in its loop."""
 
 import functools
 
 import torch
 from torch import Tensor, nn
 
-# With only AVX2, oneDNN's own SiLU slows its product by a third, which is more than a second loop takes.
+# With only AVX2, oneDNN's own SiLU slows its product by a third, and a separate loop costs less.
 _SILU_APART = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
