@@ -1,4 +1,4 @@
-"""Lays out a CPU model's weights once for oneDNN, which can also do the step after each product in its loop."""
+"""Lays out a CPU model's weights once for oneDNN, which can do the step after each product in its loop."""
 
 import functools
 
