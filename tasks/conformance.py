@@ -16,6 +16,7 @@ from memhorizon.core.sample import Sample
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.runner import replay
 from memhorizon.tasks.runner.metered_stores import HIDDEN, OVERLONG
+from memhorizon.tasks.runner.services import PAID_AGAIN
 
 Result: TypeAlias = Literal["passed", "warning", "failed"]
 _Finding: TypeAlias = tuple[Result, str]
@@ -150,7 +151,7 @@ def _probes_change_nothing(subject: _Subject) -> _Finding:
 
 def _probe_speed(subject: _Subject) -> _Finding:
     meter = subject.run(_ANSEL, _END, _ask("Ansel", "Ansel", "Ansel")).meter
-    if faults := [fault for fault in (replay.NOT_UNDONE, replay.REPLAY_DIFFERS) if fault in meter.faults]:
+    if faults := [fault for fault in (replay.REPLAY_DIFFERS, PAID_AGAIN) if fault in meter.faults]:
         return "warning", f"it has {faults[0]}"
     if advice := [text for tally, text in _FASTER.items() if tally in meter.tallies]:
         return "warning", f"its history is replayed after each probe, since {'; '.join(advice)}"

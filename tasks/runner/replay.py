@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from memhorizon.core.errors import require
 from memhorizon.core.meter import Unmetered
 from memhorizon.core.store import Note, Store
 from memhorizon.tasks.runner.services import MeteredServices
@@ -23,8 +24,8 @@ from memhorizon.tasks.runner.services import MeteredServices
 REPLAYS_UNCOPIED = "replays, since it cannot be copied"
 REPLAYS_SHARED = "replays, since its copies share its state"
 REPLAYS_FILES = "replays, since a read changed its files"
-NOT_UNDONE = "probes that may have changed it, since a replay would pay its own model again (define fork)"
 REPLAY_DIFFERS = "replays that left it with other contents (start empty in open, and seed random choices)"
+MAX_PAID_AGAIN = 100_000  # tokens of a store's own model that the replays of one job may spend
 _CLOCK_SLACK_SECONDS = 2  # of a file's modification time
 _MAX_FOLDER_ENTRIES = 10_000
 _PATH_DEPTH = 3  # of the attributes in which paths are looked for
@@ -41,7 +42,7 @@ class ReplayableStore:
         self._build = build if may_share else None
         self._calls: list[tuple[str, tuple[object, ...]]] = []
         self._changed_by_probe: str | None = None  # the tally for the replay that is due
-        self._has_paid = False  # for a model whose replies cannot be recorded
+        self._paid = 0  # tokens of its own model, whose replies cannot be recorded
         self._listed: Counter[object] | None = None  # the sources of its contents, since the last call
         self._is_open = False
         self._started = time.time()
@@ -66,7 +67,7 @@ class ReplayableStore:
         """Makes a call that is part of the history. `restore` comes first, outside of what is timed."""
         declared = self.services.declared_tokens
         result = methodcaller(method, *arguments)(self.store)
-        self._has_paid |= self.services.declared_tokens > declared
+        self._paid += self.services.declared_tokens - declared
         if self._build:
             self._calls.append((method, arguments))
             self._listed = None
@@ -95,15 +96,17 @@ class ReplayableStore:
             yield fork
         if files is not None and files != self._file_states():
             reason = REPLAYS_FILES
-        if reason and (self._has_paid or not self._build):
-            self.services.tally(NOT_UNDONE, fault=True)
-        else:
-            self._changed_by_probe = reason
+        self._changed_by_probe = reason
 
     def restore(self) -> None:
         """Undoes the last probe, if it may have changed the store. None of this is the system's cost."""
         if not (reason := self._changed_by_probe) or not self._build:
             return
+        require(
+            not self._paid or self.services.paid_again + self._paid <= MAX_PAID_AGAIN,
+            f"{self.services.name} is replayed after each question, which would pay its own model for over "
+            f"{MAX_PAID_AGAIN:,} tokens again in one job; define fork(), or have a service honour `probe`",
+        )
         self._changed_by_probe = None
         self.services.tally(reason)
         with self.services.in_mode("replay"):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 CUT_REPLIES = "replies of its model that were cut off"
 OMITTED = "notes left out, since they did not fit read_tokens"
 CUT_INPUTS = "texts of which the embedding model read only the start"
+PAID_AGAIN = "tokens of its own model that replays paid for again, and that its costs omit (define fork)"
 UNREADABLE = "texts in a script that the embedding model does not know (use a multilingual one)"
 
 
@@ -59,6 +60,11 @@ class MeteredServices(Services):
     def declared_tokens(self) -> int:
         """The tokens that the store spent on a model of its own."""
         return self.model_tokens - self._counted_tokens
+
+    @property
+    def paid_again(self) -> int:
+        """The tokens of stores' own models that this job's replays have spent."""
+        return self._meter.faults.get(PAID_AGAIN, 0)
 
     def count(self, text: str) -> int:
         return len(self._tokenizer.encode(format_note(text)))
@@ -97,6 +103,8 @@ class MeteredServices(Services):
     def charge(self, tokens: int) -> None:
         if self._mode != "replay":
             self.model_tokens += max(0, tokens)
+        elif tokens > 0:
+            self._meter.tally(PAID_AGAIN, int(tokens), fault=True)
 
     def omit(self, count: int) -> None:
         if count > 0 and self._mode != "replay":

@@ -12,20 +12,22 @@ from uuid import uuid4
 import pytest
 
 from memhorizon import EndConversation, Event, Forget, Note, Probes, Question, Search, Store, Turn
+from memhorizon.core.errors import InputError
 from memhorizon.tasks.runner import replay
+from memhorizon.tasks.runner.services import PAID_AGAIN
 from tests.backends.stores.test_mem0_and_http import played
 from tests.scripted import ScriptedReader, play, script
 from tests.server import serving
 from tests.tasks.test_conformance import outcomes
 
-OUTSIDE = {}
+OUTSIDE, PAYMENTS = {}, []
 
 
 @dataclass
 class InMemory(Store):
     """Says how often it was read, and what its model made of each event. The others keep that elsewhere."""
 
-    pays: bool = False
+    pays: int = 0
     _rows: list = field(default_factory=list, init=False)
 
     def load(self):
@@ -35,7 +37,8 @@ class InMemory(Store):
         self._rows = rows
 
     def write(self, event):
-        self.services.charge(5 * self.pays)
+        PAYMENTS.append(self.pays)
+        self.services.charge(self.pays)
         self.services.tally("writes")
         self.services.log("add", event.text)
         prompt = [{"role": "user", "content": event.text}]
@@ -181,10 +184,19 @@ def test_a_folder_of_the_stores_own_is_watched_wherever_it_is(tmp_path, monkeypa
     assert run("InAFile", within=str(tmp_path / "project"))[0] == run("InMemory")[0]
 
 
-def test_a_model_of_the_stores_own_is_not_paid_again_and_the_run_says_so():
-    _, meter, _ = run("OnSqlite", pays=True)
-    assert meter.write_model_tokens == run("InMemory", pays=True)[1].write_model_tokens
-    assert (meter.tallies, meter.faults) == ({"writes": 3}, {replay.NOT_UNDONE: 6})
+def test_a_store_with_a_model_of_its_own_is_replayed_too_and_the_second_payment_is_kept_apart():
+    notes, meter, _ = run("OnSqlite", pays=5)
+    copied_notes, copied, _ = run("InMemory", pays=5)
+    assert notes == copied_notes and meter.write_model_tokens == copied.write_model_tokens
+    # Four replays repeat two writes, and the last repeats three.
+    assert (meter.faults, copied.faults) == ({PAID_AGAIN: 5 * (4 * 2 + 3)}, {})
+
+
+def test_a_job_stops_before_its_replays_pay_more_than_the_limit():
+    PAYMENTS.clear()
+    with pytest.raises(InputError, match=r"OnSqlite is replayed .* over 100,000 tokens .* define fork"):
+        run("OnSqlite", pays=20_000)
+    assert PAYMENTS == [20_000] * 6  # two writes, and two replays of them
 
 
 def test_a_replay_into_a_database_that_was_not_emptied_is_reported(tmp_path):
