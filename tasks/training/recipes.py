@@ -40,7 +40,10 @@ RECIPES = {
     ),
 }
 _NETWORK = ("tasks/training/network/*.py", "backends/networks/*.py", "tasks/benchmarks/symbols/*.py")
-_MATERIAL = ("tasks/training/material.py", "tasks/training/material.yaml", "tasks/training/prose.txt")
+_MATERIAL = (
+    *("tasks/training/material.py", "tasks/training/material.yaml", "tasks/training/prose.txt"),
+    *("core/text/sentences.py", "core/text/words.py"),
+)
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,21 @@ from itertools import pairwise
 
 import regex
 
-from memhorizon.core.text.words import whole_value_pattern
-
-__all__ = ["drop_unfinished", "is_question", "split_sentences", "whole_value_pattern"]
-
-# A lone Cyrillic or Arabic letter is an initial or an abbreviation.
-_ABBREVIATION = r"Mrs?|Dr|e\.g|i\.e|[\p{Cyrillic}\p{Arabic}]|ул|им|проф|डॉ|श्री"
+# These come before a name or a phrase, so their full stop ends no sentence. Nor does an initial's.
+_TITLE = r"Mrs?|Ms|Mx|Dr|Dra|Prof|Rev|Capt|Sgt|Gen|Sen|Gov|St|Mt|Ft|Mme|Mlle|Sra|Hr|vs|cf|e\.g|i\.e|z\.B"
+_INITIAL = r"(?<!\d ?|[°'’-])[\p{Lu}--I]|[\p{Cyrillic}\p{Arabic}]"
+_ABBREVIATION = rf"{_TITLE}|{_INITIAL}|ул|им|проф|डॉ|श्री"
+# These can also come last, so they end a sentence unless a small letter or a number follows.
+_MAY_BE_LAST = (
+    r"(?i:[ap]\.m|etc|approx|ca|Jr|Sr|Inc|Ltd|Corp|Co|Ave|Rd|Blvd|Apt|Str|Nr|Dept|Vol|oz|lbs?|hrs?|mins?|ft"
+    r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)|No"
+)
+_FULL_STOP = rf"\.(?<!\b(?:{_ABBREVIATION})\.)(?!(?<=\b(?:{_MAY_BE_LAST})\.) +[\p{{Ll}}\p{{Sc}}\d])"
 _STOP = r"[\p{Sentence_Terminal}--[.!?\N{FULLWIDTH FULL STOP}]]"  # these need no space after them
 _CLOSER = r"""["'”’)»」』\N{FULLWIDTH RIGHT PARENTHESIS}]"""
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
 _ENDS = (
-    rf"(?:\.(?<!\b(?:{_ABBREVIATION})\.)|[!?\N{{GREEK QUESTION MARK}}]){_CLOSER}*(?=\s)",
+    rf"(?:{_FULL_STOP}|[!?\N{{GREEK QUESTION MARK}}]){_CLOSER}*(?=\s)",
     rf"(?:{_STOP}|[!?\N{{FULLWIDTH FULL STOP}}](?<={_UNSPACED}.))[{_STOP}!?]*{_CLOSER}*",
     # Thai ends a sentence with a space, but puts spaces around names too, so both sides must be long.
     r"(?= +\p{Thai}{16})(?<=\p{Thai}{16})|(?= )(?<=ครับ|ค่ะ|นะคะ)",

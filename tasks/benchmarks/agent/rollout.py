@@ -10,11 +10,11 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Episode, Event, Step, Toolset, Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.text.notes import quote_event
+from memhorizon.core.text.words import mentions
 from memhorizon.tasks.benchmarks.agent.actions import makes_call, parse_action
 from memhorizon.tasks.benchmarks.agent.environments import environment
 from memhorizon.tasks.benchmarks.agent.task import CLUE_STEP, Request, Task, event_tokens
 from memhorizon.tasks.benchmarks.agent.world import World
-from memhorizon.tasks.benchmarks.chat.answers import mentions
 
 TRACK = "tasks"
 _RETRY = "That did not do it. "

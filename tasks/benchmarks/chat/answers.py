@@ -8,7 +8,7 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Clue, Event, Question
 from memhorizon.core.sample import Sample
 from memhorizon.core.text.notes import quote_event
-from memhorizon.core.text.sentences import whole_value_pattern
+from memhorizon.core.text.words import mentions
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, ScheduledQuestion, Timeline, event_at
 from memhorizon.tasks.datasets.history import Conversation, GoldQuestion, History, ToolTask
 from memhorizon.tasks.scoring.overlap import token_f1
@@ -82,10 +82,6 @@ def evidence_metrics(question: Question, answer: Answer) -> dict[str, float | No
         metrics["evidence_f1"] = answer.trace.f1
     asked = answer.text is not None or answer.status not in (None, "unsupported", "skipped")
     return metrics if asked else dict.fromkeys(metrics)
-
-
-def mentions(text: str, value: str) -> bool:
-    return bool(whole_value_pattern(value).search(text))
 
 
 def score_answer(gold: GoldQuestion, ask: ScheduledQuestion, answer: Answer) -> Sample:

@@ -12,7 +12,8 @@ from memhorizon.core.episode import Answer, Episode, Event, Forget, Script
 from memhorizon.core.sample import Sample
 from memhorizon.core.suite.options import Distances, OneOrMore, Share
 from memhorizon.core.suite.registry import benchmark
-from memhorizon.tasks.benchmarks.chat.answers import TRACK, make_timeline, mentions, score_answer
+from memhorizon.core.text.words import mentions
+from memhorizon.tasks.benchmarks.chat.answers import TRACK, make_timeline, score_answer
 from memhorizon.tasks.benchmarks.chat.generator import twin_generators
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, Timeline, event_at
 from memhorizon.tasks.benchmarks.forgetting.generated import Condition, Twin, twin_histories

@@ -17,8 +17,9 @@ from memhorizon.core.sample import Sample
 from memhorizon.core.suite.options import OneOrMore, Share, Unique, check_unused
 from memhorizon.core.suite.paths import find_path
 from memhorizon.core.suite.registry import benchmark
+from memhorizon.core.text.words import mentions
 from memhorizon.core.tools import Tool
-from memhorizon.tasks.benchmarks.chat.answers import base_sample, evidence_metrics, find_evidence, mentions
+from memhorizon.tasks.benchmarks.chat.answers import base_sample, evidence_metrics, find_evidence
 from memhorizon.tasks.benchmarks.chat.generator import twin_generators
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.chat.timeline import (

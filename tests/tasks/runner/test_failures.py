@@ -8,7 +8,7 @@ import pytest
 
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer
-from memhorizon.core.text.sentences import whole_value_pattern
+from memhorizon.core.text.words import whole_value_pattern
 from memhorizon.core.tools import Call
 from memhorizon.tasks.benchmarks.longmemeval.benchmark import LongMemEval
 from memhorizon.tasks.benchmarks.threeh.benchmark import ThreeH

@@ -5,8 +5,8 @@ import pytest
 
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
-from memhorizon.core.text.sentences import whole_value_pattern
 from memhorizon.core.text.transcript import MONTHS
+from memhorizon.core.text.words import whole_value_pattern
 from memhorizon.tasks.benchmarks.longmemeval.benchmark import LongMemEval
 from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
 from memhorizon.tasks.scoring.offline import OfflineScorer
