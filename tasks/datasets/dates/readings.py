@@ -41,7 +41,7 @@ class Readings(NamedTuple):
 
 class _English(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
-        return year if century_specified else _full_year(year)
+        return year if century_specified else full_year(year)
 
 
 _ENGLISH = _English(dayfirst=True)
@@ -93,7 +93,7 @@ def _from_compact(text: str) -> datetime:
     return found
 
 
-def _full_year(year: int) -> int:
+def full_year(year: int) -> int:
     """Completes a two-digit year as POSIX does."""
     return year if year >= 100 else year + (2000 if year < 69 else 1900)
 
@@ -123,7 +123,7 @@ def _numeric_days(*numbers: str) -> dict[str, date]:
         year, month, day = (numbers[order.index(letter)] for letter in "YMD")
         if re.fullmatch(r"(?:[12]\d)?\d\d", year) and len(month) <= 2 and len(day) <= 2:
             with suppress(ValueError):
-                days[order] = date(_full_year(int(year)), int(month), int(day))
+                days[order] = date(full_year(int(year)), int(month), int(day))
     return days
 
 

@@ -15,6 +15,7 @@ _YES_OR_NO = re.compile(
     r"(?= ?(?:[-,.;:!(\"\n]|$)| (?:because|since|as|i|you|he|she|it|they|but)\b)"
     rf"|(?P<sure>{_LIKELY})(?=[.!,]|$)"
 )
+_POLITE_OPENER = re.compile(r"(?:sure|certainly|of course|absolutely)\W*")  # a yes, unless the rest says no
 _LEAD_IN = re.compile(r"^.*\b(?:answer is|history|provided|conversations?|say|so|therefore)[,:]? ")
 _BOTH = re.compile(
     r"\b(?:yes|no),?(?: and | or |/|,? (?:or )?maybe | )(?:no|yes)(?=\W*$|[.,])"
@@ -44,6 +45,8 @@ def says_yes(question: str, answer: str) -> bool | None:
     if _BOTH.search(answer):
         return None
     stated = [part for part in clauses(answer) if not part.endswith("?")]
+    if len(stated) > 1 and _POLITE_OPENER.fullmatch(stated[0]):
+        return says_yes(question, " ".join(stated[1:])) is not False
     for part in stated:
         if (verdict := _yes_or_no(part)) is not None or (
             verdict := _yes_or_no(_LEAD_IN.sub("", part))

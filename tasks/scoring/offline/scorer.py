@@ -19,6 +19,10 @@ from memhorizon.tasks.scoring.offline.values.compare import amount_matches, date
 from memhorizon.tasks.scoring.offline.values.frequencies import as_times_a_year
 
 RUBRIC_REASON = "the gold is a rubric, which only a model can judge"
+# "You have no pets" and "you did not buy any" give zero, but "it was not free" does not.
+_NONE = re.compile(
+    r"\b(?:no|none|nothing|nobody|never)\b|(?:\bnot|n't)\b.{0,60}\b(?:any\w*|an?|at all|yet|once)\b"
+)
 
 
 class OfflineScorer:
@@ -81,7 +85,7 @@ def _bare(text: str) -> str:
 def _gives_amount(question: str, golds: dict[str, Amount], answer: str, off_by_one: bool) -> bool:
     (gold, amount), asked = next(iter(golds.items())), normalize(question)
     if amount.high == 0 and not re.search(r"\d", said := normalize(conclusion(answer))):
-        return bool(NEGATION.search(said)) and not declines(said)
+        return bool(_NONE.search(said)) and not declines(said)
     slack = int(off_by_one and bool(re.search(r"how many (?:day|week|month)s", asked)))
 
     def matches(text: str) -> bool | None:

@@ -35,15 +35,13 @@ def new_amounts(text: str, question: str) -> list[Amount]:
             return False
         before = re.findall(r"\b(?!ha[dv]|is |was )\w+\W?$", text[max(0, start - 20) : start])
         after = re.findall(r"^\W?\w+", text[end : end + 20])
-        phrases = [
-            *(word + own for word in before),
-            *(own + word for word in after),
-            *[own] * bool(amount.unit),
-        ]
+        phrases = [word + own for word in before] + [own + word for word in after]
+        if amount.unit:
+            phrases.append(own)
         return any(re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", question) for phrase in phrases)
 
     amounts = find_amounts(text)
-    return [amount for amount in amounts if not repeats(amount)] or amounts * (len(text) < 20)
+    return [amount for amount in amounts if not repeats(amount)] or (amounts if len(text) < 20 else [])
 
 
 def amount_matches(question: str, golds: Sequence[Amount], answer: str, slack: int) -> bool | None:
@@ -107,7 +105,8 @@ def date_matches(question: str, gold: str, answer: str) -> bool | None:
     if not wanted.has_year and (years := [each.first.year for each in given if each.has_year]):
         wanted, given = (find_dates(gold, years[0]) or [wanted])[0], find_dates(answer, years[0])
     asked = {(each.first, each.last) for each in find_dates(question, wanted.first.year)}
-    given = [each for each in given if (each.first, each.last) not in asked] or given * (len(answer) < 30)
+    if (new := [each for each in given if (each.first, each.last) not in asked]) or len(answer) >= 30:
+        given = new
     leads = ((each, answer[max(0, each.span[0] - 60) : each.span[0]]) for each in given)
     given = [each for each, lead in leads if not _NAMES_ITS_SOURCE.search(lead)] or given
     # "In June, on the 30th of June" is one date, told twice.
@@ -190,7 +189,9 @@ def _counts_something_else(given: Amount, gold: Amount, question: str) -> bool:
 def _adds_up(question: str, gold: Amount, given: Sequence[Amount], answer: str) -> bool:
     """Returns whether the answer gives each part of a total, and no total. LongMemEval passes that."""
     asks_total = re.search(r"\b(?:and|total|combined|altogether)\b", question)
-    if not asks_total or len(given) < 2 or re.search(rf"{ALTERNATIVE}|=", answer):
+    if not asks_total or _COMPARES.search(question) or re.search(r"\b(?:between|each)\b", question):
+        return False
+    if len(given) < 2 or re.search(rf"{ALTERNATIVE}|=", answer):
         return False
     if not all(content_words(answer[left.span[1] : right.span[0]]) for left, right in pairwise(given)):
         return False  # a bare list
@@ -201,7 +202,9 @@ def _adds_up(question: str, gold: Amount, given: Sequence[Amount], answer: str) 
 
 
 def _spelled_in_another_language(answer: str) -> list[Amount]:
-    for language in ("es", "fr", "de", "pt", "it", "nl") * (len(answer) < 40):
+    if len(answer) >= 40:
+        return []
+    for language in ("es", "fr", "de", "pt", "it", "nl"):
         with suppress(ValueError):
             return find_amounts(str(text2num(answer.strip(".!"), language)))
     return []

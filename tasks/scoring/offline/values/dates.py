@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from dateutil.parser import parserinfo
 from dateutil.relativedelta import relativedelta, weekday
 
+from memhorizon.tasks.datasets.dates.readings import full_year
 from memhorizon.tasks.scoring.normalize import MONTH, WEEKDAY, normalize
 
 _NAMES = parserinfo()
@@ -132,7 +133,7 @@ def _foreign_months() -> dict[str, int]:
 def _read(match: re.Match[str], default_year: int) -> Period:
     fields = match.groupdict()
     name, has_year = fields.get("month"), bool(fields.get("year"))
-    year = _NAMES.convertyear(int(fields["year"].lstrip("'"))) if has_year else default_year
+    year = full_year(int(fields["year"].lstrip("'"))) if has_year else default_year
     if not name or name in _SEASONS:
         first = date(year, _SEASONS.get(name or "", 1), 1)
         return Period(

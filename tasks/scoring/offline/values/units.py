@@ -102,11 +102,6 @@ def read_unit(name: str) -> str | None:
     return None
 
 
-def is_time(unit: str | None) -> bool:
-    return unit is not None and convert(1, unit, "second") is not None
-
-
-@functools.lru_cache(maxsize=10_000)
 def convert(value: float, unit: str, into: str) -> float | None:
     """Returns the value in another unit, or None if the two measure different things."""
     pair = {unit, into}
