@@ -124,6 +124,16 @@ def test_an_unfit_judge_scores_nothing_and_leaves_earlier_verdicts(command, tmp_
     assert "I think" not in str(server.bodies)
 
 
+@pytest.mark.parametrize(("always", "answer"), [("yes", "Nine."), ("no", "I think 3.")])
+def test_a_constant_judge_is_stopped_on_a_file_of_one_question(command, tmp_path, always, answer):
+    write(tmp_path / "data.json", longmemeval("q"))
+    answers(tmp_path / "answers", q=answer)
+    with serving(lambda _: completion(always)) as server:
+        judge = "--judge", "name=j", "--judge", f"url={server.url}"
+        code, _, message = command("score", "data.json", "answers", "--out", "out", *judge)
+    assert (code, (tmp_path / "out").read_text()) == (2, "") and "same verdict" in " ".join(message.split())
+
+
 def overall_row(output):
     (row,) = [line for line in output.splitlines() if line.startswith("overall")]
     return [float(number) for number in re.findall(r"[\d.]+", row)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memhorizon.cli.files import write_jsonl
 from memhorizon.cli.options import FilterOption, HomeOption, JsonOption, RunOption
 from memhorizon.cli.terminal import say, show_table
 from memhorizon.core.errors import require, require_known
@@ -75,7 +76,6 @@ def export(
 
     from memhorizon.analysis.results import read_results
     from memhorizon.backends import warehouse
-    from memhorizon.cli.commands.score import write_jsonl
 
     with warehouse.reading(Home.find(home)) as db:
         results = read_results(db, run)

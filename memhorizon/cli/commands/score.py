@@ -1,15 +1,15 @@
 """`memhorizon score`."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from memhorizon.cli.files import write_jsonl
 from memhorizon.cli.terminal import say, show_table
-from memhorizon.core.errors import InputError, error_context, require
+from memhorizon.core.errors import error_context, require
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
@@ -20,6 +20,7 @@ from memhorizon.tasks.datasets.hypotheses import read_hypotheses
 from memhorizon.tasks.datasets.io.hub import find_data
 from memhorizon.tasks.datasets.questions import read_questions
 from memhorizon.tasks.scoring.hypotheses import ScoredAnswer, false_passes, score_answers, tally, to_case
+from memhorizon.tasks.scoring.judge.calibration import Calibration
 from memhorizon.tasks.scoring.offline import RUBRIC_REASON, OfflineScorer
 from memhorizon.tasks.scoring.scorer import open_judge
 
@@ -42,6 +43,8 @@ def score(
     golds = [to_case(question, "") for question in questions]
     with open_judge(judge, golds) if judge else nullcontext(OfflineScorer()) as scorer:
         rows = list(score_answers(questions, given, scorer))
+        if calibration := getattr(scorer, "calibration", None):
+            _refuse_constant_judge(calibration, rows)
         write_jsonl(out, map(asdict, rows))
         tested = stratified_sample(kinds, _QUESTIONS_TO_TEST_A_JUDGE if judge else None, 0)
         passes = false_passes(questions, tested, scorer)
@@ -50,7 +53,7 @@ def score(
     if errata_path:
         say(f"Errata: {len(corrected):,} corrected and {len(excluded):,} left out, of the data's questions.")
     _show_notes(rows)
-    if calibration := getattr(scorer, "calibration", None):
+    if calibration:
         say(f"Before it scored, the judge {calibration}.")
     for kind, passed in passes.items():
         say(f"Given {kind} as the answer, the scorer passes {sum(passed):,} of {len(passed):,}.")
@@ -60,13 +63,14 @@ def score(
     return not any(row.status in RETRYABLE for row in rows)
 
 
-def write_jsonl(out: Path, rows: Iterable[object], mode: str = "w") -> None:
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open(mode, encoding="utf-8") as file:
-            file.writelines(f"{json.dumps(row)}\n" for row in rows)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}; give another --out") from None
+def _refuse_constant_judge(calibration: Calibration, rows: Sequence[ScoredAnswer]) -> None:
+    """A file of one question gives a test so short that a judge which always says yes, or no, passes it."""
+    unconfirmed = any(row.correct not in (None, row.offline_correct) for row in rows)
+    require(
+        not (unconfirmed and calibration.is_constant_with(row.correct for row in rows)),
+        f"the judge gave every answer the same verdict, so nothing was scored. It {calibration}. "
+        "Use a larger model, or no judge",
+    )
 
 
 def _parse_judge(options: Sequence[str]) -> Component[Endpoint]:

@@ -1,6 +1,6 @@
 """The right and wrong answers that a judge is shown before it scores anything, and what counts as failing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,7 +27,7 @@ _BUILT_IN: tuple[tuple[Rule, str, str | None, str, str], ...] = (
 def calibration_cases(questions: Sequence[Case] = ()) -> dict[Case, bool]:
     """Returns answers whose truth is known, to some of these questions and to our own.
 
-    Ours are left out for a few questions, all of which are shown, and whose verdicts a user can read.
+    Our own are left out if there are so few of these that all are shown.
     """
     golds = list(dict.fromkeys(replace(case, answer=case.expected or "") for case in questions))
     golds = [case for case in golds if case.answer and case.rule not in ("rubric", "abstention")]
@@ -62,6 +62,11 @@ class Calibration:
             f"passed {passed} of {len(self.right)} right answers, "
             f"and failed {failed} of {len(self.wrong)} wrong ones"
         )
+
+    def is_constant_with(self, verdicts: Iterable[bool | None]) -> bool:
+        """Returns whether these later verdicts and all of the test's are one and the same."""
+        tested = (grade.correct for grade in (*self.right.values(), *self.wrong.values()))
+        return len({*tested, *verdicts} - {None}) == 1
 
     def find_fault(self) -> str | None:
         """Quotes an error if the judge missed over a quarter of the right answers, or of the wrong ones.
