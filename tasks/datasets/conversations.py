@@ -7,7 +7,13 @@ from pydantic import BeforeValidator
 
 from memhorizon.core.errors import InputError, error_context, require, require_known
 from memhorizon.tasks.datasets.dates.file_dates import ReadTime
-from memhorizon.tasks.datasets.history import Conversation, FileHistory, GoldQuestion, Repairs
+from memhorizon.tasks.datasets.history import (
+    Conversation,
+    FileHistory,
+    GoldQuestion,
+    Repairs,
+    history_cluster,
+)
 from memhorizon.tasks.datasets.io.fields import (
     AnswerText,
     Fields,
@@ -19,7 +25,7 @@ from memhorizon.tasks.datasets.io.fields import (
     is_empty,
     validate_record,
 )
-from memhorizon.tasks.datasets.messages.log import Log, history_cluster, read_logs
+from memhorizon.tasks.datasets.messages.log import Log, read_logs
 from memhorizon.tasks.datasets.messages.message import TIME_FIELDS
 
 _MESSAGE_LISTS = ("messages", "chat_messages", "contents", "turns", "items", "conversations")

@@ -23,7 +23,7 @@ from memhorizon.tasks.datasets.io.fields import (
 from memhorizon.tasks.datasets.io.json_records import read_records
 from memhorizon.tasks.datasets.longmemeval import PREFERENCE
 
-_CHANGES = ("exclude", "answer", "question", "evidence")
+_CHANGES = ("exclude", "abstain", "answer", "question", "evidence")
 
 
 class _Erratum(Fields):
@@ -34,7 +34,8 @@ class _Erratum(Fields):
 
     question_id: Name
     exclude: bool = False
-    answer: AnswerText | None = None  # if it is given as null, abstaining is right
+    abstain: bool = False
+    answer: AnswerText | None = None
     question: Text | None = None
     evidence: Names | None = None
 
@@ -88,7 +89,7 @@ class Errata:
                 with error_context(found[0]):
                     questions.append(_correct(question, found[1], history))
                     unread = [name for name in found[1].model_extra or () if "answer" in name.lower()]
-                    if unread and "answer" not in found[1].model_fields_set:
+                    if unread and not (found[1].answer or found[1].abstain):
                         raise InputError(f'{unread[0]}: it would not correct the gold; give that as "answer"')
                 self.corrected.add(question.id)
         return replace(history, questions=tuple(questions))
@@ -110,11 +111,10 @@ class Errata:
         for other in erratum.model_extra or ():  # a note is fine, but a misspelt field would correct nothing
             if meant := difflib.get_close_matches(other.lower(), _CHANGES, n=1, cutoff=0.8):
                 raise InputError(f'{other}: there is no such field; did you mean "{meant[0]}"?')
-        changes = erratum.exclude or erratum.question or erratum.evidence is not None
-        require(changes or "answer" in erratum.model_fields_set, "give exclude, answer, question or evidence")
-        require(not (erratum.exclude and erratum.answer), "it has both exclude and an answer; remove one")
-        if changes and erratum.answer is None and sum(value is None for value in record.values()) > 1:
-            erratum.model_fields_set.discard("answer")  # a table's row, whose nulls are empty cells
+        verdicts = [field for field in ("exclude", "abstain", "answer") if getattr(erratum, field)]
+        changes = verdicts or erratum.question or erratum.evidence is not None
+        require(changes, "give exclude, abstain, answer, question or evidence")
+        require(len(verdicts) < 2, f"it has both {' and '.join(verdicts[:2])}; remove one")
         require(name not in self._unused, f'the question "{name}" has an earlier erratum too; remove one')
         self._unused[name] = place, erratum
 
@@ -139,7 +139,7 @@ def _correct(question: GoldQuestion, erratum: _Erratum, history: FileHistory) ->
     question = replace(question, text=erratum.question or question.text)
     if erratum.evidence is not None:
         question = replace(question, evidence=history.find_evidence(erratum.evidence))
-    if "answer" in erratum.model_fields_set:
+    if erratum.answer or erratum.abstain:
         answer = erratum.answer and clean_name(erratum.answer)
         rubric = answer is not None and (
             question.rubric or (question.abstain and question.kind == PREFERENCE)

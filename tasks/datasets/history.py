@@ -1,7 +1,8 @@
 """Conversations, and the questions and tool calls asked about them, whichever file they came from."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeAlias
@@ -117,3 +118,10 @@ class ToolTask:
 class TaskHistory:
     conversations: tuple[Conversation, ...]
     tasks: tuple[ToolTask, ...]
+
+
+def history_cluster(conversations: Sequence[Conversation]) -> str | None:
+    """Names a history by what is said in it, so that its copies are one cluster. An empty one has no name."""
+    said = ("\0".join(f"{m.user}\0{m.role}\0{m.text}" for m in each.messages) for each in conversations)
+    hashes = sorted(hashlib.sha256(text.encode()).digest() for text in said if text)
+    return f"history/{hashlib.sha256(b''.join(hashes)).hexdigest()[:16]}" if hashes else None

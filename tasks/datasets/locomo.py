@@ -8,7 +8,15 @@ from pydantic import BeforeValidator, Field, create_model
 from memhorizon.core.errors import error_context, require
 from memhorizon.tasks.datasets.dates.file_dates import ReadTime
 from memhorizon.tasks.datasets.dates.ordering import Zones
-from memhorizon.tasks.datasets.history import Conversation, FileHistory, GoldQuestion, Message, Place, Repairs
+from memhorizon.tasks.datasets.history import (
+    Conversation,
+    FileHistory,
+    GoldQuestion,
+    Message,
+    Place,
+    Repairs,
+    history_cluster,
+)
 from memhorizon.tasks.datasets.io.fields import (
     AnswerText,
     AnyText,
@@ -19,7 +27,6 @@ from memhorizon.tasks.datasets.io.fields import (
     fold,
     validate_record,
 )
-from memhorizon.tasks.datasets.messages.log import history_cluster
 
 # Harnesses disagree on which number has which name, so a kind carries both.
 _KINDS = {1: "1 multi-hop", 2: "2 temporal", 3: "3 open-domain", 4: "4 single-hop", 5: "5 adversarial"}

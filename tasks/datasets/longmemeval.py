@@ -6,9 +6,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from memhorizon.core.errors import InputError, require
 from memhorizon.tasks.datasets.dates.file_dates import ReadTime
-from memhorizon.tasks.datasets.history import FileHistory, GoldQuestion, Repairs
+from memhorizon.tasks.datasets.history import FileHistory, GoldQuestion, Repairs, history_cluster
 from memhorizon.tasks.datasets.io.fields import AnswerText, Fields, Name, Names, Text, validate_record
-from memhorizon.tasks.datasets.messages.log import Log, history_cluster, read_logs
+from memhorizon.tasks.datasets.messages.log import Log, read_logs
 
 PREFERENCE = "single-session-preference"
 _FLAG = TypeAdapter(bool)

@@ -21,6 +21,7 @@ from memhorizon.tasks.datasets.history import (
     Repairs,
     TaskHistory,
     ToolTask,
+    history_cluster,
 )
 from memhorizon.tasks.datasets.io.fields import (
     AnyText,
@@ -33,7 +34,7 @@ from memhorizon.tasks.datasets.io.fields import (
 )
 from memhorizon.tasks.datasets.io.json_records import parse_records, read_records
 from memhorizon.tasks.datasets.io.json_schema import as_json, make_tool, schema_error
-from memhorizon.tasks.datasets.messages.log import Log, Ordered, history_cluster, read_logs
+from memhorizon.tasks.datasets.messages.log import Log, SortedHistory, read_logs
 
 TASKS_FILE, TURNS_FILE = "qa_dataset.jsonl", "toolmem_conversation.jsonl"
 _JSON_TYPES = {name: name for name in ("object", "array", "string", "integer", "number", "boolean", "null")}
@@ -122,7 +123,7 @@ def _require_format(path: Path, expected: str, usual_name: str) -> None:
     require(found == expected, f"{path} holds {found}; name Mem2ActBench's {usual_name} here")
 
 
-def _read_session(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> Ordered:
+def _read_session(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> SortedHistory:
     log = Log("turns", validate_record(_Session, raw).turns)
     return read_logs([log], repairs, read_time, mark="source_id")
 

@@ -1,6 +1,5 @@
 """Turns the logs of a history's conversations into messages that are in order, dated and owned."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from memhorizon.tasks.datasets.dates.ordering import Zones
 from memhorizon.tasks.datasets.dates.readings import normalize
 from memhorizon.tasks.datasets.history import REPLY_ROLES, Conversation, Message, Place, Repairs
 from memhorizon.tasks.datasets.io.fields import is_empty
-from memhorizon.tasks.datasets.messages.message import Entry, read_entries
+from memhorizon.tasks.datasets.messages.message import LoggedMessage, read_entries
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,12 @@ class Log:
 
 
 @dataclass(frozen=True)
-class Ordered:
+class SortedHistory:
     conversations: tuple[Conversation, ...]
-    entries: list[list[Entry]]  # what each message was made from
+    entries: list[list[LoggedMessage]]  # what each message was made from
     asked_at: list[datetime | None]  # the questions' times, on the same clock
 
-    def places(self) -> Iterator[tuple[Place, Entry]]:
+    def places(self) -> Iterator[tuple[Place, LoggedMessage]]:
         for number, entries in enumerate(self.entries):
             yield from (((number, index), entry) for index, entry in enumerate(entries))
 
@@ -47,7 +46,7 @@ class Ordered:
         return {name: list(messages.values()) for name, messages in places.items()}
 
 
-_Timed = list[tuple[datetime | None, Entry]]
+_Timed = list[tuple[datetime | None, LoggedMessage]]
 
 
 def read_logs(
@@ -58,7 +57,7 @@ def read_logs(
     mark: str = "",
     asked_at: Sequence[datetime | None] = (),
     private: bool = False,
-) -> Ordered:
+) -> SortedHistory:
     """Reads a history. If it is not `private`, several users share it, and are only named as speakers."""
     tools: dict[str, str] = {}
     timed = [_read_log(log, mark, tools, repairs, read_time) for log in logs]
@@ -85,14 +84,7 @@ def read_logs(
         )
         conversations.append(Conversation(start, tuple(messages)))
         entries.append([entry for _, entry in timed[index]])
-    return Ordered(tuple(conversations), entries, [when and zones.naive(when) for when in asked_at])
-
-
-def history_cluster(conversations: Sequence[Conversation]) -> str | None:
-    """Names a history by what is said in it, so that its copies are one cluster. An empty one has no name."""
-    said = ("\0".join(f"{m.user}\0{m.role}\0{m.text}" for m in each.messages) for each in conversations)
-    hashes = sorted(hashlib.sha256(text.encode()).digest() for text in said if text)
-    return f"history/{hashlib.sha256(b''.join(hashes)).hexdigest()[:16]}" if hashes else None
+    return SortedHistory(tuple(conversations), entries, [when and zones.naive(when) for when in asked_at])
 
 
 def _read_log(log: Log, mark: str, tools: dict[str, str], repairs: Repairs, read_time: ReadTime) -> _Timed:
@@ -164,7 +156,7 @@ def _order_conversations(starts: Sequence[datetime | None], zones: Zones, repair
     return order
 
 
-def _give_replies_a_user(entries: Sequence[Entry]) -> None:
+def _give_replies_a_user(entries: Sequence[LoggedMessage]) -> None:
     """Makes a reply or a tool's result belong to the user whom it answers, as it repeats what they said."""
     users = {entry.user for entry in entries if entry.role not in REPLY_ROLES}
     user = next(iter(users)) if len(users) == 1 else None
@@ -175,7 +167,7 @@ def _give_replies_a_user(entries: Sequence[Entry]) -> None:
             user = entry.user
 
 
-def _to_message(entry: Entry, when: datetime | None, *, shared: bool, named: bool) -> Message:
+def _to_message(entry: LoggedMessage, when: datetime | None, *, shared: bool, named: bool) -> Message:
     """Builds the message. If it is `named`, its speaker is its role, which every note from it repeats."""
     role, text, speaker = entry.role, entry.text, entry.name
     if shared and entry.user:

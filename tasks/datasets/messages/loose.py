@@ -40,6 +40,12 @@ class LooseObject:
         self._fields = other._fields | self._fields
         self.names |= other.names
 
+    def inside(self, inner: Mapping[str, Any]) -> "LooseObject":
+        """Returns the object that this one wraps, with this one's other fields too."""
+        merged = LooseObject(inner)
+        merged.absorb(self)
+        return merged
+
     @property
     def rest(self) -> dict[str, Any]:
         return dict(self._fields.values())

@@ -47,7 +47,7 @@ _ROLES = {
 
 
 @dataclass(slots=True)
-class Entry:
+class LoggedMessage:
     """A message as its log has it. One that holds tool results gives an entry for each, too."""
 
     role: str
@@ -62,20 +62,20 @@ class Entry:
     mark: Any = None  # the value of the format's own field, such as `has_answer`
 
 
-def read_entries(given: Any, mark: str, tools: dict[str, str], repairs: Repairs) -> list[Entry]:
+def read_entries(given: Any, mark: str, tools: dict[str, str], repairs: Repairs) -> list[LoggedMessage]:
     """Reads a message. `tools` holds the tool of each call so far, by its id, and gains this message's."""
     require(isinstance(given, dict), "it should be an object with a role and content")
     role, content = given.get("role"), given.get("content")
     is_plain = isinstance(content, str) and not _may_open_with_reasoning(content)
     if role in ("user", "assistant") and is_plain and len(given) == 2 + (mark in given):
-        return [Entry(role, str(content), mark=given.get(mark))]  # LongMemEval M has millions of these
+        return [LoggedMessage(role, str(content), mark=given.get(mark))]  # LongMemEval M has millions
 
     fields = _unwrap(LooseObject(given), repairs)
     time, marked = _take_time(fields), fields.take(fold(mark))
     identifier = fields.get(*_ID_FIELDS)
     if fields.get(*_SPEAKER_FIELDS) or not is_part(fold(str(fields.get("type")))):
         fields.take(*_ID_FIELDS)
-        written, name, user = _take_speaker(fields)
+        written, name, user = _take_speaker(fields, repairs)
         role, parts = _ROLES.get(fold(written), written), _take_parts(fields, written, name, repairs)
         count_unread(fields.rest, "messages", repairs)
     else:  # an item of the Responses API
@@ -107,8 +107,7 @@ def _unwrap(fields: LooseObject, repairs: Repairs) -> LooseObject:
             inner = LooseObject(given)
             if inner.get("role") or (name != "content" and inner.names.intersection(_CONTENT_FIELDS)):
                 fields.take(name)
-                inner.absorb(fields)
-                fields = inner
+                fields = fields.inside(given)
     for name in ("additionalkwargs", "metadata"):
         if isinstance(given := fields.get(name), dict):
             fields.take(name)
@@ -129,16 +128,17 @@ def _take_time(fields: LooseObject) -> object:
     return fields.take(*TIME_FIELDS)
 
 
-def _take_speaker(fields: LooseObject) -> tuple[str, str | None, str | None]:
+def _take_speaker(fields: LooseObject, repairs: Repairs) -> tuple[str, str | None, str | None]:
     """Returns the role as it is written, the speaker's name, and the user's id."""
     roles, name, user = [], fields.take_text(*_NAME_FIELDS), fields.take_text(*_USER_FIELDS)
     for key in (*_SPEAKER_FIELDS, "user", "userprofile"):
         if isinstance(fields.get(key), dict):
             person = LooseObject(fields.take(key))
             roles.append(person.take_text("role"))
-            name, user = (
-                name or person.take_text(*_NAME_FIELDS),
-                user or person.take_text("id", *_USER_FIELDS),
+            own_name, own_id = person.take_text(*_NAME_FIELDS), person.take_text("id", *_USER_FIELDS)
+            name, user = name or own_name, user or own_id
+            count_unread(
+                {f"{key}.{field}": value for field, value in person.rest.items()}, "messages", repairs
             )
         else:
             roles.append(fields.take_text(key))
@@ -188,13 +188,13 @@ def _take_parts(fields: LooseObject, role: str, name: str | None, repairs: Repai
     return parts or [""]
 
 
-def _group(role: str, name: str | None, parts: list[Part], tools: dict[str, str]) -> Iterator[Entry]:
+def _group(role: str, name: str | None, parts: list[Part], tools: dict[str, str]) -> Iterator[LoggedMessage]:
     """Yields an entry for each tool result, and one for each run of text and calls between them."""
     for are_results, run in groupby(parts, lambda part: isinstance(part, ToolResult)):
         texts, calls = [], []
         for part in run:
             if isinstance(part, ToolResult):
-                yield Entry("tool", part.text, tool=part.tool or tools.get(part.call_id or ""))
+                yield LoggedMessage("tool", part.text, tool=part.tool or tools.get(part.call_id or ""))
             elif isinstance(part, ToolCall):
                 calls.append(part.call)
                 tools.update({part.id: part.call.name} if part.id else {})
@@ -202,4 +202,4 @@ def _group(role: str, name: str | None, parts: list[Part], tools: dict[str, str]
                 texts.append(part)
         if not are_results:
             text = " ".join(filter(None, ["\n".join(texts), *(call.text for call in calls)]))
-            yield Entry(role, text, tuple(calls), name=name)
+            yield LoggedMessage(role, text, tuple(calls), name=name)

@@ -30,6 +30,10 @@ _WRAPPERS = (
     *("functioncall", "functionresponse", "tooluse", "toolresult", "codeexecutionresult"),
     *("reasoningcontent", *_MEDIA),
 )
+_MEDIA_DATA = (  # the medium itself, for which its mark stands
+    *("data", "url", "imageurl", "base64", "bytes", "filedata", "fileid", "fileuri"),
+    *("format", "detail"),
+)
 _ENCODED = ("encryptedcontent", "base64", "signature", "thoughtsignature", "b64json")
 
 
@@ -75,7 +79,8 @@ def read_call(given: Any, repairs: Repairs, default_name: str | None = None) -> 
     fields = LooseObject(given)
     call_id = fields.take_text(*CALL_ID, "id")
     if isinstance(inner := fields.get("function", "custom"), dict):
-        fields = LooseObject(inner)
+        fields.take("function", "custom")
+        fields = fields.inside(inner)
     name = fields.take_text("name", "toolname") or default_name
     if name is None:
         raise InputError("a tool call has no name; add it")
@@ -119,7 +124,7 @@ def _read_part(given: dict[str, Any], repairs: Repairs) -> Iterator[Part]:
     kind = fold(written)
     if not kind and (wrapper := next((name for name in _WRAPPERS if fields.get(name)), None)):
         inner = fields.take(wrapper)
-        kind, fields = wrapper, LooseObject(inner if isinstance(inner, dict) else {})
+        kind, fields = wrapper, fields.inside(inner if isinstance(inner, dict) else {})
     if kind in _REASONING or fields.take("thought") is True:
         repairs["pieces of a model's reasoning, left out"] += 1
     elif kind.endswith(_RESULT_ENDINGS):
@@ -155,7 +160,7 @@ def _read_result(fields: LooseObject, repairs: Repairs) -> ToolResult:
 def _read_media(medium: str, kind: str, fields: LooseObject, repairs: Repairs) -> str:
     """Returns the text of a document or a recording if the part has it, and else a mark such as [image]."""
     for name in (kind, "source"):
-        if isinstance(inner := fields.get(name), dict):
+        if isinstance(inner := fields.take(name), dict):
             fields.absorb(LooseObject(inner))
     mime = fields.take_text("mimetype", "mediatype") or ""
     medium = next((name for name in ("image", "audio", "video") if mime.startswith(name)), medium)
@@ -165,10 +170,13 @@ def _read_media(medium: str, kind: str, fields: LooseObject, repairs: Repairs) -
     text = fields.take("transcript", "text", "extractedcontent", *(("data", "content") if is_text else ()))
     if (rows := fields.take("fields")) is not None:  # of one of Slack's attachments
         text = f"{read_output(text, repairs)} {read_output(rows, repairs)}".strip()
+    said = [fields.take_text(name) for name in ("context", "pretext", "description")]
     if text is None:
         repairs[f"{medium} parts, replaced by [{medium}]"] += 1
-        return mark
-    return " ".join(filter(None, [mark, fields.take_text("context"), read_output(text, repairs)]))
+    for name in _MEDIA_DATA:
+        fields.take(name)
+    _count_rest(fields, "parts", repairs)
+    return " ".join(filter(None, [mark, *said, read_output(text, repairs)]))
 
 
 def _count_rest(fields: LooseObject, what: str, repairs: Repairs) -> None:

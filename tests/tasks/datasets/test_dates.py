@@ -95,6 +95,7 @@ def read(tmp_path):
         (UNIX + 0.25, MORNING.replace(microsecond=250_000)),
         ("12:05 PM on 8 Sept 2023", datetime(2023, 9, 8, 12, 5)),
         ("09:30 OCT 2 2026", datetime(2026, 10, 2, 9, 30)),
+        ("1700011200000", datetime(2023, 11, 15, 1, 20)),  # its digits also spell a day in 1700
         ("14/03/26", datetime(2026, 3, 14)),
         ("3/14/99", datetime(1999, 3, 14)),
         ("1 Jan 68", datetime(2068, 1, 1)),

@@ -17,10 +17,10 @@ def test_errata_correct_and_leave_out_questions(correct, tmp_path):
     kept, corrected, excluded = correct(
         map(longmemeval, ("same", "slip", "unknown", "known_abs", "bad", "worded")),
         {"question_id": "slip", "answer": 4, "note": "miscounted"},
-        {"question_id": "unknown", "answer": None},
+        {"question_id": "unknown", "abstain": True},
         {"question_id": "known_abs", "corrected_answer": "2"},
         {"question_id": "bad", "exclude": True, "answer": None},
-        {"question_id": "worded", "question": "How many now?", "answer": None, "exclude": None},
+        {"question_id": "worded", "question": "How many now?", "answer": None},
     )
     assert [(each.id, each.answer, each.abstain) for each in kept] == [
         ("same", "3", False),
@@ -63,8 +63,8 @@ def test_the_locomo_audit_is_read_as_it_is_published(correct):
         ),
         ([{"anwser": "x"}], "anwser: there is no such field"),
         ([{"question": "Which bird?", "better_answer": "otter"}], "better_answer: it would not correct"),
-        ([{"note": "odd"}], "give exclude, answer, question or evidence"),
-        ([{"exclude": True, "answer": "otter"}], "both exclude and an answer"),
+        ([{"note": "odd"}], "give exclude, abstain, answer, question or evidence"),
+        ([{"exclude": True, "answer": "otter"}], "both exclude and answer"),
         ([{"answer": "otter"}, {"exclude": True}], "record 2: .* an earlier erratum"),
         ([{"answer": "stoat"}], "errata: record 1: options: the answer is not among them"),
         ([{"evidence": ["gone"]}], 'no message has the id "gone"'),

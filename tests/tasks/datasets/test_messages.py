@@ -140,6 +140,30 @@ def test_other_spellings_of_user_and_time(read, fields):
     assert not repairs
 
 
+@pytest.mark.parametrize(
+    ("fields", "text", "unread"),
+    [
+        (
+            {"attachments": [{"pretext": "code 4412", "text": "hi", "footer": "x"}]},
+            "code 4412 hi",
+            '"footer"',
+        ),
+        (
+            {"content": [{"type": "image", "description": "sales were 40", "ocr": "x"}]},
+            "sales were 40",
+            '"ocr"',
+        ),
+        ({"content": [{"image": "a.png", "text": "my locker is 52", "note": "x"}]}, "locker is 52", '"note"'),
+        ({"tool_calls": [{"function": {"name": "book"}, "result": "seat 14C"}]}, "book", '"result"'),
+        ({"content": "Hi.", "author": {"name": "Ann", "title": "Dean"}}, "Hi.", '"author.title"'),
+    ],
+)
+def test_a_field_beside_a_wrapped_one_is_read_or_counted(read, fields, text, unread):
+    history, repairs = read([{"role": "user", **fields}])
+    assert text in history.conversations[0].messages[0].text
+    assert sum(unread in repair for repair in repairs) == 1
+
+
 def test_what_is_not_read_is_counted_and_named(read):
     content = [
         {"type": "thinking", "thinking": "Perhaps Bergen.", "signature": "x"},
