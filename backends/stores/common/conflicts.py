@@ -42,7 +42,7 @@ class Statement(NamedTuple):
 def find_topics(texts: Sequence[str], role: str | None, services: Services) -> list[int | None]:
     """Returns each sentence's topic, or None if it can be in no conflict.
 
-    That goes for a question, for the assistant's advice, and for a script that the models do not know.
+    That goes for a question, for the assistant's advice, and for a language that the models do not know.
     """
     stating = [
         text
@@ -50,6 +50,7 @@ def find_topics(texts: Sequence[str], role: str | None, services: Services) -> l
         if not is_question(text)
         and len(split_words(text)) >= _MIN_WORDS
         and services.can_embed(TOPIC_MODEL, text)
+        and may_be_english(text)
     ]
     if not stating:
         return [None] * len(texts)
@@ -58,6 +59,23 @@ def find_topics(texts: Sequence[str], role: str | None, services: Services) -> l
     signs = np.packbits(vectors.numpy()[:, :_TOPIC_BITS] > 0, axis=1)
     topics = {text: int.from_bytes(row.tobytes()) for text, row in zip(stating, signs, strict=True)}
     return [topics.get(text) for text in texts]
+
+
+def may_be_english(text: str) -> bool:
+    """Returns False if the text has more of another language's stop words, or accents and no English ones."""
+    words = split_words(text)
+    english, *others = (sum(word in language for word in words) for language in _stop_words())
+    has_accents = not all(word.isascii() for word in regex.findall(r"\b\p{Ll}+", text))
+    return english >= max(has_accents, *others)
+
+
+@functools.cache
+def _stop_words() -> list[frozenset[str]]:
+    """Returns those of English, and then of other languages in the Latin script."""
+    from bm25s import stopwords
+
+    names = "EN_PLUS GERMAN DUTCH FRENCH SPANISH PORTUGUESE ITALIAN SWEDISH NORWEGIAN TURKISH"
+    return [frozenset(getattr(stopwords, f"STOPWORDS_{name}")) for name in names.split()]
 
 
 def find_outdated(new: Statement, earlier: Iterable[tuple[int, Statement]], services: Services) -> list[int]:

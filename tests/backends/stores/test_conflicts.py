@@ -2,6 +2,7 @@
 
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -80,6 +81,22 @@ def test_the_older_is_dropped_unless_it_is_critical(judged):
 )
 def test_what_cannot_conflict_is_not_judged(events, judged):
     assert len(filled(Retention(), events)[0].contents()) == 2 and not judged
+
+
+@pytest.mark.parametrize(
+    ("text", "english"),
+    [
+        ("Ada likes tea.", True),
+        ("Zoë's son works in a café.", True),
+        ("Ich wohne in Bonn und bin allergisch gegen Nüsse.", False),
+        ("J'habite à Lyon avec mon frère.", False),
+        ("Vivo en Madrid con mi hermana.", False),
+        ("Mieszkam teraz pod Krakowem, lubię herbatę.", False),
+    ],
+)
+def test_only_english_is_given_to_the_english_models(text, english):
+    services = SimpleNamespace(can_embed=lambda *_: True, embed=lambda _, texts: torch.ones(len(texts), 384))
+    assert (conflicts.find_topics([text], "user", services) != [None]) == english
 
 
 def test_among_many_on_a_topic_those_with_the_same_name_are_judged(judged):
