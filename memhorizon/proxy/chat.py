@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 from typing import Any, NoReturn
 
@@ -79,7 +79,18 @@ def _to_events(history: list[Message], offset: int) -> tuple[list[Event], list[i
         by_id |= {call_id: (index, call.name) for call_id, call in calls_of(message)}
         events.append(to_event(message, index, tool))
         callers.append(caller)
-    return events, callers
+    return _in_one_time_zone(events), callers
+
+
+def _in_one_time_zone(events: list[Event]) -> list[Event]:
+    """Gives each time as the clock of the first zone shows it, so that the times keep their order."""
+    zone = next((event.time.tzinfo for event in events if event.time and event.time.tzinfo), None)
+    return [
+        replace(event, time=event.time.astimezone(zone).replace(tzinfo=None))
+        if event.time and event.time.tzinfo
+        else event
+        for event in events
+    ]
 
 
 def _hash(before: bytes, *values: object) -> bytes:

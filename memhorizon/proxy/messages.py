@@ -72,7 +72,7 @@ def to_event(message: Message, index: int, tool: str | None) -> Event:
     text, time = _compose(message, strip_reasoning(content) if role == "assistant" else content), None
     if written := next(filter(None, map(message.get, _TIME_FIELDS)), None):
         try:
-            time = _TIME.validate_python(written).replace(tzinfo=None)
+            time = _TIME.validate_python(written)
         except ValidationError:  # the model can still read it
             text = f"[{_to_utf8(str(written))}] {text}"
     calls = tuple(call for _, call in calls_of(message))

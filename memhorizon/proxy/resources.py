@@ -8,8 +8,10 @@ from threading import RLock
 from transformers.utils.logging import disable_progress_bar
 
 from memhorizon.backends.models.embedder import Embedder
-from memhorizon.backends.models.endpoint.client import Client, Reply, Request
+from memhorizon.backends.models.endpoint.client import Client
 from memhorizon.backends.models.endpoint.reader import EndpointReader
+from memhorizon.backends.models.endpoint.reply import Reply
+from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.errors import ServiceError

@@ -1,11 +1,13 @@
 """Messages and replies in the shapes that different clients and servers give them."""
 
+import json
 from datetime import datetime
 
 import pytest
 
 from memhorizon import Event
 from memhorizon.core.tools import Call
+from memhorizon.proxy.chat import parse_request
 from tests.proxy.talk import FILLER, SPIES, assistant, notes_in, result, user
 from tests.server import completion, error, event, stream, streamed
 
@@ -76,7 +78,14 @@ def test_reasoning_and_cached_tokens_are_counted(start, upstream, streaming):
         assert counts == [90, 80, 305]
 
 
-@pytest.mark.parametrize(("takes_options", "counted"), [(True, 200), (False, None)])
+def test_times_in_two_zones_keep_their_order():
+    times = ["2026-03-02T09:30:00+09:00", "2026-03-02T00:31:00Z", "2026-03-02T09:32:00"]
+    body = {"model": "m", "messages": [user("a") | {"timestamp": time} for time in times]}
+    events = parse_request(json.dumps(body).encode(), "").events
+    assert [str(event.time) for event in events] == [f"2026-03-02 09:3{n}:00" for n in range(3)]
+
+
+@pytest.mark.parametrize(("takes_options", "counted"), [(True, 300), (False, None)])
 def test_a_stream_is_counted_though_its_client_asks_for_no_usage(start, upstream, takes_options, counted):
     def reply(body):
         if "stream_options" in body and not takes_options:
