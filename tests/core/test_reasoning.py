@@ -61,3 +61,8 @@ def test_the_answer_is_the_last_text_outside_the_thinking(reply):
 )
 def test_other_text_is_left_as_it_is(text):
     assert (strip_reasoning(text), ends_in_reasoning(text)) == (text, False)
+
+
+@pytest.mark.parametrize("text", ["[Reasoning] She moved.\n[Answer] Ghent", "Ghent\n[Thought] She moved."])
+def test_a_heading_in_brackets_is_part_of_the_answer(text):
+    assert strip_reasoning(text) == text and not ends_in_reasoning(text)

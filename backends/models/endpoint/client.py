@@ -23,8 +23,6 @@ from memhorizon.core.sample import RETRYABLE, Status
 from memhorizon.core.suite.endpoint import MIN_SECRET_LENGTH, Endpoint
 from memhorizon.core.tools import Call
 
-__all__ = ["Client", "Reply", "Request"]
-
 TOOLS_AS_TEXT = "requests with their tools in the prompt, since the server takes none"
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
 _RATE_BACKOFF = 4  # times as long, so that the default retries outlast a limit by the minute
@@ -71,6 +69,7 @@ class Client:
         self._took_system_role = False
         self._reasons = False
         self._checked_for_reasoning = False
+        self._ended_without_reasoning = False  # the reply of that check
         self._not_before = 0.0
         self._failures = 0
         self._given_up: Reply | None = None
@@ -93,7 +92,7 @@ class Client:
             with self._lock:
                 self._refused |= {"tools"}
             reply = self._with_reasoning(request)
-        if self._checks.was_cut(request, reply.prompt_tokens):
+        if self._checks.was_cut(request, reply):
             detail = f"the server read {reply.prompt_tokens:,} of {request.tokens:,} tokens"
             reply = Reply(status="truncated", detail=f"{detail}; raise its context length")
         if request.tools and not (reply.status or reply.calls):
@@ -114,8 +113,10 @@ class Client:
         reply = self._with_retries(request, allowance if known else 0)
         cut_in_thought = _ends_in_thought(reply)
         is_kept_if_cut = bool(request.max_tokens)  # a store's text is, and an answer is left out
-        if allowance and is_kept_if_cut and reply.cut and not (known or reply.reasoned or cut_in_thought):
-            cut_in_thought = self._shows_reasoning(request)
+        if allowance and is_kept_if_cut and reply.cut and not (known or reply.reasoned):
+            cut_in_thought |= self._shows_reasoning(request)
+            if self._ended_without_reasoning and not self._reasons:
+                return reply  # however much its first words sound like a thought
         self._reasons |= reply.reasoned or (reply.at_limit and not reply.text)
         if allowance and not known and reply.at_limit and (reply.reasoned or cut_in_thought):
             longer = self._with_retries(request, allowance)
@@ -131,6 +132,7 @@ class Client:
             if not self._checked_for_reasoning:
                 longer = self._with_retries(replace(request, aside=True), self.spec.reasoning_tokens)
                 self._checked_for_reasoning = longer.status not in RETRYABLE
+                self._ended_without_reasoning = longer.status is None and not longer.reasoned
                 self._reasons |= longer.reasoned
         return self._reasons
 

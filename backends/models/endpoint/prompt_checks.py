@@ -20,26 +20,33 @@ class PromptChecks:
         self._send = send
         self._cut_counts: set[int] = set()
         self._low_ratio = 0.7  # of the server's count to ours; above it, tokenizers explain the gap
+        self._longest_whole = 0  # by our count, of the prompts that were shown not to be cut
         self._drops_tools: bool | None = None
 
-    def was_cut(self, request: Request, read: int | None) -> bool:
+    def was_cut(self, request: Request, reply: Reply) -> bool:
         """A prompt that was cut counts the same when it is made longer."""
-        if read is None or not _MIN_READ <= read < 0.95 * request.tokens:
+        if not (read := reply.prompt_tokens) or not self._is_suspect(request, read, reply.from_ollama):
             return False
         if read in self._cut_counts:
             return True
-        ratio = read / request.tokens
-        near_power_of_two = any((read - offset).bit_count() == 1 for offset in range(-1, 6))
-        if not near_power_of_two and ratio >= self._low_ratio:
-            return False
         again = self._send(_padded(request)).prompt_tokens
         if again is None:  # in doubt, a sample is better left out than scored
             return True
         if abs(again - read) < _SAME_COUNT:
             self._cut_counts.add(read)
             return True
-        self._low_ratio = min(self._low_ratio, 0.75 * ratio)
+        self._low_ratio = min(self._low_ratio, 0.75 * read / request.tokens)
+        self._longest_whole = max(self._longest_whole, request.tokens)
         return False
+
+    def _is_suspect(self, request: Request, read: int, from_ollama: bool) -> bool:
+        """Ollama is known to cut, at any length. Other servers may charge for a check, so they get fewer."""
+        if from_ollama and request.tokens > max(read, self._longest_whole):
+            return True
+        near_power_of_two = any((read - offset).bit_count() == 1 for offset in range(-1, 6))
+        return _MIN_READ <= read < request.tokens and (
+            near_power_of_two or read < self._low_ratio * request.tokens
+        )
 
     def dropped_tools(self, request: Request, reply: Reply) -> bool:
         """A template that knows no tools leaves them out, so the prompt counts the same without them."""

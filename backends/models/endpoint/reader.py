@@ -8,7 +8,9 @@ from dataclasses import replace
 from threading import RLock
 from typing import Any
 
-from memhorizon.backends.models.endpoint.client import Client, Reply, Request
+from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.reply import Reply
+from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Event
@@ -53,13 +55,13 @@ class EndpointReader(Reader):
         (reply,) = self.send([Request(messages, tokens, max_tokens=max_tokens, as_json=as_json)])
         lost = reply.status is not None and not reply.text
         if lost and (reply.status != "unclear" or reply.reasoned):  # an empty reply is still one
-            self._lose(reply)
+            self._count_lost_reply(reply)
         else:
             self._completed += 1
         return Completion(reply.text, reply.tokens, cut=reply.status == "truncated")
 
-    def _lose(self, reply: Reply) -> None:
-        """Raises, since a store that went on without its replies would pass for a weak one.
+    def _count_lost_reply(self, reply: Reply) -> None:
+        """Counts a store's failed request, and fails the job, where the store would pass for a weak one.
 
         A rare refusal or endless thought is only counted: it would stop every attempt at the job.
         """

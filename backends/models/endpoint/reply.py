@@ -31,6 +31,7 @@ class Reply:
     seconds: float | None = None  # of the attempt that succeeded
     tokens: int = 0  # generated, with the reasoning
     prompt_tokens: int | None = None  # as the server reports
+    from_ollama: bool = False
     reasoned: bool = False
     at_limit: bool = False  # it ended because it reached its limit
     transient: bool = False  # it failed in a way that a retry may cure
@@ -62,6 +63,7 @@ def parse_reply(body: dict[str, Any], usage: Usage, limit: int) -> Reply:
     reply = Reply(
         tokens=usage.output or estimate,
         prompt_tokens=usage.input,
+        from_ollama=body.get("system_fingerprint") == "fp_ollama",
         reasoned=bool(usage.reasoning or thinking.strip() or in_content),
         at_limit=at_limit,
     )
@@ -80,7 +82,9 @@ def parse_reply(body: dict[str, Any], usage: Usage, limit: int) -> Reply:
         return replace(reply, text=text, status="truncated", detail="it stopped inside its reasoning")
     if not text.strip():
         detail = "the reply held only reasoning" if reply.reasoned else "the reply was empty"
-        return replace(reply, status="unclear", detail=detail + f" ({finish})" * (finish not in ("", "stop")))
+        return replace(
+            reply, status="unclear", detail=detail if finish in ("", "stop") else f"{detail} ({finish})"
+        )
     return replace(reply, text=text)
 
 

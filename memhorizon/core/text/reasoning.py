@@ -9,7 +9,7 @@ _TAG = rf"(?:\w+[:_])?{_WORD}(?::\w+)?"  # some have a vendor's name, as in <see
 # opening one, since some chat templates put that in the prompt.
 _MARKERS = (
     (rf"<{_TAG}>", rf"</{_TAG}>"),  # Qwen, DeepSeek and most others
-    (rf"\[{_WORD}\]", rf"\[/{_WORD}\]"),  # Magistral
+    (r"\[THINK\]", rf"\[/{_WORD}\]"),  # Magistral; an unclosed [Reasoning] is a heading of the answer
     (r"◁think▷", r"◁/think▷"),  # Kimi
     (r"<\|start_thinking\|>", r"<\|end_thinking\|>"),  # Command
     (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker

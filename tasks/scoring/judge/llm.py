@@ -4,7 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memhorizon.backends.models.endpoint.client import Client, Reply, Request
+from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.reply import Reply
+from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.errors import InputError
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.text.reasoning import strip_reasoning

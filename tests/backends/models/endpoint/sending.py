@@ -1,6 +1,7 @@
 """Requests, and ways to send them to a mock."""
 
-from memhorizon.backends.models.endpoint.client import Client, Request
+from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
 from tests.server import in_turn, serving

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from memhorizon.backends.models.endpoint import client as module
-from memhorizon.backends.models.endpoint.client import Request
+from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
 from tests.backends.models.endpoint.sending import ASK, KEY, send

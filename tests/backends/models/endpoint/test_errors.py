@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from memhorizon.backends.models.endpoint.client import Request
 from memhorizon.backends.models.endpoint.errors import find_error
+from memhorizon.backends.models.endpoint.request import Request
 from tests.backends.models.endpoint.sending import ACT, ASK, KEY, RULED, reply_to, send
 from tests.server import completion, error, in_turn, serving
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from memhorizon.backends.models.endpoint.client import Client, Request
+from memhorizon.backends.models.endpoint.client import Client
 from memhorizon.backends.models.endpoint.reader import LOST_REPLIES, EndpointReader
+from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
@@ -95,7 +96,8 @@ THOUGHT = "Okay, so which of the files is meant here?"
 def test_a_store_gets_room_for_reasoning_and_is_charged_for_it(cut, whole):
     found, meter, limits = complete(thinker(cut, whole), "ab")
     assert [(each.text, each.cut, each.tokens) for each in found] == [("pets", False, 300)] * 2
-    assert (limits, meter.output_tokens) == ([16, 4112, 4112], 616)
+    checks = [4112] if cut == {"text": THOUGHT} else []  # only a diagnostic shows that it is a thought
+    assert (limits, meter.output_tokens) == ([16, *checks, 4112, 4112], 616)
 
 
 def test_a_cut_thought_in_any_words_is_not_stored():
@@ -154,7 +156,9 @@ def counting(context, kept):
         (4096, 2050, 2050, 2400, None, 3),  # a count that only looks like a limit
         (4096, 2050, 4090, 12_000, None, 1),  # a script on which our tokenizer spends more
         (8192, 4098, 6500, 8000, None, 0),
-        (4096, 2050, 4096, 4100, None, 0),
+        (4096, 2050, 4000, 4100, None, 0),
+        (4096, 4096, 4300, 4300, "truncated", 1),
+        (2048, 2048, 2100, 2100, "truncated", 1),
     ],
 )
 def test_a_cut_prompt_is_told_from_another_tokenizer(context, kept, words, ours, status, checks):
@@ -164,6 +168,34 @@ def test_a_cut_prompt_is_told_from_another_tokenizer(context, kept, words, ours,
     assert {reply.status for reply in found} == {status}
     assert meter.input_tokens == 3 * (kept if status else words)  # the check is no cost of the system
     assert len(server.bodies) == 3 + checks
+
+
+@pytest.mark.parametrize(
+    ("context", "kept", "words", "status"),
+    [(6144, 6000, 8000, "truncated"), (512, 258, 600, "truncated"), (8192, 4098, 6500, None)],
+)
+def test_ollamas_cuts_are_found_at_any_length(context, kept, words, status):
+    def ollama(body):
+        code, reply = counting(context, kept)(body)
+        return code, reply | {"system_fingerprint": "fp_ollama"}
+
+    request = Request([{"role": "user", "content": "a " * words}], words + 100)
+    with serving(ollama) as server:
+        found, _, _ = send(server, [request] * 3, concurrency=1)
+    assert {reply.status for reply in found} == {status} and len(server.bodies) == 3 + 1
+
+
+def test_a_stores_text_that_only_sounds_like_a_thought_is_paid_for_once():
+    def reply(body):
+        if body["max_tokens"] > 100:
+            return completion("The user asks about tea, and likes it green.", usage=(3, 30))
+        return completion("The user asks about tea, and", finish="length", usage=(3, 20))
+
+    request = Request([{"role": "user", "content": "Sum up."}], 3, max_tokens=20)
+    with serving(reply) as server:
+        found, meter, _ = send(server, [request] * 5, concurrency=1)
+    assert {reply.text for reply in found} == {"The user asks about tea, and"}
+    assert (meter.output_tokens, len(server.bodies)) == (5 * 20, 5 + 1)
 
 
 @pytest.mark.parametrize(("template_has_tools", "calls"), [(False, 1), (True, 0)])
