@@ -30,7 +30,7 @@ from memhorizon.flows.report import rebuild, report
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.planning.plan import make_plan
 
-_SUITE, _OVERRIDES = "quick", ["threeh.samples=32"]
+_SUITE, _OVERRIDES = "quick", ["threeh.samples=32", "threeh.distances=[0.25, 0.5, 1, 2, 4, 8]"]
 _FLIPPED = 0.05
 # Playwright's own waits look only twice a second.
 _DRAWN = """async () => {
