@@ -19,7 +19,7 @@ def numbers(count, start=1):
         (["benchmarks=[{toolargs: {samples: 1000000000}}]"], "samples: .* over the limit"),
         (["threeh.samples=100000", f"threeh.distances={numbers(20)}"], "limit of 1,000,000 questions"),
         (["threeh.distances=[1, 10000000]"], "distances: .* over the limit of 100,000,000 tokens"),
-        (["threeh.timings=1000000"], "timings"),
+        (["threeh.timings=1000000"], "timings.*(over the limit|less than or equal)"),
         (["budget.window=100000000000"], "over the limit"),
         ([f"seed={numbers(5000)}"], "5,000 values, and the limit is 1,000"),
         (
@@ -27,7 +27,7 @@ def numbers(count, start=1):
             "100 × 100 values, and the limit is 1,000",
         ),
         (
-            [f"budget={ {key: numbers(100, 1000) for key in ('window', 'read_tokens', 'write_tokens')} }"],
+            [f"budget={ {key: numbers(100, 1000) for key in ('window', 'external_bytes', 'write_tokens')} }"],
             "100 × 100 × 100 values",
         ),
         (

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import duckdb
 import pytest
@@ -134,6 +135,36 @@ def test_a_new_model_behind_a_url_is_measured_unless_a_version_is_pinned(suite, 
         assert [answer_when_it_says(text) for text in ("One.", "Two.")] == ["One.", "Two."]
         pinned = [answer_when_it_says(text, "model.version=a") for text in ("Three.", "Four.")]
         assert (pinned, answer_when_it_says("Five.", "model.version=b")) == (["Three.", "Three."], "Five.")
+
+
+@pytest.mark.parametrize("behind", ["service", "memory model"])
+def test_a_second_run_measures_a_store_behind_a_url_again(suite, tmp_path, ran, behind):
+    data = write(tmp_path / "data", longmemeval("q"))
+    suite |= {"budget": {"window": 512, "read_tokens": 128, "write_tokens": 9000}}
+    suite["benchmarks"] = [{"longmemeval": {"data": str(data), "tracks": ["answers"]}}]
+    with serving() as server:
+        model = {"every": 2, "memory_model": {"name": "m", "url": server.url}}
+        suite["systems"] = [{"http": {"url": server.url}} if behind == "service" else {"compaction": model}]
+
+        def notes_when_it_says(text):
+            served = 200, {"bytes": 99, "notes": [{"text": text}]}
+            server.reply = lambda _: served if behind == "service" else completion(text)
+            samples = memhorizon.run(suite, tmp_path / "home").samples
+            return samples.filter(samples["system"] != "oracle")["notes"].item().strip()
+
+        assert [notes_when_it_says(text) for text in ("One.", "Two.")] == ["One.", "Two."]
+
+
+def test_a_run_does_not_show_another_machines_latency(suite, tmp_path, ran, monkeypatch):
+    suite |= {"systems": ["sinks"]}
+    suite["benchmarks"][0]["threeh"]["tracks"] = ["access"]
+    run_here = run_job
+    with monkeypatch.context() as patch:
+        patch.setitem(globals(), "run_job", lambda *job: replace(run_here(*job), hardware="another"))
+        first = memhorizon.run(suite, tmp_path)
+    second = memhorizon.run(suite, tmp_path)
+    before, now = (each.costs.filter(system="sinks")["query_latency_ms"].item() for each in (first, second))
+    assert now is not None and now != before
 
 
 def test_an_unfit_judge_stops_a_run_before_any_job(suite, tmp_path, ran):
