@@ -15,8 +15,7 @@ from apprise import Apprise, AppriseAsset, NotifyFormat, OverflowMode
 from tenacity import retry, stop_after_attempt, wait_incrementing
 
 from memhorizon.backends.http_proxy import bypass_proxies
-from memhorizon.backends.webhooks import Notification as Notification
-from memhorizon.backends.webhooks import defuse, error_code, render, webhook_body
+from memhorizon.backends.webhooks import Notification, defuse, error_code, render, webhook_body
 from memhorizon.core.errors import InputError, ServiceError, first_line, require
 from memhorizon.core.suite.endpoint import is_web_address
 

@@ -58,10 +58,12 @@ def render(
     footer = footer if _size("\n".join(footer)) <= limit // 2 else []
 
     def compose(count: int, width: int) -> str:
-        lines = [notice.subject] * subject + notice.lines[:count]
+        lines = ([notice.subject] if subject else []) + notice.lines[:count]
         lines = [line if len(line) <= width else f"{line[: width - 1]}…" for line in lines]
-        lines += [f"and {len(notice.lines) - count} more"] * (count < len(notice.lines))
-        return "\n".join([quote("\n".join(lines))] * bool(lines) + footer).encode(errors="replace").decode()
+        if count < len(notice.lines):
+            lines.append(f"and {len(notice.lines) - count} more")
+        quoted = [quote("\n".join(lines))] if lines else []
+        return "\n".join(quoted + footer).encode(errors="replace").decode()
 
     sizes = [(count, _MAX_LINE) for count in range(_MAX_LINES, 1, -1)]
     sizes += [(1, width) for width in range(_MAX_LINE, 0, -10)]

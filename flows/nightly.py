@@ -20,10 +20,11 @@ from memhorizon.analysis.regression.baseline_check import (
 )
 from memhorizon.analysis.regression.changes import Changes
 from memhorizon.backends.disk import file_lock
-from memhorizon.backends.notifications import Notification, notify
+from memhorizon.backends.notifications import notify
 from memhorizon.backends.orchestration.nightly_config import FLOW, PATIENCE_SECONDS, NightlyConfig
 from memhorizon.backends.orchestration.steps import step, with_retries
 from memhorizon.backends.tracking.tracker import Tracker
+from memhorizon.backends.webhooks import Notification
 from memhorizon.core.errors import InputError, ServiceError, first_line
 from memhorizon.core.run.job import Job, JobOutcome
 from memhorizon.core.run.patience import PATIENCE_VARIABLE

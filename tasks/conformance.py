@@ -25,7 +25,7 @@ _Action: TypeAlias = Step | Callable[[], object]  # a function is called between
 _HUGE_CHARACTERS, _HUGE_CHARACTERS_FOR_A_MODEL = 1_000_000, 8_000
 _CODE_BYTES = 12
 _TOLERANCE = 1e-2  # of a log-probability, which the chunking of the prefill can move a little
-_PROBE_CURE = "flush() and a read of fork() must change nothing, or else shares_state() must return True"
+_PROBE_FIX = "flush() and a read of fork() must change nothing, or else shares_state() must return True"
 _DEFINE_FORK = "to make it faster, define fork(), and return self if reads change nothing, or else a copy"
 _FASTER = {
     replay.REPLAYS_UNCOPIED: f"it cannot be copied; {_DEFINE_FORK}",
@@ -112,7 +112,7 @@ def _differ(one: Sample, other: Sample) -> bool:
     return not same_memory or any(abs(a - b) > _TOLERANCE for a, b in scores)
 
 
-def _blame(subject: _Subject, difference: str) -> _Finding:
+def _fail_unless_sampling(subject: _Subject, difference: str) -> _Finding:
     """Fails a system for a difference between two runs, unless its memory model's replies vary anyway."""
     one, other = (subject.run(_ANSEL, _END, *_FILLER, _END, _ask("Ansel")) for _ in range(2))
     uses_model = one.meter.write_model_tokens or one.meter.read_model_tokens
@@ -133,7 +133,7 @@ def _isolation(subject: _Subject) -> _Finding:
     if any("quillwort" in f"{sample.notes} {sample.remembered}" for sample in inner):
         return "failed", "a new history was given a fact from another"
     if any(map(_differ, alone, outer.samples)):
-        return _blame(subject, "a history's answers changed when another was open beside it")
+        return _fail_unless_sampling(subject, "a history's answers changed when another was open beside it")
     return "passed", ""
 
 
@@ -144,8 +144,8 @@ def _probes_change_nothing(subject: _Subject) -> _Finding:
     probed = subject.run(*first, _ask("Ansel", "Ansel"), *rest, _ask("Ansel", "Brit", "Ansel")).samples
     if any(map(_differ, [probed[0], *quiet], [probed[1], *probed[-2:]])):
         is_service = any(part.name == "http" for part in subject.job.system.stores)
-        cure = "have the service honour `probe`, or set replay: true" if is_service else _PROBE_CURE
-        return _blame(subject, f"answers changed after an earlier probe; {cure}")
+        fix = "have the service honour `probe`, or set replay: true" if is_service else _PROBE_FIX
+        return _fail_unless_sampling(subject, f"answers changed after an earlier probe; {fix}")
     return "passed", ""
 
 

@@ -12,10 +12,10 @@ import torch
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
+from memhorizon.backends.capacity import largest_on, memory_bytes
 from memhorizon.backends.cluster.child_process import START_SECONDS, python_module, same_imports
 from memhorizon.backends.cluster.servers import prefect_environment
 from memhorizon.backends.cluster.worker_pool import Cluster, worker_arguments
-from memhorizon.backends.hardware import largest_on, memory_bytes
 from memhorizon.backends.http_proxy import LOOPBACK
 from memhorizon.backends.models.devices import gpu_bytes, gpu_count, total_bytes
 from memhorizon.core.run.home import Home

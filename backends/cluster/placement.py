@@ -44,7 +44,7 @@ class Placement:
 
             ClusterFile.read(self.cluster)
             return
-        from memhorizon.backends.hardware import check_local_devices
+        from memhorizon.backends.capacity import check_local_devices
 
         with error_context("model"):
             for model in dict.fromkeys(model for each in work for model in each.models):

@@ -12,7 +12,8 @@ from typing import TypedDict
 import httpx
 from distributed import Scheduler, SchedulerPlugin, Status, Worker, WorkerPlugin, get_worker
 
-from memhorizon.backends.hardware import describe_hardware, group_by_device, loaded_together
+from memhorizon.backends.capacity import group_by_device, loaded_together
+from memhorizon.backends.hardware import describe_hardware
 from memhorizon.backends.http_proxy import bypass_proxies
 from memhorizon.backends.models.devices import check_driver, check_fit, gpu_bytes, gpu_count
 from memhorizon.backends.models.model_cache import ModelCache

@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import regex
 import torch
 from torch import Tensor
 
 from memhorizon.backends.models.files import pretrained_kwargs
 from memhorizon.core.errors import require
 from memhorizon.core.suite.model import ModelFiles
+from memhorizon.core.text.words import NOT_LATIN
 
 Side: TypeAlias = Literal["query", "document"] | None
 _PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
-_NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
 _FOREIGN_SHARE = 0.3  # of a text's letters that are not Latin, or of its tokens that are the unknown token
 _MULTILINGUAL_TOKENS = 2000  # not Latin, in the vocabulary; English BERT has about 1,300
 _SAMPLE_CHARS = 100
@@ -76,7 +75,7 @@ class Embedder:
         """Returns False for a text that is largely in a script which the model was not made for."""
         if text.isascii():
             return True
-        foreign = len(_NOT_LATIN.findall(text))
+        foreign = len(NOT_LATIN.findall(text))
         if foreign <= _FOREIGN_SHARE * sum(map(str.isalpha, text)):
             return True
         tokenizer = self._model(name).tokenizer
@@ -94,7 +93,7 @@ class Embedder:
 def _knows_other_scripts(tokenizer: Any) -> bool:
     """An English model spells other scripts out letter by letter, so it has few tokens for them."""
     tokens = tokenizer.batch_decode([[index] for index in range(len(tokenizer))])
-    return sum(bool(_NOT_LATIN.search(token)) for token in tokens) >= _MULTILINGUAL_TOKENS
+    return sum(bool(NOT_LATIN.search(token)) for token in tokens) >= _MULTILINGUAL_TOKENS
 
 
 def _prompt(model: Any, side: Side) -> str:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from memhorizon.backends.models.chat.conversation import Conversation
+from memhorizon.backends.models.chat.conversation import TemplateChatFormat
 from memhorizon.backends.models.chat.template import ChatTemplate, TemplateError
 from memhorizon.core.errors import InputError
 
@@ -34,7 +34,7 @@ class StreamTokenizer:
         self.timing_prompt = self.encode("The")
 
     @property
-    def chat_format(self) -> Conversation | None:
+    def chat_format(self) -> TemplateChatFormat | None:
         return self._conversation if self._template else None
 
     @functools.cached_property
@@ -61,11 +61,11 @@ class StreamTokenizer:
         return [*self.prefix, *self.encode(f"{lines}assistant:")]
 
     @functools.cached_property
-    def _conversation(self) -> Conversation:
+    def _conversation(self) -> TemplateChatFormat:
         """Is built on first use, so that a faulty template stops no benchmark of plain text."""
         assert self._template
         try:
-            return Conversation(self._template)
+            return TemplateChatFormat(self._template)
         except TemplateError as error:
             raise InputError(f"{error}; mend it, or set the model's chat_template to false") from error
 

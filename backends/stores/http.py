@@ -3,11 +3,10 @@
 import copy
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
-from datetime import date
 from typing import Annotated, Any, Self
 from uuid import uuid4
 
-from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from memhorizon.backends.http_proxy import bypass_proxies
 from memhorizon.core.budget import Budget
@@ -15,7 +14,7 @@ from memhorizon.core.episode import Event
 from memhorizon.core.errors import ServiceError, require
 from memhorizon.core.meter import Unmetered
 from memhorizon.core.store import Note, Query, Services, Store
-from memhorizon.core.suite.endpoint import check_no_secret, is_web_address, read_api_key
+from memhorizon.core.suite.endpoint import Version, check_no_secret, is_web_address, read_api_key
 from memhorizon.core.suite.registry import store
 
 CONTRACT = 1
@@ -31,18 +30,13 @@ class _Reply(BaseModel):
     omitted: NonNegativeInt = 0
 
 
-def _as_text(version: object) -> object:
-    """Returns a number or a date, as YAML reads an unquoted version, as text."""
-    return str(version) if isinstance(version, int | float | date) else version
-
-
 @store("http")
 @dataclass
 class Http(Store):
     """Passes every call to a service at `url`. Its size and its model tokens are as it declares them."""
 
     url: str
-    version: Annotated[str, BeforeValidator(_as_text)] | None = None  # with it, later runs reuse results
+    version: Version = None  # with it, later runs reuse results
     replay: bool = False  # for a service that ignores `probe`: writes the history again after each probe
     key_env: str | None = field(default=None, metadata={"incidental": True})
     timeout: Annotated[float, Field(gt=0, le=86_400)] = field(default=120.0, metadata={"incidental": True})

@@ -15,7 +15,7 @@ from memhorizon.flows.nightly import night
 _poll = PrefectClient.get_scheduled_flow_runs_for_deployments
 
 
-async def poll_patiently(*arguments: Any, **options: Any) -> Any:
+async def poll_ignoring_outages(*arguments: Any, **options: Any) -> Any:
     """Takes a failed poll for an empty one. After three, Prefect's runner would quit and end its night."""
     try:
         return await _poll(*arguments, **options)
@@ -26,7 +26,7 @@ async def poll_patiently(*arguments: Any, **options: Any) -> Any:
 
 if __name__ == "__main__":
     config = NightlyConfig.from_environment()
-    PrefectClient.get_scheduled_flow_runs_for_deployments = poll_patiently  # type: ignore[method-assign]
+    PrefectClient.get_scheduled_flow_runs_for_deployments = poll_ignoring_outages  # type: ignore[method-assign]
     # A file lock keeps nights apart. Prefect's concurrency limit would cancel one when its server restarts.
     night.serve(
         config.deployment,

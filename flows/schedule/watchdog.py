@@ -18,9 +18,10 @@ from prefect.exceptions import ObjectNotFound
 
 from memhorizon.backends.cluster.child_process import ChildProcess
 from memhorizon.backends.disk import file_lock
-from memhorizon.backends.notifications import Notification, notify
+from memhorizon.backends.notifications import notify
 from memhorizon.backends.orchestration.crashed_runs import UNDER_WAY, crash
 from memhorizon.backends.orchestration.nightly_config import FLOW, PATIENCE_SECONDS, NightlyConfig
+from memhorizon.backends.webhooks import Notification
 from memhorizon.core.errors import ServiceError
 
 _GRACE_SECONDS = 60  # in which a night that has let go of its lock reports its end

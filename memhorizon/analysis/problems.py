@@ -1,6 +1,7 @@
 """Finds the warnings that go with a run's scores, such as failed jobs and unscored replies."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import polars as pl
 
@@ -131,7 +132,7 @@ def _identical_systems(identical: pl.DataFrame) -> _Lines:
     keys = ("benchmark", "scope", "other", "n", "has_notes")
     for row in _count_by(identical, keys, systems=pl.col("system"), answers=pl.col("same_answers").all()):
         names = [row["other"], *row["systems"]]
-        same = " and ".join(["notes"] * row["has_notes"] + ["answers"] * row["answers"])
+        same = " and ".join(compress(("notes", "answers"), (row["has_notes"], row["answers"])))
         start = f"{join_names(names)} did the same thing on {row['benchmark']}{row['scope']}"
         gap = "" if row["answers"] else ", so no gap between them comes from their stores"
         yield row["run"], f"{start}: the same {same} in all {row['n']:,} samples{gap}"

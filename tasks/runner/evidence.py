@@ -11,7 +11,7 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Clue, Event, EvidenceTrace, Note, Question, Slots
 from memhorizon.core.reader import Prompt
 from memhorizon.core.sample import Stage
-from memhorizon.core.text.transcript import Entry, Transcript
+from memhorizon.core.text.transcript import FormattedEvent, Transcript
 from memhorizon.core.text.words import mentions, split_words
 from memhorizon.tasks.runner.metered_stores import cited_ids
 
@@ -43,7 +43,7 @@ class EvidenceTracer:
         self._remembers = remembers
         self._tokenizer = tokenizer
         self._transcript = Transcript()
-        self._entries: list[Entry] = []
+        self._entries: list[FormattedEvent] = []
         self._indices: dict[str, int] = {}  # by event id
         self._token_counts: dict[int, int] = {}  # by index, for the events that were needed
 

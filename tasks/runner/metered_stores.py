@@ -202,7 +202,7 @@ class MeteredStores:
 
     def _measure_sizes(self) -> None:
         for each in self._stores:
-            if not each.is_stale:
+            if not each.awaits_replay:
                 self._sizes[each.services] = store_bytes(each.store, each.services)
         self._meter.external_bytes = max(self._meter.external_bytes, sum(self._sizes.values()))
 
@@ -240,7 +240,7 @@ class MeteredStores:
     def _call_timed(self, method: str, *arguments: object) -> float:
         """Makes the call on each store, and returns the seconds, which count as writing."""
         # A second flush has nothing to do, so it is not worth a replay.
-        stores = [each for each in self._stores if not (method == "flush" and each.is_stale)]
+        stores = [each for each in self._stores if not (method == "flush" and each.awaits_replay)]
         for each in stores:
             each.restore()
         start = time.perf_counter()

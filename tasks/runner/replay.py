@@ -3,32 +3,23 @@
 A replay closes the store before it opens the next, so a store at a fixed path or port never runs twice.
 """
 
-import hashlib
-import os
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from operator import methodcaller
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from memhorizon.core.errors import require
-from memhorizon.core.meter import Unmetered
 from memhorizon.core.store import Note, Store
 from memhorizon.tasks.runner.services import MeteredServices
+from memhorizon.tasks.runner.store_files import file_states
 
 REPLAYS_UNCOPIED = "replays, since it cannot be copied"
 REPLAYS_SHARED = "replays, since its copies share its state"
 REPLAYS_FILES = "replays, since a read changed its files"
 REPLAY_DIFFERS = "replays that left it with other contents (start empty in open, and seed random choices)"
 MAX_PAID_AGAIN = 100_000  # tokens of a store's own model that the replays of one job may spend
-_CLOCK_SLACK_SECONDS = 2  # of a file's modification time
-_MAX_FOLDER_ENTRIES = 10_000
-_PATH_DEPTH = 3  # of the attributes in which paths are looked for
 
 
 class ReplayableStore:
@@ -50,8 +41,8 @@ class ReplayableStore:
             services.start_recording()
 
     @property
-    def is_stale(self) -> bool:
-        """Whether a probe has changed it since it was last flushed, and nothing else has happened."""
+    def awaits_replay(self) -> bool:
+        """Whether a probe has changed it, and the last call before that was a flush."""
         return bool(self._changed_by_probe) and self._calls[-1][0] == "flush"
 
     def open(self) -> None:
@@ -91,10 +82,11 @@ class ReplayableStore:
             reason = REPLAYS_UNCOPIED
         elif self.store.shares_state():
             reason = REPLAYS_SHARED
-        files = self._file_states() if self._copies_by_default and not reason else None
+        watches_files = self._copies_by_default and not reason
+        files = file_states(self.store, self.services, self._started) if watches_files else None
         with self.services.in_mode("probe"):
             yield fork
-        if files is not None and files != self._file_states():
+        if watches_files and files != file_states(self.store, self.services, self._started):
             reason = REPLAYS_FILES
         self._changed_by_probe = reason
 
@@ -120,40 +112,7 @@ class ReplayableStore:
         if differs:
             self.services.tally(REPLAY_DIFFERS, fault=True)
 
-    def _file_states(self) -> dict[Path, object]:
-        """Returns a fingerprint of each file that a deep copy shares with the store."""
-        states: dict[Path, object] = {}
-        for file in [*self.services.files(), *_named_files(self.store)]:
-            stat, digest = file.stat(), None
-            # Two writes can get the same time, so the files of this history are read, but not a model's.
-            if stat.st_mtime > self._started - _CLOCK_SLACK_SECONDS:
-                with file.open("rb") as stream:
-                    digest = hashlib.file_digest(stream, "sha1").digest()
-            states[file] = stat.st_size, digest
-        return states
-
 
 def _count_sources(notes: Iterable[Note]) -> Counter[object]:
     """Leaves out the text, which may hold a random id or the time of writing."""
     return Counter(tuple(note.sources) for note in notes)
-
-
-def _named_files(owner: object, depth: int = _PATH_DEPTH) -> Iterator[Path]:
-    """Yields the files that an object's attributes name, directly or by their folder."""
-    for value in getattr(owner, "__dict__", {}).values():
-        if not isinstance(value, str | Path):
-            if depth > 1 and not isinstance(value, Unmetered | type | ModuleType):
-                yield from _named_files(value, depth - 1)
-        # Unlike Path's methods, these take any text, however long.
-        elif os.path.isfile(value):  # noqa: PTH113
-            yield Path(value)
-        elif os.path.isdir(value) and not _is_shared(Path(value).resolve()):  # noqa: PTH112
-            yield from filter(Path.is_file, islice(Path(value).rglob("*"), _MAX_FOLDER_ENTRIES))
-
-
-def _is_shared(folder: Path) -> bool:
-    """Returns whether other programs write there too, as under "." or "/"."""
-    return any(
-        each.resolve().is_relative_to(folder)
-        for each in (Path.cwd(), Path.home(), Path(tempfile.gettempdir()))
-    )

@@ -3,7 +3,7 @@ import pytest
 from memhorizon.analysis.regression.baseline_check import check_against_baseline, markdown_summary
 from memhorizon.analysis.results import read_results
 from memhorizon.backends import warehouse
-from memhorizon.backends.notifications import Notification
+from memhorizon.backends.webhooks import Notification
 from memhorizon.core.sample import Sample
 from tests import stored
 

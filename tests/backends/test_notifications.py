@@ -12,7 +12,8 @@ from prefect.blocks.core import Block
 from prefect.blocks.notifications import CustomWebhookNotificationBlock, DiscordWebhook
 
 from memhorizon.backends import notifications
-from memhorizon.backends.notifications import Notification, check_webhook, notify
+from memhorizon.backends.notifications import check_webhook, notify
+from memhorizon.backends.webhooks import Notification
 from memhorizon.core.errors import InputError
 from tests.server import completion, error, in_turn, serving
 

@@ -14,7 +14,7 @@ from memhorizon.backends.engine.probe_tree import common_prefix_length
 from memhorizon.backends.models.chat.native_tools import NativeTools, tool_schema
 from memhorizon.backends.models.chat.signatures import tool_messages
 from memhorizon.backends.models.chat.template import ChatTemplate, TemplateError, between, user
-from memhorizon.backends.models.chat.turns import ASKED, EXCHANGE, QUESTION, REPLIED, Turns
+from memhorizon.backends.models.chat.turns import ASKED, EXCHANGE, QUESTION, REPLIED, RoleMarkers
 from memhorizon.core.errors import error_context
 from memhorizon.core.reader import ChatMessage, Messages, Prompt
 from memhorizon.core.text.transcript import REPLY
@@ -34,12 +34,12 @@ class EncodedPrompt(NamedTuple):
     fixed: int  # how many of the tokens are tools and instructions
 
 
-class Conversation:
+class TemplateChatFormat:
     """The `ChatFormat` of a template."""
 
     def __init__(self, template: ChatTemplate) -> None:
         self._template = template
-        self._turns = Turns(template)
+        self._turns = RoleMarkers(template)
         self._openings = functools.lru_cache(maxsize=64)(self._find_openings)
 
     @functools.cached_property

@@ -16,7 +16,7 @@ from memhorizon.backends.models.chat.template import (
     between,
     user,
 )
-from memhorizon.backends.models.chat.turns import ASKED_AGAIN, EXCHANGE, QUESTION, REPLIED_AGAIN, Turns
+from memhorizon.backends.models.chat.turns import ASKED_AGAIN, EXCHANGE, QUESTION, REPLIED_AGAIN, RoleMarkers
 from memhorizon.core.tools import Call, Tool
 
 # How a template takes a call: with its arguments as an object or as JSON, or else as a message's own text.
@@ -43,14 +43,14 @@ class NativeTools:
     """A template's own tool calls. After a question come `reply_opener` and then a call in `syntax`."""
 
     @classmethod
-    def find(cls, template: ChatTemplate, turns: Turns) -> Self | None:
+    def find(cls, template: ChatTemplate, turns: RoleMarkers) -> Self | None:
         """Returns None unless the template lists tools, and writes calls that a grammar can follow."""
         for form in get_args(_Form):
             with suppress(TemplateError):
                 return cls(template, turns, form)
         return None
 
-    def __init__(self, template: ChatTemplate, turns: Turns, form: _Form) -> None:
+    def __init__(self, template: ChatTemplate, turns: RoleMarkers, form: _Form) -> None:
         self._template, self._turns, self._form = template, turns, form
         listing = template.render([user(QUESTION)], [tool_schema(_TOOL)])
         # SmolLM3's asks for calls in Hermes' format, but cannot write them.

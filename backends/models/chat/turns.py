@@ -14,7 +14,7 @@ ASKED, REPLIED, ASKED_AGAIN, REPLIED_AGAIN, QUESTION = (f"Qzx{letter}" for lette
 EXCHANGE = user(ASKED), assistant(REPLIED)
 
 
-class Turns:
+class RoleMarkers:
     """The `opener` and `closer` of each role's messages, and the text that opens the reply to a question."""
 
     def __init__(self, template: ChatTemplate) -> None:

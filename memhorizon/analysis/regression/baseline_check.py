@@ -12,7 +12,7 @@ from memhorizon.analysis.results import Results
 from memhorizon.analysis.summary import result_groups
 from memhorizon.analysis.tables import Table, overall_table
 from memhorizon.backends import warehouse
-from memhorizon.backends.notifications import Notification
+from memhorizon.backends.webhooks import Notification
 from memhorizon.core.run.home import Home
 
 PASSING_VERDICTS = ("baseline", "no_regression")

@@ -135,7 +135,8 @@ def _with_reused(changes: Changes, after: Results) -> Changes:
     reused = set(after.jobs.filter(pl.col("reused").all().over(key)).select(key).rows())
     rows = [replace(row, reused=attrgetter(*key)(row) in reused) for row in changes.rows]
     note = f"{after.run} reused stored results; run the suite with --fresh to measure them again"
-    return replace(changes, rows=rows, notes=changes.notes + [note] * any(row.reused for row in rows))
+    notes = [note] if any(row.reused for row in rows) else []
+    return replace(changes, rows=rows, notes=changes.notes + notes)
 
 
 def _sides(results: Results) -> _Sides:

@@ -34,7 +34,7 @@ def speaker(event: Event) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FormattedEvent:
     """An event as the reader gets it. Running text has no `message`."""
 
     text: str
@@ -58,11 +58,11 @@ class Transcript:
         """Adds an event, and returns it as plain text."""
         return self.entry(event).text
 
-    def entry(self, event: Event) -> Entry:
+    def entry(self, event: Event) -> FormattedEvent:
         """Adds an event, and returns it in both forms."""
         if event.role is None:
             self._after_call = False
-            return Entry(event.text)
+            return FormattedEvent(event.text)
         time = format_time(event.time) if event.time else ""
         heading = f"{time}\n" if time and time != self._time else ""
         implied = event.role in ("assistant", "tool") and event.user == self._user
@@ -70,7 +70,7 @@ class Transcript:
         message = self._message(event, heading, label)
         self._time, self._user = time, event.user
         self._after_call = bool(message.calls) or message.role == "tool"
-        return Entry(f"{heading}{label}: {event.text}\n", message)
+        return FormattedEvent(f"{heading}{label}: {event.text}\n", message)
 
     def _message(self, event: Event, heading: str, label: str) -> ChatMessage:
         if event.role == "assistant":

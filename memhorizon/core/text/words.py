@@ -16,7 +16,7 @@ _SPACED = rf"[\w--{_UNSPACED}]"
 _RUN = regex.compile(rf"({_UNSPACED}+)|{_SPACED}+", regex.V1)
 _CHARACTER = regex.compile(r".\p{M}*")
 _SYLLABLE = regex.compile(rf"[[{_SYLLABIC}]--\p{{Hiragana}}--\p{{scx=Katakana}}]", regex.V1)
-_NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
+NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}\N{ARABIC TATWEEL}]")
 _DIGIT = regex.compile(r"[\d--[0-9]]", regex.V1)
 # Marks that writers often leave out. In Indic scripts and Thai, marks are vowels, and stay.
@@ -61,7 +61,7 @@ def _looser_forms(text: str) -> Iterator[str]:
         bare = _ACCENT.sub("", unicodedata.normalize("NFD", run[0])).translate(_LETTER_VARIANTS)
         if (bare := unicodedata.normalize("NFC", bare)) != run[0]:
             yield bare
-        if len(bare) > 3 and _NOT_LATIN.match(bare):
+        if len(bare) > 3 and NOT_LATIN.match(bare):
             yield from _ngrams(list(bare), 3)
 
 

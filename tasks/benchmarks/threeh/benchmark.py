@@ -34,7 +34,7 @@ _SHARD_UNITS = 120  # the distance units of stream, twins included, after which 
 # Probed statements in a packed stream. Their keys and options are all distinct, which the vocabulary limits.
 _PACKED_STATEMENTS = 48
 _MIN_NAMES = 120
-_MIN_PITCH = 8  # tokens from one statement to the next, however small the spacing
+_MIN_SPACING_TOKENS = 8  # tokens from one statement to the next, however small the spacing
 # Planning lays out every stream. `paper` takes under a fifth of these limits.
 _MAX_STATEMENTS, _MAX_TOKENS = 10**6, 10**9
 
@@ -83,18 +83,18 @@ class ThreeH(HorizonBenchmark):
                 shards.append(StabilityShard("stability", "plain", index, work, text, self.length, unit))
         return shards + [shard for builder in builders for shard in builder.shards(corpus)]
 
-    def pitch(self, unit: int) -> int:
+    def spacing_tokens(self, unit: int) -> int:
         """Returns the tokens from one statement to the next."""
-        return max(_MIN_PITCH, round(self.spacing * unit))
+        return max(_MIN_SPACING_TOKENS, round(self.spacing * unit))
 
     def _check_size(self, unit: int, recall_tokens: float) -> None:
-        tokens = recall_tokens + ("stability" in self.tracks) * self.passages * self.length * unit
+        tokens = recall_tokens + (self.passages * self.length * unit if "stability" in self.tracks else 0)
         require(
             tokens <= _MAX_TOKENS,
             f"the streams take {tokens:,.0f} tokens, and the limit is {_MAX_TOKENS:,}; "
             "lower samples, distances, length or passages",
         )
-        statements = recall_tokens / self.pitch(unit) if self.background else 0
+        statements = recall_tokens / self.spacing_tokens(unit) if self.background else 0
         require(
             statements <= _MAX_STATEMENTS,
             f"the streams take {statements:,.0f} statements, and the limit is {_MAX_STATEMENTS:,}; "
@@ -117,7 +117,7 @@ class _RecallBuilder:
     """Builds the streams of the access or the utility track, for one condition."""
 
     def __init__(self, options: ThreeH, setup: BenchmarkSetup, track: str, condition: str) -> None:
-        self._options, self._setup, self._pitch = options, setup, options.pitch(setup.unit)
+        self._options, self._setup, self._spacing_tokens = options, setup, options.spacing_tokens(setup.unit)
         self._track, self._condition = track, condition
         self._facts = range((options.samples + 1) // 2)
         self._strict = options.streams == "strict"
@@ -139,7 +139,7 @@ class _RecallBuilder:
         if self._condition == "position":
             streams = 3 * facts if self._strict else math.ceil(facts / self._per_zone)
             return streams * (self._start + max(distances) * unit)
-        probed = facts * self._statements * self._pitch
+        probed = facts * self._statements * self._spacing_tokens
         return sum(self._count(d) * (self._start + d * unit) + probed for d in distances)
 
     def shards(self, corpus: Corpus) -> Iterator[Shard]:
@@ -182,7 +182,7 @@ class _RecallBuilder:
         more facts than a strict one would, whatever `samples` is.
         """
         span = 2 * self._start + distance * self._setup.unit / 4
-        statements = min(span / self._pitch, _PACKED_STATEMENTS)
+        statements = min(span / self._spacing_tokens, _PACKED_STATEMENTS)
         per_stream = 1 if self._strict else max(1, int(statements / self._statements))
         return math.ceil(len(self._facts) / per_stream)
 
@@ -238,4 +238,4 @@ class _RecallBuilder:
         sampler = ItemSampler(rng, setup.tokenizer, self._condition, names, vocabulary().words)
         items = [sampler.draw(templates[fact % len(templates)], probed=True) for fact in facts]
         background = (lambda: sampler.draw(rng.choice(templates))) if options.background else None
-        return rng, items, Layout(setup.unit, self._pitch, options.margin, background)
+        return rng, items, Layout(setup.unit, self._spacing_tokens, options.margin, background)
