@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from memhorizon.core.errors import error_context
+from memhorizon.core.errors import error_context, require
 from memhorizon.core.suite.paths import find_path
 from memhorizon.core.suite.yaml_file import built_in_suites
 from memhorizon.tasks.benchmarks.threeh.templates import GROUPS, read_templates
@@ -71,6 +71,7 @@ def _document(name: str, path: Path) -> FileReport:
     """Reports on a file of tools, a file of templates or a suite."""
     with error_context(name):
         document = read_document(path)
+        require(document is not None, "it is empty")
     keys = document.keys() if isinstance(document, dict) else set()
     if "tools" in keys:
         kinds = Counter(str(kind) for recipe in read_toolbox(path) for kind in recipe.kinds)

@@ -169,3 +169,9 @@ def test_questions_about_one_history_do_not_narrow_the_interval(command, tmp_pat
     value, low, high, *_ = overall_row(command("score", "data", "answers", "--out", "out")[1])
     assert value == 50
     assert widths[0] < high - low < widths[1]
+
+
+def test_an_empty_document_is_called_empty(command, tmp_path):
+    (tmp_path / "templates.yaml").write_text("# nothing yet\n")
+    code, _, message = command("check", "templates.yaml")
+    assert code == 2 and "it is empty" in message

@@ -16,6 +16,10 @@ _CLOCK = re.compile(
     (?:\ ?[(\[]?(?P<zone>[a-z]+(?:/[a-z_-]+)+|(?!oct|sept|sat)(?-i:[A-Z]{1,4}T|MSK)|utc|gmt|z)\b[)\]]?)?""",
     re.IGNORECASE | re.VERBOSE,
 )
+_EAST_ASIAN_CLOCK = re.compile(
+    r"(?:(?P<am>上午|午前|오전)|(?P<pm>下午|午後|오후))? ?(?<![\d:.])(?P<hour>\d\d?)"
+    r"(?:[時时点시] ?(?P<minute>\d\d?)[分분](?: ?(?P<second>\d\d?)[秒초])?|(?P<rest>(?::\d\d){1,2}))"
+)
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(?:\d{4}|\d\d?)([./-]) ?\d\d?\1 ?(?:\d{4}|\d\d?)(?!\d)")
 # A name that is not here, such as CST or IST, stands for several offsets, and counts as no zone.
 _HOURS_FROM_UTC = {
@@ -52,6 +56,7 @@ _HOURS_FROM_UTC = {
 
 def split_clock(text: str) -> tuple[str, time | None]:
     """Returns the text without its time of day, and that time. Raises ValueError if it is impossible."""
+    text = text if text.isascii() else _EAST_ASIAN_CLOCK.sub(_as_english_clock, text)
     # The date is masked, so that no part of 02.03.2026 is taken for a time.
     masked = _NUMERIC_DATE.sub(lambda date: "#" * len(date[0]), text, count=1)
     if not (match := _CLOCK.search(masked)):
@@ -64,6 +69,15 @@ def split_clock(text: str) -> tuple[str, time | None]:
     microsecond = int((match["fraction"] or "").ljust(6, "0")[:6])
     clock = time(hour, int(match["minute"] or 0), int(match["second"] or 0), microsecond, _zone(match))
     return f"{text[: match.start()]} {text[match.end() :]}".strip(), clock
+
+
+def _as_english_clock(match: re.Match[str]) -> str:
+    """Rewrites 午後3時5分 as 3:05:00 pm."""
+    half = "am" if match["am"] else "pm" if match["pm"] else None
+    if match["rest"] and not half:
+        return match[0]
+    rest = match["rest"] or f":{int(match['minute']):02}:{int(match['second'] or 0):02}"
+    return f" {int(match['hour']) or 12}{rest} {half}" if half else f" {match['hour']}{rest}"
 
 
 def _zone(match: re.Match[str]) -> tzinfo | None:

@@ -96,6 +96,17 @@ def read(tmp_path):
         ("12:05 PM on 8 Sept 2023", datetime(2023, 9, 8, 12, 5)),
         ("09:30 OCT 2 2026", datetime(2026, 10, 2, 9, 30)),
         ("1700011200000", datetime(2023, 11, 15, 1, 20)),  # its digits also spell a day in 1700
+        *(
+            (written, EVENING)
+            for written in (
+                "2026/3/2 下午9:30:00",
+                "2026年3月2日 午後9時30分",
+                "2026. 3. 2. 오후 9:30",
+                "2026年3月2日21时30分",
+            )
+        ),
+        ("2026年3月2日 午後0:05", datetime(2026, 3, 2, 12, 5)),
+        ("2026년 3월 2일 오전 12시 5분", datetime(2026, 3, 2, 0, 5)),
         ("14/03/26", datetime(2026, 3, 14)),
         ("3/14/99", datetime(1999, 3, 14)),
         ("1 Jan 68", datetime(2068, 1, 1)),
@@ -140,7 +151,7 @@ def test_a_plain_date_is_read(read, written, expected):
             "2026-03",
             "x" * 10**6,
         ),
-        *("2 März", "März 2026", "vor 2 Tagen 2026", "2026. 3. 2. 오후 9:30", "2. März 2026 9:30 abends"),
+        *("2 März", "März 2026", "vor 2 Tagen 2026", "2026. 3. 2. 오후 19:30", "2. März 2026 9:30 abends"),
         *("2026-03-02 09:30 Mars/Olympus", "2026-03-02 09:30+99:00", "2026-03-02 09:30 tonight"),
     ],
     ids=lambda written: str(written)[:40],
