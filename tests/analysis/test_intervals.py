@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.intervals import HISTORIES, history_coverage
+from benchmarks.calibration.intervals import HISTORIES, history_coverage
 from memhorizon.analysis.statistics.intervals import proportion
 from memhorizon.core.sample import Sample
 from tests.stored import job, results

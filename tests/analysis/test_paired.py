@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 from scipy.stats import binom, binomtest
 
-from benchmarks.false_alarms import detections, false_alarms
+from benchmarks.calibration.false_alarms import detections, false_alarms
 from memhorizon.analysis.statistics.paired import detectable, family_size, interval, sign_flip
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks import paired_intervals
-from benchmarks.intervals import World, coverage
+from benchmarks.calibration import paired_intervals
+from benchmarks.calibration.intervals import World, coverage
 from memhorizon.analysis.regression.compare import compare
 from memhorizon.analysis.statistics.paired import holm_level, interval
 from memhorizon.analysis.statistics.serial import Mean
