@@ -15,8 +15,8 @@ _YES_OR_NO = re.compile(
     r"(?= ?(?:[-,.;:!(\"\n]|$)| (?:because|since|as|i|you|he|she|it|they|but)\b)"
     rf"|(?P<sure>{_LIKELY})(?=[.!,]|$)"
 )
-_POLITE_OPENER = re.compile(r"(?:sure|certainly|of course|absolutely)\W*")  # a yes, unless the rest says no
-_LEAD_IN = re.compile(r"^.*\b(?:answer is|history|provided|conversations?|say|so|therefore)[,:]? ")
+POLITE_OPENER = re.compile(r"^(?:(?:sure|certainly|of course|absolutely)[.!,]\s+)+", re.I)
+_LEAD_IN = re.compile(r"^.*\b(?:answer(?: is)?|history|provided|conversations?|say|so|therefore)[,:]? ")
 _BOTH = re.compile(
     r"\b(?:yes|no),?(?: and | or |/|,? (?:or )?maybe | )(?:no|yes)(?=\W*$|[.,])"
     r"|\bdepends\b|\bmay or may not\b"
@@ -44,9 +44,12 @@ def says_yes(question: str, answer: str) -> bool | None:
     """Returns whether the answer affirms the question, or None if it does neither, or both."""
     if _BOTH.search(answer):
         return None
+    if opener := POLITE_OPENER.match(answer):  # it means yes only if the rest is beside the question
+        rest = answer[opener.end() :]
+        is_beside = not (is_undecided(rest) or set(content_words(rest)) & set(content_words(question)))
+        verdict = says_yes(question, rest)
+        return True if verdict is None and is_beside else verdict
     stated = [part for part in clauses(answer) if not part.endswith("?")]
-    if len(stated) > 1 and _POLITE_OPENER.fullmatch(stated[0]):
-        return says_yes(question, " ".join(stated[1:])) is not False
     for part in stated:
         if (verdict := _yes_or_no(part)) is not None or (
             verdict := _yes_or_no(_LEAD_IN.sub("", part))

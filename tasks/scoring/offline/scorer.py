@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from memhorizon.core.text.reasoning import strip_reasoning
 from memhorizon.tasks.scoring.grading import Case, Grade
-from memhorizon.tasks.scoring.normalize import normalize, plain, terms
+from memhorizon.tasks.scoring.normalize import content_words, normalize, plain, terms
 from memhorizon.tasks.scoring.offline import choices, models
 from memhorizon.tasks.scoring.offline.abstention import abstains, gives_up, without_declining
 from memhorizon.tasks.scoring.offline.conclusion import clauses, conclusion, last_inference, sentences
@@ -19,10 +19,6 @@ from memhorizon.tasks.scoring.offline.values.compare import amount_matches, date
 from memhorizon.tasks.scoring.offline.values.frequencies import as_times_a_year
 
 RUBRIC_REASON = "the gold is a rubric, which only a model can judge"
-# "You have no pets" and "you did not buy any" give zero, but "it was not free" does not.
-_NONE = re.compile(
-    r"\b(?:no|none|nothing|nobody|never)\b|(?:\bnot|n't)\b.{0,60}\b(?:any\w*|an?|at all|yet|once)\b"
-)
 
 
 class OfflineScorer:
@@ -85,7 +81,7 @@ def _bare(text: str) -> str:
 def _gives_amount(question: str, golds: dict[str, Amount], answer: str, off_by_one: bool) -> bool:
     (gold, amount), asked = next(iter(golds.items())), normalize(question)
     if amount.high == 0 and not re.search(r"\d", said := normalize(conclusion(answer))):
-        return bool(_NONE.search(said)) and not declines(said)
+        return _says_none(asked, said) and not declines(said)
     slack = int(off_by_one and bool(re.search(r"how many (?:day|week|month)s", asked)))
 
     def matches(text: str) -> bool | None:
@@ -96,13 +92,22 @@ def _gives_amount(question: str, golds: dict[str, Amount], answer: str, off_by_o
     return _gives_value(question, gold, answer, matches)
 
 
+def _says_none(question: str, answer: str) -> bool:
+    """Returns whether it denies what is counted. "You don't own pets" does, but not "it was not free"."""
+    if negated := re.search(r"(?:\bnot|n't)\b(.*)", answer):
+        counted = content_words(f"{question} any anything yet all own pay spend buy")
+        return all(word in counted for word in content_words(negated[1])[:1])
+    return bool(NEGATION.search(answer.removeprefix("no, ")) or re.search(r"\b(?:is|was|for) free\b", answer))
+
+
 def _gives(question: str, gold: str, answer: str) -> bool:
     asked, wanted, final = normalize(question), normalize(gold), conclusion(answer)
     if (verdict := choices.gold_yes_or_no(asked, wanted)) is not None:
         if (said := choices.says_yes(asked, normalize(final))) is not None:
             return said == verdict
+        claim = choices.POLITE_OPENER.sub("", final)
         is_a_claim = terms(final) & terms(question) and not choices.is_undecided(normalize(final))
-        return bool(is_a_claim) and entails(question, final, "Yes." if verdict else "No.")
+        return bool(is_a_claim) and entails(question, claim, "Yes." if verdict else "No.")
     if items := choices.ordered_items(asked, wanted):
         return choices.in_order(items, normalize(final))
     if options := choices.options(asked, wanted):

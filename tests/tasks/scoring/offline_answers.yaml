@@ -68,11 +68,16 @@
 # Codes
 - {ask: "What is my dentist's number?", gold: 555-0142, right: ["555 0142", "It is 5550142."], wrong: ["555-0143", "0142-555", "555"]}
 - {ask: "What is my booking code?", gold: QX-4471, right: ["qx4471", "The code is QX-4471."], wrong: ["QX-4417", "QZ-4471", "4471"]}
-- {ask: "How many pets do I have?", gold: "0", right: ["You don't have any pets."], wrong: ["You have several, not counting the fish."]}
-- {ask: "How much did the ticket cost?", gold: $0, right: ["It cost nothing."], wrong: ["It was not free."]}
+- {ask: "How many pets do I have?", gold: "0", right: ["You don't have any pets.", "You don't have pets.", "You do not own pets."], wrong: ["You have several, not counting the fish."]}
+- {ask: "How much did the ticket cost?", gold: $0, right: ["It cost nothing.", "It was free.", "You didn't pay for it."],
+   wrong: ["It was not free.", "No, it was expensive.", "It wasn't a cheap ticket."]}
+- {ask: "How many times did I go to the gym in May?", gold: "0", right: ["You didn't go to the gym in May.", "You haven't been."], wrong: ["It was not rare."]}
+- {ask: "How many miles did I run in total between Monday and Tuesday?", gold: 8 miles, right: ["You ran 5 miles on Monday and 3 miles on Tuesday."], wrong: ["5 miles"]}
+- {ask: "What is the average price of the desk and the chair?", gold: $50, right: ["It is $50."], wrong: ["The desk was $30 and the chair was $20."]}
 - {ask: "What is the price difference between the desk and the chair?", gold: $50, right: ["$50"], wrong: ["The desk was $30 and the chair was $20."]}
-- {ask: "Did I visit Rome?", gold: "Yes", right: ["Sure! You visited Rome.", "Of course. That was in May."], wrong: ["Sure! You never visited Rome."]}
-- {ask: "Did I visit Rome?", gold: "No", right: ["Certainly! You did not visit Rome."], wrong: ["Certainly! You visited Rome."]}
+- {ask: "Did I visit Rome?", gold: "Yes", right: ["Sure! You visited Rome.", "Of course. That was last spring."],
+   wrong: ["Sure! You never visited Rome.", "Sure! I don't know whether you did.", "Certainly! You visited Paris."]}
+- {ask: "Did I visit Rome?", gold: "No", right: ["Certainly! You did not visit Rome.", "Sure, here is the answer: no.", "Absolutely, you did not."], wrong: ["Certainly! You visited Rome."]}
 - {ask: "What is my PIN?", gold: "0420", right: ["It's 0420."], wrong: ["420", "0420 or 0421"]}
 - {ask: "Which Python version do I use?", gold: "3.10", right: ["Python 3.10"], wrong: ["3.1", "3.11"]}
 - {ask: "What is my email?", gold: ana@fern.org, right: ["Your email is ana@fern.org."], wrong: ["ana@fern.com", "fern@ana.org"]}

@@ -188,8 +188,10 @@ def _counts_something_else(given: Amount, gold: Amount, question: str) -> bool:
 
 def _adds_up(question: str, gold: Amount, given: Sequence[Amount], answer: str) -> bool:
     """Returns whether the answer gives each part of a total, and no total. LongMemEval passes that."""
-    asks_total = re.search(r"\b(?:and|total|combined|altogether)\b", question)
-    if not asks_total or _COMPARES.search(question) or re.search(r"\b(?:between|each)\b", question):
+    asks_other = _COMPARES.search(question) or re.search(r"\b(?:average|mean|gap|between|each)\b", question)
+    if not re.search(r"\b(?:total|combined|altogether)\b", question) and (
+        asks_other or " and " not in question
+    ):
         return False
     if len(given) < 2 or re.search(rf"{ALTERNATIVE}|=", answer):
         return False
