@@ -4,7 +4,9 @@ from itertools import pairwise
 
 import regex
 
-# These come before a name or a phrase, so their full stop ends no sentence. Nor does an initial's.
+# These come before a name or a phrase, so their full stop ends no sentence. Nor does an initial's,
+# unless a word follows that is no name, as in "I live in the U.S. My sister does not."
+_OPENER = r"I|My|We|Our|You|Your|He|His|She|Her|They|Their|It|The|This|That|There|Then|But|Do|Can|What|How"
 _TITLE = r"Mrs?|Ms|Mx|Dr|Dra|Prof|Rev|Capt|Sgt|Gen|Sen|Gov|St|Mt|Ft|Mme|Mlle|Sra|Hr|vs|cf|e\.g|i\.e|z\.B"
 _INITIAL = r"(?<!\d ?|[°'’-])[\p{Lu}--I]|[\p{Cyrillic}\p{Arabic}]"
 _ABBREVIATION = rf"{_TITLE}|{_INITIAL}|ул|им|проф|डॉ|श्री"
@@ -13,7 +15,10 @@ _MAY_BE_LAST = (
     r"(?i:[ap]\.m|etc|approx|ca|Jr|Sr|Inc|Ltd|Corp|Co|Ave|Rd|Blvd|Apt|Str|Nr|Dept|Vol|oz|lbs?|hrs?|mins?|ft"
     r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)|No"
 )
-_FULL_STOP = rf"\.(?<!\b(?:{_ABBREVIATION})\.)(?!(?<=\b(?:{_MAY_BE_LAST})\.) +[\p{{Ll}}\p{{Sc}}\d])"
+_FULL_STOP = (
+    rf"\.(?<!\b(?:{_ABBREVIATION})\.)(?!(?<=\b(?:{_MAY_BE_LAST})\.) +[\p{{Ll}}\p{{Sc}}\d])"
+    rf"|\.(?<=\b(?:St|\p{{Lu}})\.)(?= +(?:{_OPENER})\b(?!\.))"
+)
 _STOP = r"[\p{Sentence_Terminal}--[.!?\N{FULLWIDTH FULL STOP}]]"  # these need no space after them
 _CLOSER = r"""["'”’)»」』\N{FULLWIDTH RIGHT PARENTHESIS}]"""
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
