@@ -62,11 +62,15 @@ def find_topics(texts: Sequence[str], role: str | None, services: Services) -> l
 
 
 def may_be_english(text: str) -> bool:
-    """Returns False if the text has more of another language's stop words, or accents and no English ones."""
-    words = split_words(text)
-    english, *others = (sum(word in language for word in words) for language in _stop_words())
-    has_accents = not all(word.isascii() for word in regex.findall(r"\b\p{Ll}+", text))
-    return english >= max(has_accents, *others)
+    """Returns False if the text has accents and no English stop word, or more of another language's.
+
+    Names are left out, and one foreign stop word proves nothing, since "Ben", "son" and "war" are such words.
+    """
+    words = set(regex.findall(r"\b\p{Ll}+", text))
+    ours, *others = _stop_words()
+    english, foreign = len(words & ours), max(len(words & language - ours) for language in others)
+    has_accents = not all(map(str.isascii, words))
+    return foreign <= max(1, english) and bool(english or not has_accents)
 
 
 @functools.cache

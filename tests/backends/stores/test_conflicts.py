@@ -86,7 +86,7 @@ def test_what_cannot_conflict_is_not_judged(events, judged):
 @pytest.mark.parametrize(
     ("text", "english"),
     [
-        ("Ada likes tea.", True),
+        *((text, True) for text in ("Ben lives in Oslo.", "Ada's son plays golf.", "Mia hates war movies.")),
         ("Zoë's son works in a café.", True),
         ("Ich wohne in Bonn und bin allergisch gegen Nüsse.", False),
         ("J'habite à Lyon avec mon frère.", False),
