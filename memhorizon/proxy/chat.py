@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from itertools import accumulate, takewhile
 from typing import Any, NoReturn
 
@@ -83,14 +85,19 @@ def _to_events(history: list[Message], offset: int) -> tuple[list[Event], list[i
 
 
 def _in_one_time_zone(events: list[Event]) -> list[Event]:
-    """Gives each time as the clock of the first zone shows it, so that the times keep their order."""
-    zone = next((event.time.tzinfo for event in events if event.time and event.time.tzinfo), None)
-    return [
-        replace(event, time=event.time.astimezone(zone).replace(tzinfo=None))
-        if event.time and event.time.tzinfo
-        else event
-        for event in events
-    ]
+    """Gives the times as the first zone's clock shows them, so that they keep their order."""
+    offsets = (event.time.utcoffset() for event in events if event.time)
+    first = next((offset for offset in offsets if offset is not None), timedelta())
+    return [replace(event, time=_local(event.time, first)) if event.time else event for event in events]
+
+
+def _local(time: datetime, offset: timedelta) -> datetime:
+    """An hour's difference is summer time, which the clock follows."""
+    written, own = time.replace(tzinfo=None), time.utcoffset()
+    if own is not None and abs(offset - own) > timedelta(hours=1):
+        with suppress(OverflowError):  # Go writes the year 1 for no time
+            return written + (offset - own)
+    return written
 
 
 def _hash(before: bytes, *values: object) -> bytes:

@@ -78,11 +78,19 @@ def test_reasoning_and_cached_tokens_are_counted(start, upstream, streaming):
         assert counts == [90, 80, 305]
 
 
-def test_times_in_two_zones_keep_their_order():
-    times = ["2026-03-02T09:30:00+09:00", "2026-03-02T00:31:00Z", "2026-03-02T09:32:00"]
-    body = {"model": "m", "messages": [user("a") | {"timestamp": time} for time in times]}
+@pytest.mark.parametrize(
+    ("first", "second", "stored"),
+    [
+        ("2026-03-02T09:30:00+09:00", "2026-03-02T00:31:00Z", "2026-03-02 09:31:00"),
+        ("2026-03-02T09:30:00+09:00", "2026-03-02T09:32:00", "2026-03-02 09:32:00"),
+        ("2026-03-28T09:30:00+01:00", "2026-03-30T00:30:00+02:00", "2026-03-30 00:30:00"),
+        ("2026-03-02T09:30:00-05:00", "0001-01-01T00:00:00Z", "0001-01-01 00:00:00"),
+    ],
+)
+def test_times_in_two_zones_are_put_on_the_first_ones_clock(first, second, stored):
+    body = {"model": "m", "messages": [user("a") | {"timestamp": time} for time in (first, second)]}
     events = parse_request(json.dumps(body).encode(), "").events
-    assert [str(event.time) for event in events] == [f"2026-03-02 09:3{n}:00" for n in range(3)]
+    assert [str(event.time) for event in events] == [first[:19].replace("T", " "), stored]
 
 
 @pytest.mark.parametrize(("takes_options", "counted"), [(True, 300), (False, None)])
