@@ -1,6 +1,7 @@
 """Notices a server that cuts a long prompt or drops its tools, and says so only in its token count."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,12 +21,14 @@ class PromptChecks:
         self._send = send
         self._cut_counts: set[int] = set()
         self._low_ratio = 0.7  # of the server's count to ours; above it, tokenizers explain the gap
-        self._longest_whole = 0  # by our count, of the prompts that were shown not to be cut
+        self._whole_ratio = 1.0  # the same, for the last prompt that was shown not to be cut
         self._drops_tools: bool | None = None
 
     def was_cut(self, request: Request, reply: Reply) -> bool:
         """A prompt that was cut counts the same when it is made longer."""
-        if not (read := reply.prompt_tokens) or not self._is_suspect(request, read, reply.from_ollama):
+        if not (request.tokens and (read := reply.prompt_tokens)) or not self._is_suspect(
+            request, read, reply.from_ollama
+        ):
             return False
         if read in self._cut_counts:
             return True
@@ -36,17 +39,17 @@ class PromptChecks:
             self._cut_counts.add(read)
             return True
         self._low_ratio = min(self._low_ratio, 0.75 * read / request.tokens)
-        self._longest_whole = max(self._longest_whole, request.tokens)
+        self._whole_ratio = read / request.tokens
         return False
 
     def _is_suspect(self, request: Request, read: int, from_ollama: bool) -> bool:
         """Ollama is known to cut, at any length. Other servers may charge for a check, so they get fewer."""
-        if from_ollama and request.tokens > max(read, self._longest_whole):
-            return True
+        ratio = read / request.tokens
         near_power_of_two = any((read - offset).bit_count() == 1 for offset in range(-1, 6))
-        return _MIN_READ <= read < request.tokens and (
-            near_power_of_two or read < self._low_ratio * request.tokens
-        )
+        at_usual_limit = read >= _MIN_READ and near_power_of_two
+        if from_ollama:
+            return at_usual_limit or (ratio < 1 and not math.isclose(ratio, self._whole_ratio, rel_tol=0.05))
+        return read >= _MIN_READ and ratio < (1 if at_usual_limit else self._low_ratio)
 
     def dropped_tools(self, request: Request, reply: Reply) -> bool:
         """A template that knows no tools leaves them out, so the prompt counts the same without them."""

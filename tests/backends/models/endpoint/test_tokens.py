@@ -171,17 +171,22 @@ def test_a_cut_prompt_is_told_from_another_tokenizer(context, kept, words, ours,
 
 
 @pytest.mark.parametrize(
-    ("context", "kept", "words", "status"),
-    [(6144, 6000, 8000, "truncated"), (512, 258, 600, "truncated"), (8192, 4098, 6500, None)],
+    ("context", "kept", "words", "ours", "status"),
+    [
+        (6144, 6000, 8000, 8000, "truncated"),
+        (512, 258, 600, 600, "truncated"),
+        (4096, 4096, 4400, 3900, "truncated"),
+        (8192, 4098, 6500, 7200, None),
+    ],
 )
-def test_ollamas_cuts_are_found_at_any_length(context, kept, words, status):
+def test_ollamas_cuts_are_found_at_any_length(context, kept, words, ours, status):
     def ollama(body):
         code, reply = counting(context, kept)(body)
         return code, reply | {"system_fingerprint": "fp_ollama"}
 
-    request = Request([{"role": "user", "content": "a " * words}], words + 100)
+    growing = [Request([{"role": "user", "content": "a " * (words + n)}], ours + n) for n in (0, 100, 200)]
     with serving(ollama) as server:
-        found, _, _ = send(server, [request] * 3, concurrency=1)
+        found, _, _ = send(server, growing, concurrency=1)
     assert {reply.status for reply in found} == {status} and len(server.bodies) == 3 + 1
 
 
