@@ -41,8 +41,14 @@ class LooseObject:
         self.names |= other.names
 
     def inside(self, inner: Mapping[str, Any]) -> "LooseObject":
-        """Returns the object that this one wraps, with this one's other fields too."""
+        """Returns the object that this one wraps, with this one's other fields too.
+
+        Where the two differ, this one's is kept under another name, so that it is counted as unread.
+        """
         merged = LooseObject(inner)
+        for name, (key, value) in self._fields.items():
+            if name not in ("type", "id") and merged.get(name) not in (None, value):
+                merged.absorb(LooseObject({f"outer.{key}": value}))
         merged.absorb(self)
         return merged
 

@@ -160,7 +160,8 @@ def _read_result(fields: LooseObject, repairs: Repairs) -> ToolResult:
 def _read_media(medium: str, kind: str, fields: LooseObject, repairs: Repairs) -> str:
     """Returns the text of a document or a recording if the part has it, and else a mark such as [image]."""
     for name in (kind, "source"):
-        if isinstance(inner := fields.take(name), dict):
+        if isinstance(inner := fields.get(name), dict):
+            fields.take(name)
             fields.absorb(LooseObject(inner))
     mime = fields.take_text("mimetype", "mediatype") or ""
     medium = next((name for name in ("image", "audio", "video") if mime.startswith(name)), medium)
@@ -173,8 +174,9 @@ def _read_media(medium: str, kind: str, fields: LooseObject, repairs: Repairs) -
     said = [fields.take_text(name) for name in ("context", "pretext", "description")]
     if text is None:
         repairs[f"{medium} parts, replaced by [{medium}]"] += 1
-    for name in _MEDIA_DATA:
-        fields.take(name)
+    for name in (kind, *_MEDIA_DATA):
+        if isinstance(fields.get(name), str):
+            fields.take(name)
     _count_rest(fields, "parts", repairs)
     return " ".join(filter(None, [mark, *said, read_output(text, repairs)]))
 

@@ -155,6 +155,9 @@ def test_other_spellings_of_user_and_time(read, fields):
         ),
         ({"content": [{"image": "a.png", "text": "my locker is 52", "note": "x"}]}, "locker is 52", '"note"'),
         ({"tool_calls": [{"function": {"name": "book"}, "result": "seat 14C"}]}, "book", '"result"'),
+        ({"content": [{"type": "document", "text": "Hi.", "source": "Minutes"}]}, "Hi.", '"source"'),
+        ({"attachments": [{"text": "Hi.", "data": {"seat": "14C"}}]}, "Hi.", '"data"'),
+        ({"message": {"role": "user", "content": "Hi."}, "content": "14C"}, "Hi.", '"outer.content"'),
         ({"content": "Hi.", "author": {"name": "Ann", "title": "Dean"}}, "Hi.", '"author.title"'),
     ],
 )
