@@ -66,3 +66,7 @@ def test_other_text_is_left_as_it_is(text):
 @pytest.mark.parametrize("text", ["[Reasoning] She moved.\n[Answer] Ghent", "Ghent\n[Thought] She moved."])
 def test_a_heading_in_brackets_is_part_of_the_answer(text):
     assert strip_reasoning(text) == text and not ends_in_reasoning(text)
+
+
+def test_an_answer_before_a_closed_block_in_brackets_is_kept():
+    assert strip_reasoning("Ghent\n[Thought]Paris?[/Thought]\n") == "Ghent\n"

@@ -9,7 +9,8 @@ _TAG = rf"(?:\w+[:_])?{_WORD}(?::\w+)?"  # some have a vendor's name, as in <see
 # opening one, since some chat templates put that in the prompt.
 _MARKERS = (
     (rf"<{_TAG}>", rf"</{_TAG}>"),  # Qwen, DeepSeek and most others
-    (r"\[THINK\]", rf"\[/{_WORD}\]"),  # Magistral; an unclosed [Reasoning] is a heading of the answer
+    # Magistral's. Any other word needs its closing marker, since [Reasoning] may be a heading of the answer.
+    (rf"\[THINK\]|\[{_WORD}\](?=[^\[]*\[/{_WORD}\])", rf"\[/{_WORD}\]"),
     (r"◁think▷", r"◁/think▷"),  # Kimi
     (r"<\|start_thinking\|>", r"<\|end_thinking\|>"),  # Command
     (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker
