@@ -37,6 +37,7 @@ class Upstream:
         bypass_proxies()
         self._url = url.rstrip("/")
         self._key = key
+        self._must_ask_for_usage = False  # a stream has ended without it
         self._takes_stream_options = True
         self._costs = costs
         self._http = httpx.AsyncClient(
@@ -55,13 +56,13 @@ class Upstream:
 
     async def complete(self, headers: Headers, body: dict[str, Any]) -> Response:
         options = as_object(body.get("stream_options"))
-        # Many servers count a stream's tokens only if asked.
-        asks = self._takes_stream_options and body.get("stream") and not options.get("include_usage")
+        asks = self._must_ask_for_usage and self._takes_stream_options
+        asks = asks and bool(body.get("stream")) and not options.get("include_usage")
         extra = {"stream_options": options | {"include_usage": True}} if asks else {}
         while True:
             reply = await self._send("POST", "chat/completions", headers, json.dumps(body | extra).encode())
             if reply.is_success and reply.headers.get("content-type", "").startswith("text/event-stream"):
-                return _Stream(reply, self._costs, self._hide_key, hides_usage=bool(extra))
+                return _Stream(reply, self._costs, self._hide_key, self._add_usage, hides_usage=bool(extra))
             completion, error = await self._read(reply)
             if error and extra and error.says("stream_options|include_usage"):
                 extra, self._takes_stream_options = {}, False
@@ -100,6 +101,14 @@ class Upstream:
         content = self._hide_key(reply.content) if error else reply.content
         return Response(content, reply.status_code, _relayed_headers(reply))
 
+    def _add_usage(self, usage: Usage, finished: bool) -> None:
+        """Counts a stream's tokens. Many servers give them only if asked, so later requests then ask.
+
+        Asking from the start would hide them from the clients of a server that always gives them.
+        """
+        self._costs.add_usage(usage)
+        self._must_ask_for_usage |= finished and usage.input is None
+
     def _hide_key(self, error: bytes) -> bytes:
         """Servers quote a key that they refuse. A short one is a mere word."""
         if len(self._key) < MIN_SECRET_LENGTH:
@@ -111,15 +120,22 @@ class _Stream(StreamingResponse):
     """Relays complete events only, so that an error can follow them if the upstream breaks off."""
 
     def __init__(
-        self, reply: httpx.Response, costs: Costs, hide_key: Callable[[bytes], bytes], *, hides_usage: bool
+        self,
+        reply: httpx.Response,
+        costs: Costs,
+        hide_key: Callable[[bytes], bytes],
+        add_usage: Callable[[Usage, bool], None],
+        *,
+        hides_usage: bool,
     ) -> None:
         """`hides_usage` is for a client that did not ask for it, and so expects a choice in each chunk."""
         self._reply = reply
         self._costs = costs
         self._hide_key = hide_key
+        self._add_usage = add_usage
         self._hides_usage = hides_usage
         self._usage = Usage()
-        self._ended = False
+        self._ended = self._failed = False
         self._events = self._relay()
         super().__init__(self._events, reply.status_code, _relayed_headers(reply))
 
@@ -127,7 +143,7 @@ class _Stream(StreamingResponse):
         try:
             await super().__call__(scope, receive, send)
         finally:  # also when the client has left, so that the model stops writing
-            self._costs.add_usage(self._usage)
+            self._add_usage(self._usage, self._ended and not self._failed)
             await self._events.aclose()
             await self._reply.aclose()
 
@@ -158,7 +174,7 @@ class _Stream(StreamingResponse):
                 self._usage = usage
             if find_error(200, chunk):
                 self._costs.add(upstream_errors=1)
-                self._ended = True
+                self._ended = self._failed = True
                 return self._hide_key(event)
             if self._hides_usage and chunk.get("usage") and not chunk.get("choices"):
                 return b""

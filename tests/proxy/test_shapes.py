@@ -93,7 +93,7 @@ def test_times_in_two_zones_are_put_on_the_first_ones_clock(first, second, store
     assert [str(event.time) for event in events] == [first[:19].replace("T", " "), stored]
 
 
-@pytest.mark.parametrize(("takes_options", "counted"), [(True, 300), (False, None)])
+@pytest.mark.parametrize(("takes_options", "counted"), [(True, 200), (False, None)])
 def test_a_stream_is_counted_though_its_client_asks_for_no_usage(start, upstream, takes_options, counted):
     def reply(body):
         if "stream_options" in body and not takes_options:
