@@ -102,7 +102,7 @@ def test_the_built_in_suites_keep_their_protocols():
     paired = ["agent", "agent-full", "architectures", "architectures-full"]
     assert built_in_suites() == [*paired, "cpu", "paper", "quick", "smoke", "systems"]
     for name, window, samples, tokens in [
-        ("quick", 128, 16, 1024),
+        ("quick", 128, 24, 1024),
         ("cpu", 256, 64, 16384),
         ("paper", 2048, 500, 131072),
     ]:
