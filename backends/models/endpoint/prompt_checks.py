@@ -26,9 +26,8 @@ class PromptChecks:
 
     def was_cut(self, request: Request, reply: Reply) -> bool:
         """A prompt that was cut counts the same when it is made longer."""
-        if not (request.tokens and (read := reply.prompt_tokens)) or not self._is_suspect(
-            request, read, reply.from_ollama
-        ):
+        read = reply.prompt_tokens
+        if not (read and request.tokens and self._is_suspect(request, read, reply.from_ollama)):
             return False
         if read in self._cut_counts:
             return True

@@ -68,7 +68,7 @@ def may_be_english(text: str) -> bool:
     """
     words = set(regex.findall(r"\b\p{Ll}+", text))
     ours, *others = _stop_words()
-    english, foreign = len(words & ours), max(len(words & language - ours) for language in others)
+    english, foreign = len(words & ours), max(len((words & language) - ours) for language in others)
     has_accents = not all(map(str.isascii, words))
     return foreign <= max(1, english) and bool(english or not has_accents)
 

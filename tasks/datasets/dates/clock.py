@@ -19,7 +19,7 @@ _CLOCK = re.compile(
 _EAST_ASIAN_CLOCK = re.compile(
     r"(?:\(?(?:(?P<am>上午|凌晨|早上|午前|오전)|(?P<pm>下午|晚上(?! ?12)|午後|오후))\)? ?)?"
     r"(?<![\d:.])(?P<hour>\d\d?)"
-    r"(?:[時时点點시](?: ?(?P<half>[半반])| ?(?P<minute>\d\d?)[分분](?: ?(?P<second>\d\d?)[秒초])?)?"
+    r"(?:[時时点點시](?: ?(?P<half_past>[半반])| ?(?P<minute>\d\d?)[分분](?: ?(?P<second>\d\d?)[秒초])?)?"
     r"|(?P<rest>(?::\d\d){1,2}))"
 )
 _EAST_ASIAN_WEEKDAY = re.compile(
@@ -61,11 +61,8 @@ _HOURS_FROM_UTC = {
 
 def split_clock(text: str) -> tuple[str, time | None]:
     """Returns the text without its time of day, and that time. Raises ValueError if it is impossible."""
-    text = (
-        text
-        if text.isascii()
-        else _EAST_ASIAN_CLOCK.sub(_as_english_clock, _EAST_ASIAN_WEEKDAY.sub("", text))
-    )
+    if not text.isascii():
+        text = _EAST_ASIAN_CLOCK.sub(_as_english_clock, _EAST_ASIAN_WEEKDAY.sub("", text))
     # The date is masked, so that no part of 02.03.2026 is taken for a time.
     masked = _NUMERIC_DATE.sub(lambda date: "#" * len(date[0]), text, count=1)
     if not (match := _CLOCK.search(masked)):
@@ -85,7 +82,7 @@ def _as_english_clock(match: re.Match[str]) -> str:
     half = "am" if match["am"] else "pm" if match["pm"] else None
     if match["rest"] and not half:
         return match[0]
-    minute = 30 if match["half"] else int(match["minute"] or 0)
+    minute = 30 if match["half_past"] else int(match["minute"] or 0)
     rest = match["rest"] or f":{minute:02}:{int(match['second'] or 0):02}"
     return f" {int(match['hour']) or 12}{rest} {half}" if half else f" {match['hour']}{rest}"
 
