@@ -12,7 +12,7 @@ import httpx
 
 from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.orchestration.driver import start_driver
-from memhorizon.core.errors import ServiceError, error_context, first_line
+from memhorizon.core.errors import error_context, first_line
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Workload
 from memhorizon.core.run.patience import patience_seconds
@@ -20,9 +20,6 @@ from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.planning.plan import Plan, make_plan
-from memhorizon.tasks.scoring.grading import Scorer
-from memhorizon.tasks.scoring.offline import OfflineScorer
-from memhorizon.tasks.scoring.scorer import open_judge
 from memhorizon.tasks.training.recipes import Training
 
 if TYPE_CHECKING:
@@ -51,13 +48,13 @@ def run(
     return run_plan(plan, Home.find(home), ProgressListener(), placement, fresh=fresh)
 
 
-def check_plan(plan: Plan, progress: ProgressListener, placement: Placement) -> None:
+def check_plan(plan: Plan, placement: Placement) -> None:
     """Refuses what would fail later: a missing key, device or worker, or a wrong MEMHORIZON_PATIENCE."""
     patience_seconds()
     if plan.suite.judge:
         with error_context("judge"):
             plan.suite.judge.build().check_key()
-    placement.check(plan.jobs, progress)
+    placement.check(plan.jobs)
 
 
 def run_plan(
@@ -72,14 +69,18 @@ def launch_run(
     plan: Plan, home: Home, progress: ProgressListener, placement: Placement, *, fresh: bool, night: bool
 ) -> Iterator["Run"]:
     """Starts or resumes the run of a plan. It yields when the flow has ended, and holds the run's lock."""
-    check_plan(plan, progress, placement)
+    check_plan(plan, placement)
     for file, repairs in plan.repairs.items():
         progress.note(f"{file}: " + "; ".join(f"{count:,} {name}" for name, count in repairs.items()))
+    if plan.asks_a_files_questions:
+        from memhorizon.tasks.scoring.offline import OfflineScorer
+
+        OfflineScorer().check()
     work: list[Workload] = [*plan.trainings, *plan.jobs]
-    with _checked_scorer(plan, progress) as scorer, start_driver(home, work, placement, progress) as driver:
+    with start_driver(home, work, placement, progress) as driver:
         from memhorizon.flows.run import JobsFailedError, Run, run_suite
 
-        run = Run(plan, scorer, placement, fresh=fresh, night=night)
+        run = Run(plan, placement, fresh=fresh, night=night)
         try:
             with suppress(JobsFailedError):
                 run_suite(run, driver, driver.lease)
@@ -88,22 +89,6 @@ def launch_run(
                 raise
             progress.note(f"Prefect went away ({first_line(error)}), so its record of this run is incomplete")
         yield run
-
-
-@contextmanager
-def _checked_scorer(plan: Plan, progress: ProgressListener) -> Iterator[Scorer]:
-    """Yields the run's scorer. One that is unfit or away stops the run before any job is paid for."""
-    if plan.asks_a_files_questions:
-        OfflineScorer().check()
-    if not plan.suite.judge:
-        yield OfflineScorer()
-        return
-    progress.stage("showing the judge right and wrong answers")
-    with open_judge(plan.suite.judge) as judge:
-        if judge.outage:
-            raise ServiceError(f"{judge.outage.detail}. No job was started")
-        progress.note(f"the judge {judge.calibration}")
-        yield judge
 
 
 def launch_training(

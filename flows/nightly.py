@@ -1,6 +1,7 @@
 """The Prefect flow of one night: a run, its comparison with the baseline, and any notification."""
 
 import os
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from typing import Any
@@ -28,7 +29,7 @@ from memhorizon.backends.webhooks import Notification
 from memhorizon.core.errors import InputError, ServiceError, first_line
 from memhorizon.core.run.job import Job, JobOutcome
 from memhorizon.core.run.patience import PATIENCE_VARIABLE
-from memhorizon.core.run.progress import ProgressListener
+from memhorizon.core.run.progress import Activity, ProgressListener
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.flows.launch import launch_run
 from memhorizon.flows.report import report
@@ -38,17 +39,25 @@ from memhorizon.tasks.planning.plan import Plan, make_plan
 from memhorizon.tasks.planning.provenance import run_signature
 from memhorizon.tasks.planning.stored_weights import with_stored_weights
 
+_MAX_SILENCE_SECONDS = 60
+
 
 class _PrefectLog(ProgressListener):
     """Reports progress to the night's log in Prefect."""
 
     def __init__(self) -> None:
         self._logger = get_run_logger()
+        self._said_at = time.monotonic()
 
     def note(self, text: str) -> None:
+        self._said_at = time.monotonic()
         self._logger.info("%s", text)
 
     stage = note
+
+    def active(self, activity: Activity) -> None:
+        if time.monotonic() - self._said_at > _MAX_SILENCE_SECONDS:
+            self.note(activity.describe())
 
     def ended(self, job: Job, outcome: JobOutcome) -> None:
         self.note(f"{job.info.name}: {outcome.status}")

@@ -2,32 +2,43 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from prefect import flow
 
-from memhorizon.backends.cluster.model_upload import find_on_worker
-from memhorizon.backends.cluster.worker_plugin import worker_model_cache
 from memhorizon.backends.disk import file_lock, write_atomically
+from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
+from memhorizon.backends.models.endpoint.gateway.journal import Journal
 from memhorizon.backends.orchestration.crashed_runs import TRAIN_FLOW
+from memhorizon.backends.orchestration.dispatcher import Dispatcher
 from memhorizon.backends.orchestration.driver import Driver
-from memhorizon.backends.orchestration.steps import ClusterTaskRunner, named, step, with_retries
-from memhorizon.backends.orchestration.submit_and_retry import BoundedSubmitter
+from memhorizon.backends.orchestration.remote_call import RemoteCall
+from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
+from memhorizon.backends.tracking.suite_run import OPEN_SECONDS
 from memhorizon.backends.tracking.training_run import log_training, training_title
 from memhorizon.core.errors import ServiceError
-from memhorizon.core.run.job import JobFailure
+from memhorizon.core.run.home import Home
+from memhorizon.core.run.job import JobFailure, endpoints_of
+from memhorizon.core.run.patience import patience_seconds
+from memhorizon.core.run.versions import digest
+from memhorizon.core.suite.limits import JobBounds
 from memhorizon.tasks.planning.stored_weights import fetch_weights, weights_path
-from memhorizon.tasks.training.recipes import Training, TrainingResult, run_training
+from memhorizon.tasks.training.recipes import Training, TrainingResult, run_training_with
 
 
-@flow(name=TRAIN_FLOW, task_runner=ClusterTaskRunner(), persist_result=False, validate_parameters=False)
+@flow(name=TRAIN_FLOW, task_runner=job_threads(), persist_result=False, validate_parameters=False)
 def train(driver: Driver, lease: str, fresh: bool) -> None:
-    train_missing_weights([work for work in driver.work if isinstance(work, Training)], driver, fresh=fresh)
+    train_missing_weights(
+        [work for work in driver.work if isinstance(work, Training)], driver, JobBounds(), fresh=fresh
+    )
 
 
 @step
-def train_missing_weights(trainings: Sequence[Training], driver: Driver, *, fresh: bool = False) -> None:
+def train_missing_weights(
+    trainings: Sequence[Training], driver: Driver, bounds: JobBounds, *, fresh: bool = False
+) -> None:
     """Puts each training's weights in the home: from MLflow, else by training. A failure stops no other."""
     by_path = {weights_path(training, driver.home): training for training in trainings}
     with ExitStack() as locks:
@@ -35,12 +46,12 @@ def train_missing_weights(trainings: Sequence[Training], driver: Driver, *, fres
         for path in sorted(by_path):
             locks.enter_context(file_lock(path.with_suffix(".lock")))
         missing = [each for each in by_path.values() if fresh or not fetch_weights(each, driver.tracker)]
-        if failures := _train_all(missing, driver) if missing else []:
+        if failures := _train_all(missing, driver, bounds) if missing else []:
             others = f" (and {len(failures) - 1} more; see MLflow)" if len(failures) > 1 else ""
             raise ServiceError(failures[0] + others)
 
 
-def _train_all(trainings: list[Training], driver: Driver) -> list[str]:
+def _train_all(trainings: list[Training], driver: Driver, bounds: JobBounds) -> list[str]:
     """Runs the trainings on Dask, stores their weights, and returns a line for each that failed."""
     for training in trainings:
         training.check_installed()
@@ -49,24 +60,43 @@ def _train_all(trainings: list[Training], driver: Driver) -> list[str]:
     driver.progress.stage(f"training {names}, whose weights are then kept")
     started, failures = {}, []
 
-    def submit(training: Training) -> object:
+    def submit(training: Training, call: RemoteCall) -> object:
         started[training] = time.time()
-        return named(training_task, training_title(training.about)).submit(training)
+        return named(training_task, training_title(training.about)).submit(call)
 
-    for training, result in BoundedSubmitter(pool, submit).results([deque([each]) for each in trainings]):
-        if isinstance(result, JobFailure):
-            what = training_title(training.about).removeprefix("train ")
-            failures.append(f"training {what} failed: {result.error.strip().splitlines()[-1]}")
-        else:
-            write_atomically(weights_path(training, driver.home), result.weights.content)
-        with_retries(record_training, driver.progress)(training, started[training], result, driver)
+    # A short job_timeout is meant for the suite's own systems.
+    bounds = replace(bounds, timeout=max(bounds.timeout, JobBounds.timeout))
+    with (
+        _teachers_gateway(trainings, driver.home) as gateway,
+        Dispatcher(pool, gateway, run_training_with, bounds, submit) as dispatcher,
+    ):
+        for training, result in dispatcher.results([deque([each]) for each in trainings]):
+            if isinstance(result, JobFailure):
+                what = training_title(training.about).removeprefix("train ")
+                failures.append(f"training {what} failed: {result.error.strip().splitlines()[-1]}")
+            else:
+                write_atomically(weights_path(training, driver.home), result.weights.content)
+            with_retries(record_training, driver.progress)(training, started[training], result, driver)
     return failures
 
 
+@contextmanager
+def _teachers_gateway(trainings: list[Training], home: Home) -> Iterator[Gateway]:
+    """After an interruption, the same trainings find their teacher's replies for as long as a run would."""
+    teachers = endpoints_of(trainings)
+    path = home.journal / f"training-{digest([each.key for each in trainings if each.teacher])}.jsonl"
+    if path.exists() and time.time() - path.stat().st_mtime > OPEN_SECONDS:
+        path.unlink()
+    with Gateway(teachers, Journal(path if teachers else None), patience_seconds()) as gateway:
+        yield gateway
+    if not gateway.counts["unanswered"]:
+        path.unlink(missing_ok=True)
+
+
 @step
-def training_task(training: Training) -> TrainingResult:
-    """Runs one training on a worker."""
-    return run_training(training.with_files(find_on_worker), worker_model_cache())
+def training_task(call: RemoteCall) -> None:
+    """Runs one training on a Dask worker."""
+    call.run()
 
 
 @step

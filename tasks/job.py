@@ -1,63 +1,69 @@
-"""Runs one job on a worker."""
+"""Runs one job, in a worker's job process."""
 
 import functools
 import math
 import os
 import socket
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import count
 
 import torch
 
 from memhorizon.backends.hardware import describe_machine, peak_memory
 from memhorizon.backends.models.devices import release_memory
 from memhorizon.backends.models.embedder import Embedder
-from memhorizon.backends.models.endpoint.spend_cap import SpendCap
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
+from memhorizon.backends.models.endpoint.reader import EndpointReader
 from memhorizon.backends.models.files import load_tokenizer, require_unchanged
-from memhorizon.backends.models.local import LocalReader
+from memhorizon.backends.models.job_resources import JobResources, standalone_resources
 from memhorizon.backends.models.model_cache import ModelCache
-from memhorizon.core.episode import Episode
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Reader
+from memhorizon.core.run import heartbeat
 from memhorizon.core.run.job import Job, JobResult
+from memhorizon.core.run.turns import Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
+from memhorizon.tasks.runner.histories import DeferredReader, play_overlapping
 from memhorizon.tasks.runner.memory_log import MemoryLog, to_jsonl
 from memhorizon.tasks.runner.runner import Runner
 from memhorizon.tasks.training.network.spec import network_spec_of
 
 _MIN_CHUNK = 16
-_cached_tokenizer = functools.lru_cache(maxsize=1)(load_tokenizer)
+_cached_tokenizer = functools.lru_cache(maxsize=4)(load_tokenizer)
 
 
-def run_job(job: Job, models: ModelCache | None = None, spent: float = 0.0) -> JobResult:
-    """Runs a job. If the device runs out of memory, it starts again with prefill chunks of half the size.
+def run_job(job: Job, models: ModelCache | None = None) -> JobResult:
+    """Runs a job in this process, without a cluster or a journal."""
+    with standalone_resources(job.models, models) as resources:
+        return run_job_with(job, resources)
 
-    `spent` is what earlier attempts have taken from the job's spend cap.
-    """
-    require_unchanged(job.all_files)
+
+def run_job_with(job: Job, resources: JobResources) -> JobResult:
+    """Runs a job. If the device runs out of memory, it starts again with prefill chunks of half the size."""
+    with heartbeat.loading():
+        require_unchanged(job.all_files)
     if (network := network_spec_of(job)) and (weights := job.system.context.weights):
         meter = Meter()
         reader = network.reader(weights, meter)
         with peak_memory(reader.device, meter, reader.weight_bytes):
-            return _run_episodes(job, reader, None, Embedder({}), meter)
+            return _run_episodes(job, reader, None, Embedder({}), meter, resources.turn)
     pairs = zip(job.models, (job.files, job.memory_files), strict=False)
     wanted = {spec: files for spec, files in pairs if files and isinstance(spec, ModelSpec)}
-    local = (models or ModelCache()).load(wanted)
+    local = resources.models.load(wanted)
     chunks = {reader.engine: reader.engine.chunk for reader in local.values()}
+    weight_bytes = sum(reader.weight_bytes for reader in local.values())
     try:
         while True:
             largest = max((engine.chunk for engine in chunks), default=0)
             try:
-                return replace(_attempt(job, local, spent), chunk=largest or None)
-            except torch.OutOfMemoryError as error:
+                return replace(_attempt(job, {**local}, weight_bytes, resources), chunk=largest or None)
+            except torch.OutOfMemoryError:
                 if largest <= _MIN_CHUNK:
                     raise
-                spent = getattr(error, "spent", 0.0)
             # The traceback holds the failed pass's tensors until the except block has ended.
             release_memory()
             for engine in chunks:
@@ -67,69 +73,70 @@ def run_job(job: Job, models: ModelCache | None = None, spent: float = 0.0) -> J
             engine.chunk = chunk
 
 
-def _attempt(job: Job, local: dict[ModelSpec, LocalReader], spent: float) -> JobResult:
-    cap = job.billed_model.max_cost if job.billed_model else None
+def _attempt(
+    job: Job, local: dict[ModelSpec, Reader], weight_bytes: int, resources: JobResources
+) -> JobResult:
     meter, memory_meter = Meter(), Meter()
-    spend_cap = SpendCap(cap if job.spend_limit is None else job.spend_limit)
-    spend_cap.spent = spent
+    endpoints: list[MeteredEndpoint] = []
+
+    def connect(spec: ModelSpec | Endpoint, own: Meter) -> Reader:
+        if isinstance(spec, ModelSpec):
+            return local[spec]
+        endpoints.append(
+            MeteredEndpoint(spec, own, resources.send, job.info.job_key, billed=job.billed_model)
+        )
+        return EndpointReader(endpoints[-1], _cached_tokenizer(job.files))
+
+    with heartbeat.loading():
+        reader = connect(job.model, meter)
+        memory_model = connect(job.models[1], memory_meter) if job.system.memory_model else None
+        embedder = Embedder(job.embedding_files, reader.device)
+        weight_bytes += embedder.load()
     with ExitStack() as stack:
-
-        def connect(spec: ModelSpec | Endpoint, own: Meter) -> Reader:
-            if isinstance(spec, ModelSpec):
-                return local[spec]
-            from memhorizon.backends.models.endpoint.client import Client
-            from memhorizon.backends.models.endpoint.reader import EndpointReader
-
-            client = stack.enter_context(Client(spec, own, None))
-            client.spend_cap = spend_cap
-            return EndpointReader(client, _cached_tokenizer(job.files), spec.concurrency)
-
-        try:
-            reader = connect(job.model, meter)
-            memory_model = connect(job.models[1], memory_meter) if job.system.memory_model else None
-            embedder = Embedder(job.embedding_files, reader.device)
-            weight_bytes = embedder.load() + sum(each.weight_bytes for each in local.values())
-            if not isinstance(job.model, Endpoint):
-                stack.enter_context(peak_memory(reader.device, meter, weight_bytes))
-            result = _run_episodes(job, reader, memory_model, embedder, meter)
-        except Exception as error:
-            vars(error)["spent"] = spend_cap.spent  # the driver counts it against max_cost
-            raise
-    meter.memory_input_tokens = memory_meter.input_tokens
-    meter.memory_cached_input_tokens = memory_meter.cached_input_tokens
-    meter.memory_output_tokens = memory_meter.output_tokens
-    for counts, fault in ((memory_meter.tallies, False), (memory_meter.faults, True)):
-        for name, amount in counts.items():
-            meter.tally(name, amount, fault=fault)
-    return replace(result, spent=spend_cap.spent, overrun=spend_cap.overrun)
+        # On a CPU, the peak would include the stores of all the histories that overlap.
+        overlaps_on_cpu = endpoints and reader.device == "cpu" and job.shard.work.histories > 1
+        if not isinstance(job.model, Endpoint) and not overlaps_on_cpu:
+            stack.enter_context(peak_memory(reader.device, meter, weight_bytes))
+        result = _run_episodes(job, reader, memory_model, embedder, meter, resources.turn)
+    meter.add_memory_model(memory_meter)
+    if any(endpoint.has_old_replies for endpoint in endpoints):
+        return replace(result, meter=meter.without_timings())
+    return result
 
 
 def _run_episodes(
-    job: Job, reader: Reader, memory: Reader | None, embedder: Embedder, meter: Meter
+    job: Job, reader: Reader, memory: Reader | None, embedder: Embedder, meter: Meter, job_turn: Turn
 ) -> JobResult:
-    remote = isinstance(job.model, Endpoint)
+    remote, device_lock = isinstance(job.model, Endpoint), threading.Lock()
+    played: list[int] = []
 
-    def run(index: int, episode: Episode) -> tuple[list[Sample], MemoryLog]:
-        with reader.episode_lock():
+    def play(index: int, turn: Turn) -> tuple[list[Sample], MemoryLog]:
+        with ExitStack() as stack:
+            own = reader.for_history(index, turn)
+            if job.billed_model and not remote:
+                own = DeferredReader(own, device_lock, turn, stack)
+            model = memory and memory.for_history(index, turn)
             runner = Runner(
-                job.system, reader, embedder, job.budget, meter, memory_model=memory, history=index
+                job.system, own, embedder, job.budget, meter, memory_model=model, history=index, turn=turn
             )
-            samples = runner.play(episode)
+            samples = runner.play(episodes[index])
             if remote:  # its timings are those of its requests, so they cost nothing more
                 runner.time_questions(runner.questions)
             elif job.timings:  # shared out over the histories, so that they rest on different questions
-                left = len(episodes) - index
+                left = len(episodes) - len(played)
                 runner.time_questions(math.ceil((job.timings - len(meter.query_seconds)) / left))
                 runner.time_tokens(math.ceil((job.timings - len(meter.token_seconds)) / left))
+            played.append(index)
             return samples, runner.log
 
     start = time.perf_counter()
     episodes = list(job.shard.loaded().episodes(reader.tokenizer))
-    if reader.concurrency == 1:
-        results = list(map(run, count(), episodes))
+    if endpoint := job.busiest_endpoint:
+        if endpoint.concurrency == 1:
+            job_turn.turns.set_room(endpoint.account, 1)
+        results = play_overlapping(len(episodes), play, job_turn, endpoint.account)
     else:
-        with ThreadPoolExecutor(reader.concurrency) as pool:
-            results = list(pool.map(run, count(), episodes))
+        results = [play(index, job_turn) for index in range(len(episodes))]
     return JobResult(
         [sample for samples, _ in results for sample in samples],
         meter,

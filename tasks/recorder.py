@@ -7,28 +7,31 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from memhorizon.analysis.mlflow_metrics import job_metrics
 from memhorizon.backends.hardware import Hardware
+from memhorizon.backends.models.endpoint.gateway.batch import cap_name
+from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.tracking.outbox import Outbox
 from memhorizon.backends.tracking.suite_run import SuiteRun
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.errors import ServiceError
-from memhorizon.core.run.job import ACCURACY_REFERENCE, Job, JobFailure, JobOutcome, JobResult
+from memhorizon.core.run.job import Job, JobFailure, JobOutcome, JobResult
 from memhorizon.core.run.patience import patience_seconds
 from memhorizon.core.run.progress import ProgressListener
-from memhorizon.core.sample import RETRYABLE
 from memhorizon.tasks.planning.plan import Plan
 from memhorizon.tasks.planning.reuse import for_hardware, is_pinned
-from memhorizon.tasks.scoring.grading import Scorer
-from memhorizon.tasks.scoring.scorer import rescore, with_false_passes
+from memhorizon.tasks.scoring.job_outcome import score_job
+
+if TYPE_CHECKING:
+    from memhorizon.tasks.scoring.judge.llm import LLMJudge
 
 _HEARTBEAT_SECONDS = 60
 _RETRY_SECONDS = 2
+_MAX_JUDGED_AT_ONCE = 64  # jobs
 
 
-@dataclass
+@dataclass(eq=False)
 class _Unlogged:
     """A result that MLflow does not have yet."""
 
@@ -38,6 +41,8 @@ class _Unlogged:
     just_run: bool = False
     in_memory_only: bool = False
     outcome: JobOutcome | None = None  # set once it has been judged
+    judging: threading.Thread | None = None
+    judging_error: Exception | None = None
 
 
 class Recorder:
@@ -49,7 +54,8 @@ class Recorder:
         suite_run: SuiteRun,
         tracker: Tracker,
         progress: ProgressListener,
-        scorer: Scorer,
+        judge: "LLMJudge | None",
+        gateway: Gateway,
         hardware: Callable[[], Sequence[Hardware]],
         *,
         fresh: bool,
@@ -57,14 +63,12 @@ class Recorder:
         """`hardware` describes this run's workers. It is called only if a result might be reused."""
         self.failed = 0
         self.unfinished: list[Job] = []
-        self.spent_before: list[tuple[Job, float]] = []  # by this run, before it was interrupted
         self._plan, self._suite_run, self._progress = plan, suite_run, progress
-        self._scorer, self._hardware = scorer, functools.cache(hardware)
+        self._judge, self._gateway, self._hardware = judge, gateway, functools.cache(hardware)
         self._outbox = Outbox(tracker.mlflow.home, suite_run.run_id)
         # By job key, the positions in the plan that are still to be logged.
         self._indexes: dict[str, deque[int]] = defaultdict(deque)
-        self._spent_on: dict[str, float] = defaultdict(float)  # by earlier attempts, by job key
-        self._unlogged: deque[_Unlogged] = deque()
+        self._unlogged: list[_Unlogged] = []
         self._outage: ServiceError | None = None
         self._paused_at: float | None = None
         self._crash: Exception | None = None
@@ -81,10 +85,10 @@ class Recorder:
             job, stored = jobs[indexes[0]], logged[indexes[0]]
             done = all(logged[index].outcome.status in ("finished", "over_budget") for index in indexes)
             waiting = None if done else self._outbox.get(key)
-            self.spent_before.append((job, stored.outcome.spent + (waiting.spent if waiting else 0)))
-            self._spent_on[key] = stored.outcome.spent
+            if job.billed_model:  # another home, with another journal, may have begun the run
+                unknown = max(0.0, stored.outcome.spent - self._spent_on(job))
+                self._gateway.caps[cap_name(job.billed_model)].charge(key, unknown)
             if waiting and waiting.meter.unanswered:
-                self._spent_on[key] += waiting.spent
                 waiting = None
             if done:
                 continue
@@ -102,6 +106,10 @@ class Recorder:
         result = tracker.find_result(job.info) or self._outbox.get_from_any_run(job.info.job_key)
         return result and for_hardware(job, result, () if job.billed_model else self._hardware())
 
+    def _spent_on(self, job: Job) -> float:
+        billed = job.billed_model
+        return self._gateway.caps[cap_name(billed)].by_job[job.info.job_key] if billed else 0.0
+
     def __enter__(self) -> Self:
         self._thread.start()
         return self
@@ -111,12 +119,14 @@ class Recorder:
             with suppress(Exception):
                 self._wait_until_logged()
         self._stop.set()
-        self._thread.join(10)
+        self._thread.join(2 if kind is KeyboardInterrupt else 10)
         if kind:
             with suppress(ServiceError):  # the next command then marks it
                 self._suite_run.end("KILLED")
 
     def add(self, job: Job, result: JobResult | JobFailure) -> None:
+        if isinstance(result, JobFailure) and job.billed_model:
+            self._gateway.cancel(job.info.job_key, cap_name(job.billed_model))
         on_disk = isinstance(result, JobFailure) or self._write_to_outbox(job, result)
         self._unlogged.append(_Unlogged(job, result, just_run=True, in_memory_only=not on_disk))
 
@@ -139,7 +149,12 @@ class Recorder:
 
     def finish(self) -> None:
         """Ends the run in MLflow once every result is there. Raises ServiceError while MLflow is away."""
+        if self._unlogged:
+            self._progress.stage("scoring and recording the last results")
         self._wait_until_logged()
+        self._gateway.check()
+        if summary := self._gateway.summary():
+            self._progress.note(summary)
         self._suite_run.end("FAILED" if self.failed else "FINISHED")
         self._outbox.clear()
 
@@ -156,23 +171,39 @@ class Recorder:
         return False
 
     def _log_continually(self) -> None:
-        heartbeat_at = time.monotonic()
+        heartbeat_at, entry = time.monotonic(), None
         try:
-            while not self._stop.wait(0 if self._unlogged else 0.05):
+            while not self._stop.wait(0 if entry else 0.02):
                 if time.monotonic() - heartbeat_at > _HEARTBEAT_SECONDS:
                     heartbeat_at = time.monotonic()
                     with suppress(ServiceError):
                         self._suite_run.heartbeat()
-                if self._unlogged:
-                    self._log_next()
+                if entry := self._next_to_log():
+                    self._log(entry)
         except Exception as error:
             self._crash = error
 
-    def _log_next(self) -> None:
-        entry = self._unlogged[0]
+    def _next_to_log(self) -> _Unlogged | None:
+        """Returns a result that has been scored. A judge gets several jobs at once, to keep it busy."""
+        entries = self._unlogged[:_MAX_JUDGED_AT_ONCE]
+        if not self._judge:
+            return entries[0] if entries else None
+        for entry in entries:
+            if not (entry.judging or entry.outcome):
+                entry.judging = threading.Thread(target=self._score, args=(entry,), daemon=True)
+                entry.judging.start()
+        return next((entry for entry in entries if entry.outcome or entry.judging_error), None)
+
+    def _log(self, entry: _Unlogged) -> None:
+        from memhorizon.analysis.mlflow_metrics import job_metrics  # the first job need not wait for Polars
+
         key = entry.job.info.job_key
+        if not (entry.outcome or entry.judging):
+            self._score(entry)
         try:
-            outcome = entry.outcome = entry.outcome or self._judge(entry)
+            if (outcome := entry.outcome) is None:
+                failure, entry.judging, entry.judging_error = entry.judging_error, None, None
+                raise failure or AssertionError
             result = entry.result if isinstance(entry.result, JobResult) else None
             while indexes := self._indexes[key]:
                 metrics = job_metrics(result) if result else {}
@@ -183,7 +214,8 @@ class Recorder:
                 self._progress.note(f"{error}; results wait until it is back")
             self._outage = ServiceError(f"{error}. Once it is back, the same command goes on from there")
             self._outage.__cause__ = error  # by which a full disk is recognised
-            self._unlogged.rotate(-1)  # MLflow may refuse this one alone
+            self._unlogged.append(entry)  # MLflow may refuse this one alone
+            self._unlogged.remove(entry)  # from its first place
             self._stop.wait(_RETRY_SECONDS)
             return
         self._outbox.remove(key)
@@ -191,39 +223,18 @@ class Recorder:
         if entry.just_run:
             self._progress.ended(entry.job, outcome)
         self._outage = None
-        self._unlogged.popleft()
+        self._unlogged.remove(entry)
 
-    def _judge(self, entry: _Unlogged) -> JobOutcome:
-        """Scores the free answers here and not in the job, so that a new judge needs no new answers."""
-        job, result, scorer, judge = entry.job, entry.result, self._scorer, self._plan.suite.judge
-        judge_spent = scorer.spent
-        spent = 0 if entry.reused else self._spent_on[job.info.job_key] + result.spent
+    def _score(self, entry: _Unlogged) -> None:
+        job, result, judge = entry.job, entry.result, self._plan.suite.judge
         if isinstance(result, JobFailure):
-            return JobOutcome("failed", error=result.error, spent=spent)
-        # The model behind a judge's URL may have changed since another run, too.
-        regrade = entry.reused and bool(judge and not judge.options["version"])
-        samples = rescore(result.samples, scorer, regrade=regrade)
-        # The reference is asked every question, so the scorer is tested once on each.
-        if job.info.system == ACCURACY_REFERENCE:
-            samples = with_false_passes(samples, scorer)
-        entry.result = replace(result, samples=samples)
-        if judge and not entry.reused:
-            self._write_to_outbox(job, entry.result)  # a model judge is not to be paid twice
-        breaches = "" if job.system.role == "reference" else "; ".join(result.meter.breaches(job.budget))
-        status, error = "over_budget" if breaches else "finished", None
-        if gaps := [sample for sample in samples if sample.status in RETRYABLE]:
-            status = "incomplete"
-            error = f"{len(gaps)} of {len(samples)} samples have no score; the first: {gaps[0].detail}"
-        return JobOutcome(
-            status,
-            error,
-            breaches or None,
-            reused=entry.reused,
-            seconds=result.seconds,
-            worker=result.worker,
-            device=result.device,
-            hardware=result.hardware,
-            chunk=result.chunk,
-            judge_cost=None if judge_spent is None else (scorer.spent or 0) - judge_spent,
-            spent=spent,
-        )
+            entry.outcome = JobOutcome("failed", error=result.error, spent=self._spent_on(job))
+            return
+        # The model behind a judge's URL may have changed since another run. This run's grades are in the
+        # journal, from which the job's whole `judge_cost` is metered again.
+        regrade = bool(judge and not (entry.reused and judge.options["version"]))
+        try:
+            entry.result, outcome = score_job(job, result, self._judge, regrade=regrade)
+            entry.outcome = replace(outcome, reused=entry.reused, spent=self._spent_on(job))
+        except Exception as error:
+            entry.judging_error = error

@@ -38,12 +38,16 @@ class ChildProcess:
 
 @contextmanager
 def python_module(
-    name: str, arguments: Sequence[str], env: Mapping[str, str], logs: Path
+    name: str, arguments: Sequence[str], env: Mapping[str, str], logs: Path, grace: float = 3
 ) -> Iterator[ChildProcess]:
-    """Runs `python -m ...` with `env` added to the environment, and its output appended to a log."""
+    """Runs `python -m ...` with `env` added to the environment, and its output appended to a log.
+
+    At the end it has `grace` seconds between SIGTERM and SIGKILL.
+    """
     log = logs / f"{name.lower().replace(' ', '-')}.log"
     # -P keeps the working directory off the path, where a user's file could shadow a library.
-    command = [sys.executable, "-I", "-S", child_supervisor.__file__, sys.executable, "-P", "-m", *arguments]
+    command = [sys.executable, "-I", "-S", child_supervisor.__file__, str(grace)]
+    command += [sys.executable, "-P", "-m", *arguments]
     with log.open("ab") as output:
         popen = subprocess.Popen(
             command,

@@ -12,10 +12,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-_GRACE_SECONDS = 8
 
-
-def main(command: list[str]) -> None:
+def main(grace: float, command: list[str]) -> None:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     signal.signal(signal.SIGTERM, lambda *_: None)  # outlive the group's SIGTERM, to send the SIGKILL
     over = threading.Event()
@@ -29,11 +27,11 @@ def main(command: list[str]) -> None:
     over.wait()
     os.killpg(0, signal.SIGTERM)
     with suppress(subprocess.TimeoutExpired):
-        child.wait(_GRACE_SECONDS)
+        child.wait(grace)
     os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
     if os.getpgrp() != os.getpid():
         sys.exit("the supervisor must lead its own process group, since it ends the whole group")
-    main(sys.argv[1:])
+    main(float(sys.argv[1]), sys.argv[2:])

@@ -14,7 +14,6 @@ from distributed import LocalCluster
 
 from memhorizon.backends.capacity import largest_on, memory_bytes
 from memhorizon.backends.cluster.child_process import START_SECONDS, python_module, same_imports
-from memhorizon.backends.cluster.servers import prefect_environment
 from memhorizon.backends.cluster.worker_pool import Cluster, worker_arguments
 from memhorizon.backends.http_proxy import LOOPBACK
 from memhorizon.backends.models.devices import gpu_bytes, gpu_count, total_bytes
@@ -24,7 +23,7 @@ from memhorizon.core.suite.model import ScratchSpec
 
 # Each worker holds a copy of the model, and a small model gains little from more threads than this.
 _CORES_PER_WORKER = 8
-_MAX_TINY_WORKERS = 16  # each still holds torch and Prefect
+_MAX_TINY_WORKERS = 16  # each still holds torch
 _MEMORY_PER_WEIGHT_BYTE = 2  # leaves as much again for loading, keys and activations
 
 
@@ -80,17 +79,17 @@ def local_cluster(home: Home, count: int, gpus: Sequence[int]) -> Iterator[Clust
             arguments += [f"--tls-{kind.replace('_', '-')}", str(file)]
         workers = [
             stack.enter_context(
-                python_module(f"Worker {i + 1}", arguments, _environment(home, i, count, gpus), home.logs)
+                python_module(f"Worker {i + 1}", arguments, _environment(i, count, gpus), home.logs, grace=0)
             )
             for i in range(count)
         ]
         yield Cluster(scheduler, count, START_SECONDS, tuple(workers))
 
 
-def _environment(home: Home, index: int, count: int, gpus: Sequence[int]) -> dict[str, str]:
+def _environment(index: int, count: int, gpus: Sequence[int]) -> dict[str, str]:
     # Dask's nanny sets one thread unless these are set already.
     threads = str(max(1, min(CPU_COUNT, torch.get_num_threads()) // count))
-    env = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads) | prefect_environment(home)
+    env = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
     # It would also have glibc return memory after every tensor, which slows each pass.
     env["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
     env["MALLOC_MMAP_THRESHOLD_"] = str(2**25)

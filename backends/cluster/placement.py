@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from memhorizon.core.errors import error_context, require
 from memhorizon.core.run.home import Home
-from memhorizon.core.run.job import Workload
+from memhorizon.core.run.job import Workload, endpoints_of
 from memhorizon.core.run.patience import patience_seconds
 from memhorizon.core.run.progress import ProgressListener
-from memhorizon.core.suite.endpoint import Endpoint
 
 if TYPE_CHECKING:  # Dask takes seconds to load, so it is imported only once the options have been checked
     from memhorizon.backends.cluster.worker_pool import Cluster, WorkerPool
@@ -32,12 +31,15 @@ class Placement:
             "workers sizes a local cluster, so it does not go with a scheduler or a cluster file",
         )
 
-    def check(self, work: Sequence[Workload], progress: ProgressListener) -> None:
+    def check(self, work: Sequence[Workload]) -> None:
         """Refuses what can be seen to fail before anything is started or stored."""
+        with error_context("model"):
+            for endpoint in endpoints_of(work):
+                endpoint.check_key()
         if self.scheduler:
             from memhorizon.backends.cluster.worker_pool import Cluster, connect_pool
 
-            with connect_pool(Cluster(self.scheduler, 0, 0), work, progress):
+            with connect_pool(Cluster(self.scheduler, 0, 0), work, ProgressListener()):
                 return
         if self.cluster:
             from memhorizon.backends.cluster.managed import ClusterFile
@@ -47,9 +49,6 @@ class Placement:
         from memhorizon.backends.capacity import check_local_devices
 
         with error_context("model"):
-            for model in dict.fromkeys(model for each in work for model in each.models):
-                if isinstance(model, Endpoint):
-                    model.check_key()
             check_local_devices(work)
 
     def hardware(self, workers: Callable[[], "WorkerPool"]) -> list["Hardware"]:

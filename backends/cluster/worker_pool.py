@@ -7,18 +7,25 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 from distributed import Client
 from distributed.protocol.pickle import dumps
 
 from memhorizon.backends.cluster.child_process import ChildProcess
-from memhorizon.backends.cluster.worker_plugin import GPU, MemhorizonPlugin, RemoveOnDisconnect, WorkerInfo
 from memhorizon.backends.hardware import Hardware
+from memhorizon.backends.worker.checks import WorkerCheck
+from memhorizon.backends.worker.messages import GPU, WorkerInfo
+from memhorizon.backends.worker.plugin import MemhorizonPlugin, RunOnScheduler
 from memhorizon.core.errors import InputError, ServiceError, first_line, require
 from memhorizon.core.run.job import Workload, required_devices
 from memhorizon.core.run.progress import ProgressListener
 
 _CONNECT_SECONDS = 10
+DASK_SETTINGS = {
+    "distributed.scheduler.allowed-failures": 2,  # a task fails when a third worker dies while it runs
+    "distributed.admin.large-graph-warning-threshold": "1GB",  # a job carries its histories on purpose
+}
 _REPLY_SECONDS = 180  # a worker's check waits for torch to load
 
 
@@ -57,13 +64,12 @@ class WorkerPool:
         checked = (self._checked[address] for address in sorted(self.workers))
         return [Hardware(info["machine"], tuple(info["gpus"])) for info in checked]
 
-    def require_workers(self, work: Sequence[Workload], prefect_url: str | None) -> None:
+    def require_workers(self, work: Sequence[Workload]) -> None:
         """Has every worker checked, and waits for the first. Raises where the jobs would wait for ever."""
-        plugin = dumps(MemhorizonPlugin(self.name, work, prefect_url))
+        plugin = dumps(MemhorizonPlugin(self.name, cloudpickle.dumps(WorkerCheck(work))))
         try:
-            if not self.cluster.size:
-                remover = dumps(RemoveOnDisconnect(self.name, self.client.id))
-                self._ask_scheduler("register_scheduler_plugin", plugin=remover, idempotent=False)
+            on_scheduler = dumps(RunOnScheduler(self.name, self.client.id))
+            self._ask_scheduler("register_scheduler_plugin", plugin=on_scheduler, idempotent=False)
             self._ask_scheduler("register_worker_plugin", plugin=plugin, name=self.name, idempotent=False)
         except (ImportError, AttributeError) as error:
             raise InputError(
@@ -86,11 +92,8 @@ class WorkerPool:
             f"the model needs a worker with the resource {GPU}, and none has it; "
             f"start them with --resources {GPU}=1, or set model.device=cpu",
         )
-        if prefect_url and "auto" in devices:
-            for address in self.gpu_workers - has_gpus:
-                self.progress.note(
-                    f"torch finds no GPU on the worker {address}, so it runs models on its CPU"
-                )
+        for address in self.gpu_workers - has_gpus if "auto" in devices else ():
+            self.progress.note(f"torch finds no GPU on the worker {address}, so it runs models on its CPU")
 
     def refresh(self, on_problem: Callable[[WorkerInfo], None] | None = None) -> set[str]:
         """Returns the usable workers, and reports each one that has newly failed its check."""
@@ -110,6 +113,11 @@ class WorkerPool:
                 (on_problem or self._note_problem)(info)
         return self.workers
 
+    def ask_worker(self, address: str, seconds: float, **arguments: object) -> Any:
+        """Calls a worker's mailbox through the scheduler."""
+        call = getattr(self.client.scheduler, self.name)
+        return self.client.sync(call, callback_timeout=seconds, worker=address, **arguments)
+
     def _note_problem(self, info: WorkerInfo) -> None:
         self.progress.note(f"{info['problem']}. It gets no jobs.")
 
@@ -126,12 +134,12 @@ class WorkerPool:
 
 
 def _raise_problem(info: WorkerInfo) -> None:
-    raise (ServiceError if info["is_outage"] else InputError)(info["problem"])
+    raise InputError(info["problem"])
 
 
 @contextmanager
 def connect_pool(
-    cluster: Cluster, work: Sequence[Workload], progress: ProgressListener, prefect_url: str | None = None
+    cluster: Cluster, work: Sequence[Workload], progress: ProgressListener
 ) -> Iterator[WorkerPool]:
     """Connects to a cluster, and yields its workers once one of them has passed its check for this work."""
     require(
@@ -144,5 +152,5 @@ def connect_pool(
         raise InputError(f"no Dask scheduler answers at {cluster.scheduler}: {first_line(error)}") from error
     with closing(client):
         pool = WorkerPool(client, cluster, progress)
-        pool.require_workers(work, prefect_url)
+        pool.require_workers(work)
         yield pool

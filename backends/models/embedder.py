@@ -10,6 +10,7 @@ from torch import Tensor
 
 from memhorizon.backends.models.files import pretrained_kwargs
 from memhorizon.core.errors import require
+from memhorizon.core.run import heartbeat
 from memhorizon.core.suite.model import ModelFiles
 from memhorizon.core.text.words import NOT_LATIN
 
@@ -110,4 +111,8 @@ def _load(files: ModelFiles, device: str) -> Any:
     config, _ = PreTrainedConfig.get_config_dict(files.location, **pretrained_kwargs(files))
     classifies = any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ())
     kind = CrossEncoder if classifies else SentenceTransformer
-    return kind(files.location, device=device, **pretrained_kwargs(files)).eval()
+    model = kind(files.location, device=device, **pretrained_kwargs(files)).eval()
+    for module in model.modules():
+        if isinstance(module, torch.nn.Embedding):  # so that each batch of a long call counts as progress
+            module.register_forward_pre_hook(heartbeat.beat)
+    return model

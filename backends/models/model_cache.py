@@ -2,8 +2,9 @@
 
 import gc
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from memhorizon.core.run import heartbeat
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
 
 if TYPE_CHECKING:
@@ -18,17 +19,25 @@ class ModelCache:
 
     def load(self, wanted: Mapping[ModelSpec, ModelFiles]) -> dict[ModelSpec, "LocalReader"]:
         """Returns a reader for each model. The others are freed first, so that the device has room."""
+        if not wanted:
+            return {}
+        with heartbeat.loading():
+            return self._load(wanted)
+
+    def _load(self, wanted: Mapping[ModelSpec, ModelFiles]) -> dict[ModelSpec, "LocalReader"]:
         from transformers.utils.logging import disable_progress_bar
 
         from memhorizon.backends.models.devices import release_memory
         from memhorizon.backends.models.local import LocalReader
 
-        if wanted and self._loaded.keys() - wanted.items():
+        if self._loaded.keys() - wanted.items():
             self._loaded = {key: reader for key, reader in self._loaded.items() if key in wanted.items()}
             gc.unfreeze()
             release_memory()
         for model in wanted.items() - self._loaded.keys():
             disable_progress_bar()
-            self._loaded[model] = LocalReader.load(*model)
+            reader = self._loaded[model] = LocalReader.load(*model)
+            network: Any = reader.engine.model
+            network.get_input_embeddings().register_forward_pre_hook(heartbeat.beat)
             gc.freeze()  # or the garbage collection before each job would scan every library's objects
         return {spec: self._loaded[spec, files] for spec, files in wanted.items()}

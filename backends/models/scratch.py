@@ -12,6 +12,7 @@ from memhorizon.backends.models.tokenizer import StreamTokenizer
 from memhorizon.backends.networks.base import Network, State
 from memhorizon.core.engine import Tokens
 from memhorizon.core.errors import require
+from memhorizon.core.run import heartbeat
 
 
 class SymbolTokenizer(StreamTokenizer):
@@ -55,6 +56,7 @@ class NetworkEngine(SequentialEngine[NetworkState]):
         for ids in torch.tensor([tokens], device=self.model.embed.weight.device).split(self.chunk, 1):
             logits, state.layers = self.model(ids, state.layers)
             chunks.append(logits[0])
+            heartbeat.beat()
             self.keys_attended = max(self.keys_attended, *(each.keys_attended for each in self.model.layers))
         state.length += len(tokens)
         return torch.cat(chunks)[-last:].log_softmax(-1)

@@ -51,17 +51,18 @@ def start_driver(
     home.create()
     with explain_full_disk(home.path), connect_prefect(home) as (_, wait_for_api):
         # These imports take seconds, which overlap the start of Prefect's server.
-        from memhorizon.backends.cluster.worker_pool import WorkerPool, connect_pool
-        from memhorizon.backends.orchestration.steps import ClusterTaskRunner, flow_settings
+        import dask
+
+        from memhorizon.backends.cluster.worker_pool import DASK_SETTINGS, WorkerPool, connect_pool
+        from memhorizon.backends.orchestration.steps import flow_settings
         from memhorizon.backends.tracking.tracker import Tracker
 
         @functools.cache
         def workers() -> WorkerPool:
             progress.stage("starting Dask and waiting for the first worker")
+            stack.enter_context(dask.config.set(DASK_SETTINGS))
             cluster = stack.enter_context(placement.start_cluster(home, work))
-            pool = stack.enter_context(connect_pool(cluster, work, progress, api_url))
-            stack.callback(ClusterTaskRunner.disconnect_current)
-            return pool
+            return stack.enter_context(connect_pool(cluster, work, progress))
 
         tracker, api_url, stack = Tracker(home), wait_for_api(), ExitStack()
         try:

@@ -3,13 +3,11 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
-import dask
-from prefect import Flow, Task, task
+from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext, TaskRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import (
@@ -18,9 +16,8 @@ from prefect.settings import (
     PREFECT_LOCAL_STORAGE_PATH,
     temporary_settings,
 )
-from prefect_dask.task_runners import DaskTaskRunner
+from prefect.task_runners import ThreadPoolTaskRunner
 
-from memhorizon.backends.orchestration.submit_and_retry import DASK_SETTINGS
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.patience import patience_seconds
@@ -30,34 +27,20 @@ P = ParamSpec("P")
 R = TypeVar("R")
 _RETRY_SECONDS = 2
 _MAX_RETRIES = 10**6  # the deadline comes first
-_FLUSH_SECONDS = 10
+_FLUSH_SECONDS, _HURRIED_FLUSH_SECONDS = 10, 1  # the second after Ctrl-C
+_MAX_THREADS = 10_000  # the dispatcher bounds the jobs in flight
 
 # Makes a function a Prefect task. MLflow is the record, so Prefect neither caches nor stores its result.
 step = task(cache_policy=NO_CACHE, persist_result=False)
 
 
-class ClusterTaskRunner(DaskTaskRunner):
-    """A Dask task runner that sends a worker nothing but its own task.
+def job_threads() -> ThreadPoolTaskRunner[Any]:
+    """Returns the task runner of a flow with jobs.
 
-    Prefect would pickle the calling flow and step, with their arguments, into every task. Those hold the
-    plan and open connections, and would have each worker import MLflow, DuckDB and Plotly.
+    A job's task runs in the driver, and waits there for its Dask task. With Prefect's own Dask runner it
+    would run on the worker, which would then have to reach Prefect's server.
     """
-
-    def submit(self, task: Any, parameters: Any, wait_for: Any = None, dependencies: Any = None) -> Any:
-        flow_run, task_run = FlowRunContext.get(), TaskRunContext.get()
-        with ExitStack() as stack:
-            if flow_run and flow_run.flow:
-                empty = Flow(lambda: None, name=flow_run.flow.name)
-                stack.enter_context(flow_run.model_copy(update={"flow": empty, "parameters": {}}))
-            if task_run:
-                stack.enter_context(task_run.model_copy(update={"task": task, "parameters": {}}))
-            return super().submit(task, parameters, wait_for, dependencies)
-
-    @classmethod
-    def disconnect_current(cls) -> None:
-        """Closes the Dask client of the running flow, so that its cluster can stop before the flow ends."""
-        if (flow_run := FlowRunContext.get()) and isinstance(flow_run.task_runner, cls):
-            flow_run.task_runner._exit_stack.close()
+    return ThreadPoolTaskRunner(max_workers=_MAX_THREADS)
 
 
 def with_retries(
@@ -99,12 +82,16 @@ def flow_settings(api_url: str, home: Home) -> Iterator[None]:
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
     consoles = [handler for handler in root.handlers if isinstance(handler, PrefectConsoleHandler)]
     root.handlers = [*(handler for handler in root.handlers if handler not in consoles), file]
+    flush_seconds = _FLUSH_SECONDS
     try:
-        with temporary_settings(settings), dask.config.set(DASK_SETTINGS):
+        with temporary_settings(settings):
             yield
+    except KeyboardInterrupt:
+        flush_seconds = _HURRIED_FLUSH_SECONDS
+        raise
     finally:
         # Prefect sends logs and states in the background, and they must arrive before its server stops.
         for sender in (EventsWorker, APILogWorker):
-            sender.drain_all(timeout=_FLUSH_SECONDS)
+            sender.drain_all(timeout=flush_seconds)
         root.handlers = [*(handler for handler in root.handlers if handler is not file), *consoles]
         file.close()

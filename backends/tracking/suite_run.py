@@ -8,6 +8,7 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -21,7 +22,8 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobInfo, JobOutcome, JobResult
 
 _MEMORY_LOG = "memory.jsonl.gz"
-_OPEN_SECONDS = 24 * 3600  # later, the model behind a URL may well be another
+JOURNAL = "journal.jsonl.gz"
+OPEN_SECONDS = 24 * 3600  # later, the model behind a URL may well be another
 _ENDED = ("FINISHED", "FAILED")
 
 
@@ -32,6 +34,8 @@ class SuiteRun:
         self.resumed = resumed
         self._mlflow = mlflow
         self._run = run
+        self.journal_path = mlflow.home.journal / f"{Path(self.run_id).name}.jsonl"
+        self.activity_path = self.journal_path.with_suffix(".activity.json")
 
     def logged_jobs(self, jobs: Sequence[JobInfo]) -> list[StoredJob]:
         """Returns what the run already holds for each planned job."""
@@ -90,13 +94,24 @@ class SuiteRun:
     def leave_open(self) -> None:
         """Lets the same command fill the run's gaps, for a day from the first time that it ended."""
         if not get_tag(self._run, "open_until"):
-            self._mlflow.log(self._run, open_until=round(time.time() + _OPEN_SECONDS))
+            self._mlflow.log(self._run, open_until=round(time.time() + OPEN_SECONDS))
 
     def close(self, jobs: Sequence[JobInfo]) -> None:
         """Makes the run's results final. Until then, the same command resumes it."""
         bundle = encode_bundle(read_jobs(self._mlflow, self.run_id, jobs))
         self._mlflow.save_artifact(self._run, BUNDLE, bundle)
+        if self.journal_path.is_file():
+            self._mlflow.save_artifact(self._run, JOURNAL, gzip.compress(self.journal_path.read_bytes(), 6))
         self._mlflow.log(self._run, closed="true")
+        self.journal_path.unlink(missing_ok=True)
+
+    def discard(self) -> None:
+        """Ends a run that cannot go on. One that holds no job goes to MLflow's bin."""
+        self.end("KILLED")
+        if not _children(self._mlflow, self.run_id):
+            with self._mlflow.service_errors():
+                self._mlflow.client.delete_run(self.run_id)
+            self.journal_path.unlink(missing_ok=True)
 
 
 def _loggable(metrics: Mapping[str, float]) -> list[tuple[str, float, int]]:

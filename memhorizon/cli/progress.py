@@ -1,91 +1,99 @@
-"""A progress bar with the time remaining; a line for each job where there is no terminal."""
+"""A progress bar with the time remaining. Without a terminal, a line for each job and one in each silence."""
 
+import threading
 import time
 from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, ProgressColumn, SpinnerColumn, Task, TextColumn
-from rich.text import Text
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from memhorizon.cli.terminal import duration, literal
 from memhorizon.core.run.job import Job, JobOutcome
-from memhorizon.core.run.progress import ProgressListener
-from memhorizon.tasks.planning.estimate import estimated_seconds
+from memhorizon.core.run.progress import Activity, ProgressListener
 
-# The estimate counts for this many seconds of evidence, so that the first, slow job does not set the pace.
-_PRIOR_SECONDS = 60
+_MAX_SILENCE_SECONDS = 15
 
 
-class Reporter(ProgressListener, ProgressColumn):
+class Reporter(ProgressListener):
     def __init__(self) -> None:
-        super().__init__()
         self._console = Console(stderr=True, markup=False, highlight=False)
-        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), self)
+        texts = (TextColumn(f"{{task.{name}}}", markup=False) for name in ("description", "fields[more]"))
         self._bar = Progress(
-            *columns,
+            SpinnerColumn(),
+            next(texts),
+            BarColumn(),
+            next(texts),
             console=self._console,
             transient=True,
             refresh_per_second=2,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task("", total=None)
-        self._estimates: dict[str, float] = {}
-        self._ended = 0
-        self._done = 0.0
-        self._workers = 1
-        self._start = self._finish = 0.0
+        self._task = self._bar.add_task("", total=None, more="")
+        self._jobs = self._ended = 0
+        self._stage, self._activity = "planning", None
+        self._stage_began = self._said_at = time.monotonic()
+        self._stop = threading.Event()
+
+    _activity: Activity | None
 
     def __enter__(self) -> Self:
         self._bar.start()
+        if not self._console.is_terminal:
+            threading.Thread(target=self._break_silences, daemon=True).start()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._stop.set()
         self._bar.stop()
         if kind is KeyboardInterrupt:
-            self.note("Stopped. Finished jobs are kept, and the same command goes on from there.")
+            self.note("Stopped. Finished jobs and replies are kept, and the same command goes on from there.")
 
     def stage(self, text: str) -> None:
-        self._bar.update(self._task, description=text)
+        self._stage, self._activity, self._stage_began = text, None, time.monotonic()
+        self._bar.update(self._task, description=text, more="")
         if not self._console.is_terminal:
             self.note(text)
 
     def note(self, text: str) -> None:
+        self._said_at = time.monotonic()
         self._console.print(literal(text), soft_wrap=True)
 
     def queued(self, jobs: Sequence[Job], reused: int) -> None:
-        self._estimates = {job.info.job_key: estimated_seconds(job) for job in jobs}
+        self._jobs = len(jobs)
         super().queued(jobs, reused)
 
-    def started(self, workers: int) -> None:
-        self._workers, self._start = max(1, workers), time.monotonic()
-        self._advance()
+    def active(self, activity: Activity) -> None:
+        self._activity = activity
+        requests = f"{activity.answered:,} requests; " if activity.answered else ""
+        spent = f"spent {activity.spent:.4g}; " if activity.spent else ""
+        self._bar.update(
+            self._task,
+            description=f"{self._ended}/{self._jobs} jobs",
+            completed=min(activity.share_done, 0.999),
+            total=1,
+            more=requests + spent + self._left(),
+        )
 
     def ended(self, job: Job, outcome: JobOutcome) -> None:
         self._ended += 1
-        estimate = self._estimates[job.info.job_key]
-        if outcome.seconds is None:  # a failure says nothing of the pace
-            self._estimates[job.info.job_key] = 0
-        else:
-            self._done += estimate
-        self._advance()
         if not self._console.is_terminal or outcome.status != "finished":
             took = "" if outcome.seconds is None else f" in {duration(outcome.seconds)}"
-            count = f"[{self._ended}/{len(self._estimates)}]"
-            self.note(f"{count} {job.info.name}: {outcome.status}{took}; {self._left()}")
+            left = f"; {self._left()}" if self._activity or self._ended == self._jobs else ""
+            self.note(f"[{self._ended}/{self._jobs}] {job.info.name}: {outcome.status}{took}{left}")
 
-    def render(self, task: Task) -> Text:
-        return Text(self._left() if self._start and self._ended < len(self._estimates) else "")
-
-    def _advance(self) -> None:
-        now, total = time.monotonic(), sum(self._estimates.values())
-        pace = (now - self._start + _PRIOR_SECONDS / self._workers) / (self._done + _PRIOR_SECONDS)
-        self._finish = now + (total - self._done) * pace
-        description = f"{self._ended}/{len(self._estimates)} jobs"
-        self._bar.update(self._task, description=description, completed=self._done, total=total)
+    def _break_silences(self) -> None:
+        while not self._stop.wait(0.5):
+            if time.monotonic() - self._said_at < _MAX_SILENCE_SECONDS:
+                continue
+            if activity := self._activity:
+                parts = f"{self._ended}/{self._jobs} jobs", activity.describe(), self._left()
+                self.note("; ".join(filter(None, parts)))
+            else:
+                self.note(f"still {self._stage}, after {duration(time.monotonic() - self._stage_began)}")
 
     def _left(self) -> str:
-        if self._ended == len(self._estimates):
+        if self._ended == self._jobs:
             return "none remaining"
-        left = self._finish - time.monotonic()
-        return f"about {duration(left)} remaining" if left >= 1 else "taking longer than estimated"
+        left = self._activity and self._activity.seconds_left
+        return f"about {duration(left)} remaining" if left else "taking longer than estimated"

@@ -64,6 +64,19 @@ class Meter:
     timed_at: int | None = None  # the longest history on which the two below were taken
     token_seconds: list[float] = field(default_factory=list)
     query_seconds: list[float] = field(default_factory=list)
+    # The latency of each reply of an endpoint, and the run's requests in flight there when it was sent.
+    request_seconds: list[float] = field(default_factory=list)
+    request_loads: list[int] = field(default_factory=list)
+
+    def add_memory_model(self, other: "Meter") -> None:
+        """Takes over what the meter of a memory model's endpoint has counted."""
+        self.memory_input_tokens, self.memory_output_tokens = other.input_tokens, other.output_tokens
+        self.memory_cached_input_tokens = other.cached_input_tokens
+        self.request_seconds += other.request_seconds
+        self.request_loads += other.request_loads
+        for counts, fault in ((other.tallies, False), (other.faults, True)):
+            for name, amount in counts.items():
+                self.tally(name, amount, fault=fault)
 
     def count_writes(self, seconds: Iterable[float]) -> None:
         counts = Counter(dict(zip(self.write_times, self.write_counts, strict=True)))
@@ -74,7 +87,7 @@ class Meter:
         """Returns a copy without what depends on the hardware: times, and peak memory."""
         blank = Meter()
         names = ["write_seconds", "write_times", "write_counts", "read_seconds", "timed_at"]
-        names += ["token_seconds", "query_seconds", "peak_memory_bytes"]
+        names += ["token_seconds", "query_seconds", "request_seconds", "request_loads", "peak_memory_bytes"]
         return replace(self, **{name: getattr(blank, name) for name in names})
 
     def tally(self, name: str, amount: int, *, fault: bool) -> None:

@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeAlias
 
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
@@ -16,6 +15,8 @@ from memhorizon.core.tools import Call, Tool
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from memhorizon.core.run.turns import Turn
+
 Messages: TypeAlias = Sequence[Mapping[str, str]]
 
 
@@ -24,6 +25,7 @@ class Completion:
     text: str
     tokens: int = 0  # as a server reports them, with its hidden reasoning
     cut: bool = False  # whether it stopped at max_tokens
+    seconds: float | None = field(default=None, compare=False)  # the latency of an endpoint's reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,11 +113,10 @@ class Session(Protocol):
 class Reader(Unmetered, ABC):
     tokenizer: Tokenizer
     device: str
-    concurrency: int = 1  # how many histories it can usefully be reading at once
 
-    def episode_lock(self) -> AbstractContextManager[object]:
-        """Returns the lock that an episode holds. A concurrent reader releases it during a request."""
-        return nullcontext()
+    def for_history(self, index: int, turn: "Turn") -> Self:
+        """Returns the reader for one history. An endpoint's gives up the turn while it waits."""
+        return self
 
     @abstractmethod
     def open(self, context: Context, window: int) -> Session: ...

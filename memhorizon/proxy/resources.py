@@ -1,7 +1,7 @@
 """What all conversations share: the tokenizer, the embedder, a local memory model and the costs."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from threading import RLock
 
@@ -9,6 +9,9 @@ from transformers.utils.logging import disable_progress_bar
 
 from memhorizon.backends.models.embedder import Embedder
 from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
+from memhorizon.backends.models.endpoint.limits.spend_cap import Payer
 from memhorizon.backends.models.endpoint.reader import EndpointReader
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
@@ -71,13 +74,21 @@ class _MemoryEndpoint(EndpointReader):
         self._meter = Meter()
         self._shared = shared
         # The upstream's temperature is no option of the proxy, so its refusal could not be mended.
-        client = Client(spec, self._meter, None, key=key, any_temperature=not shared.system.memory_model)
-        super().__init__(stack.enter_context(client), shared.tokenizer, 1)
-        self._lock = shared.lock
+        client = Client(spec, key=key, any_temperature=not shared.system.memory_model)
+        stack.callback(client.close)
+
+        def send(batch: Batch) -> BatchResult:
+            return BatchResult([Receipt(*client.send(request, Payer())) for request in batch.requests])
+
+        super().__init__(MeteredEndpoint(spec, self._meter, send), shared.tokenizer)
 
     def send(self, requests: Sequence[Request]) -> list[Reply]:
         self._shared.check_running()
-        return super().send(requests)
+        with ExitStack() as stack:
+            with suppress(RuntimeError):  # a store's own thread does not hold the lock
+                self._shared.lock.release()
+                stack.callback(self._shared.lock.acquire)
+            return self.endpoint.send(requests)
 
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
         try:
@@ -87,6 +98,7 @@ class _MemoryEndpoint(EndpointReader):
 
     def _move_costs(self) -> None:
         meter, costs = self._meter, self._shared.costs
+        meter.request_seconds, meter.request_loads = [], []
         for name in ("requests", "input_tokens", "cached_input_tokens", "output_tokens"):
             if (count := getattr(meter, name)) is not None:
                 costs.add(**{f"memory_{name}": count})

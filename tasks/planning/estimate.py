@@ -48,7 +48,9 @@ def _reader_tokens(model: PlannedModel, system: System, budget: Budget, work: Wo
 
 def estimated_seconds(job: Job) -> float:
     if isinstance(job.model, Endpoint):
-        return _SECONDS_PER_JOB + job.shard.work.questions * _SECONDS_PER_REQUEST / job.model.concurrency
+        return _SECONDS_PER_JOB + job.shard.work.questions * _SECONDS_PER_REQUEST / (
+            job.model.concurrency or 4
+        )
     tokens = job.model_tokens + _timed_tokens(job)
     if isinstance(job.model, ScratchSpec):
         return _SECONDS_PER_JOB + tokens * _SECONDS_PER_SYMBOL

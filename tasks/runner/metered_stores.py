@@ -1,6 +1,5 @@
 """Meters a system's stores: their bytes, model tokens and time. Every call to them passes through here."""
 
-import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -48,9 +47,9 @@ def _read_timed(each: ReplayableStore, query: Query, room: int, *, probe: bool) 
     """Returns a store's notes, and the seconds of the read alone, without any copy or replay."""
     each.restore()
     with each.probed() if probe else nullcontext() as fork:
-        start = time.perf_counter()
+        start = each.services.clock.now()
         notes = each.call("read", query, room) if fork is None else fork.read(query, room)
-        return [note for note in notes if note.text.strip()], time.perf_counter() - start
+        return [note for note in notes if note.text.strip()], each.services.clock.now() - start
 
 
 class MeteredStores:
@@ -86,12 +85,12 @@ class MeteredStores:
     @contextmanager
     def opened(self) -> Iterator[None]:
         with ExitStack() as stack:
-            start = time.perf_counter()
             for each in self._stores:
                 stack.callback(each.services.close)
                 stack.callback(each.close)
+                start = each.services.clock.now()
                 each.open()
-            self._meter.write_seconds += time.perf_counter() - start if self._stores else 0
+                self._meter.write_seconds += each.services.clock.now() - start
             yield
 
     def write(self, event: Event) -> None:
@@ -241,11 +240,11 @@ class MeteredStores:
         """Makes the call on each store, and returns the seconds, which count as writing."""
         # A second flush has nothing to do, so it is not worth a replay.
         stores = [each for each in self._stores if not (method == "flush" and each.awaits_replay)]
+        seconds = 0.0
         for each in stores:
             each.restore()
-        start = time.perf_counter()
-        for each in stores:
+            start = each.services.clock.now()
             each.call(method, *arguments)
-        seconds = time.perf_counter() - start if self._stores else 0.0
+            seconds += each.services.clock.now() - start
         self._meter.write_seconds += seconds
         return seconds

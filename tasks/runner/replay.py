@@ -11,6 +11,7 @@ from operator import methodcaller
 from typing import Any
 
 from memhorizon.core.errors import require
+from memhorizon.core.run import heartbeat
 from memhorizon.core.store import Note, Store
 from memhorizon.tasks.runner.services import MeteredServices
 from memhorizon.tasks.runner.store_files import file_states
@@ -108,6 +109,7 @@ class ReplayableStore:
             for method, arguments in self._calls:
                 methodcaller(method, *arguments)(self.store)
                 self._is_open = True
+                heartbeat.beat()
             differs = self._listed is not None and self._listed != _count_sources(self.store.contents() or ())
         if differs:
             self.services.tally(REPLAY_DIFFERS, fault=True)

@@ -12,6 +12,8 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer, Episode, Event, EvidenceTrace, Note, Probes, Question, Step
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt, Reader
+from memhorizon.core.run import heartbeat
+from memhorizon.core.run.turns import Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.store import Query
 from memhorizon.core.suite.system import System
@@ -39,7 +41,9 @@ class Runner:
         *,
         memory_model: Reader | None = None,
         history: int = 0,
+        turn: Turn | None = None,
     ) -> None:
+        self._checkpoint = turn.checkpoint if turn else heartbeat.beat
         self.log = MemoryLog(history)
         self._system = system
         self._meter = meter
@@ -98,6 +102,7 @@ class Runner:
             self._meter.timed_at = max(self._meter.timed_at or 0, self._session.length)
 
     def _run_step(self, step: Step) -> Any:
+        self._checkpoint()
         match step:
             case Event():
                 self._session.observe(self._write(step))
@@ -138,6 +143,7 @@ class Runner:
         self._benchmark_ids[opaque.id] = event.id
         self._tracer.add(event)
         self._stores.write(opaque)
+        self._checkpoint()
         return opaque
 
     def _run_script(self, script: Sequence[Step], *, probe: bool = True) -> list[Answer]:
@@ -170,6 +176,7 @@ class Runner:
         listed = [held for held in by_store.values() if held is not None]
         contents = self._with_benchmark_ids([note for held in listed for note in held])
         for question in questions:
+            self._checkpoint()
             if self._system.oracle:
                 notes, seconds = [Note(quote_event(event), (event.id,)) for event in question.evidence], 0.0
             else:

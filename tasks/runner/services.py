@@ -1,10 +1,11 @@
 """The tokenizer, embedder, model and folder that a store may use, each metered."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -12,9 +13,11 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Completion, Messages, Reader
+from memhorizon.core.run.home import SCRATCH_VARIABLE
 from memhorizon.core.store import Services
 from memhorizon.tasks.runner.memory_log import MemoryLog
 from memhorizon.tasks.runner.recording import Recording
+from memhorizon.tasks.runner.store_clock import StoreClock
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,6 +49,7 @@ class MeteredServices(Services):
     _log: MemoryLog
     model_tokens: int = 0
     omitted: int = 0  # notes that reads left out
+    clock: StoreClock = field(default_factory=StoreClock)
     _folder: Path | None = None
     _counted_tokens: int = 0  # the part of `model_tokens` that went through these services
     _recording: Recording | None = None
@@ -53,7 +57,8 @@ class MeteredServices(Services):
 
     @property
     def folder(self) -> Path:
-        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="memhorizon-store-"))
+        parent = os.environ.get(SCRATCH_VARIABLE)
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="memhorizon-store-", dir=parent))
         return self._folder
 
     @property
@@ -148,7 +153,7 @@ class MeteredServices(Services):
     def _ask(self, messages: Messages, send: Callable[[], Completion]) -> Completion:
         if self._recording and self._mode == "replay":
             return self._recording.reply(messages)
-        reply, encode = send(), self._tokenizer.encode
+        reply, encode = self.clock.time_call(send), self._tokenizer.encode
         prompt_tokens = sum(len(encode(message["content"])) for message in messages)
         tokens = prompt_tokens + max(len(encode(reply.text)), reply.tokens)
         self._counted_tokens += tokens

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from memhorizon.core.meter import Meter
 from memhorizon.core.sample import FALSE_PASS, Rule, Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
@@ -16,20 +15,26 @@ from memhorizon.tasks.scoring.offline import OfflineScorer
 from memhorizon.tasks.scoring.wrong_answers import WrongAnswers
 
 if TYPE_CHECKING:
+    from memhorizon.backends.models.endpoint.gateway.batch import Send
     from memhorizon.tasks.scoring.judge.llm import LLMJudge
 
 
 @contextmanager
 def open_judge(judge: Component[Endpoint], questions: Sequence[Case] = ()) -> Iterator["LLMJudge"]:
-    """Yields a judge that has been calibrated on some of these questions, or else on our own."""
-    from memhorizon.backends.models.endpoint.client import Client
+    """Yields a calibrated judge for use outside a run, with a gateway of its own."""
+    from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
+
+    with Gateway([judge.build()]) as gateway:
+        yield calibrated_judge(judge, gateway.send, questions)
+
+
+def calibrated_judge(judge: Component[Endpoint], send: "Send", questions: Sequence[Case] = ()) -> "LLMJudge":
+    """Returns a judge that has been calibrated on some of these questions, or else on our own."""
     from memhorizon.tasks.scoring.judge.llm import LLMJudge
 
-    spec = judge.build()
-    with Client(spec, Meter(), spec.max_cost) as client:
-        scorer = LLMJudge(judge.label, client, OfflineScorer())
-        scorer.calibrate(questions)
-        yield scorer
+    scorer = LLMJudge(judge.label, judge.build(), send, OfflineScorer())
+    scorer.calibrate(questions)
+    return scorer
 
 
 def grading_rule(question: GoldQuestion) -> Rule:

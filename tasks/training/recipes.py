@@ -7,10 +7,16 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from safetensors.torch import save
+from torch.nn.modules.module import register_module_forward_pre_hook
 
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
+from memhorizon.backends.models.endpoint.reader import EndpointReader
 from memhorizon.backends.models.files import require_unchanged
+from memhorizon.backends.models.job_resources import JobResources, standalone_resources
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.errors import require
+from memhorizon.core.meter import Meter
+from memhorizon.core.run import heartbeat
 from memhorizon.core.run.versions import digest, source_version
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
@@ -19,6 +25,7 @@ from memhorizon.core.training.weights import Weights
 from memhorizon.tasks.training import recurrent, retention
 from memhorizon.tasks.training.network.recipe import train_network
 from memhorizon.tasks.training.network.spec import NetworkSpec
+from memhorizon.tasks.training.output import RecipeOutput
 from memhorizon.tasks.training.proactive.options import ProactiveOptions
 
 WEIGHTS_FORMAT = 1
@@ -111,20 +118,34 @@ class TrainingResult:
 
 
 def run_training(training: Training, models: ModelCache | None = None) -> TrainingResult:
-    start = time.perf_counter()
-    if training.network:
-        output = train_network(training.network)
-    elif training.model and training.files:
-        require_unchanged([training.files])
-        reader = (models or ModelCache()).load({training.model: training.files})[training.model]
-        if training.recipe == "recurrent":
-            output = recurrent.train(reader, training.seed)
-        else:
-            from memhorizon.tasks.training.proactive.recipe import train  # needs the extra [train]
+    """Runs a training in this process, without a cluster or a journal."""
+    with standalone_resources(training.models, models) as resources:
+        return run_training_with(training, resources)
 
-            output = train(reader, training.files, training.proactive, training.teacher, training.seed)
-    else:
-        output = retention.train(training.seed)
+
+def run_training_with(training: Training, resources: JobResources) -> TrainingResult:
+    start = time.perf_counter()
+    with register_module_forward_pre_hook(heartbeat.beat):
+        output = _train(training, resources)
     weights = Weights(save(output.tensors, training.about))
     curves = {"loss": dict(enumerate(output.losses, 1))} | output.curves
     return TrainingResult(weights, curves, output.metrics, time.perf_counter() - start)
+
+
+def _train(training: Training, resources: JobResources) -> RecipeOutput:
+    if training.network:
+        return train_network(training.network)
+    if not (training.model and training.files):
+        return retention.train(training.seed)
+    with heartbeat.loading():
+        require_unchanged([training.files])
+    reader = resources.models.load({training.model: training.files})[training.model]
+    if training.recipe == "recurrent":
+        return recurrent.train(reader, training.seed)
+    from memhorizon.tasks.training.proactive.recipe import train  # needs the extra [train]
+
+    teacher = None
+    if training.teacher:
+        endpoint = MeteredEndpoint(training.teacher, Meter(), resources.send, training.key)
+        teacher = EndpointReader(endpoint, reader.tokenizer).for_history(0, resources.turn)
+    return train(reader, training.files, training.proactive, teacher, training.seed)

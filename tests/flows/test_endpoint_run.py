@@ -3,14 +3,13 @@
 import json
 
 import polars as pl
-import psutil
 import pytest
 import yaml
 
 import memhorizon
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from tests.datafiles import longmemeval, write
-from tests.flows.commands import HOME, command, started
+from tests.flows.commands import HOME, command
 from tests.judges import sound_judge
 from tests.server import completion, error, serving
 
@@ -27,7 +26,7 @@ def reply(body):
 def test_a_cap_a_fault_a_judge_and_an_export(tmp_path, model_folder, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     taste = longmemeval("taste", question_type="single-session-preference")
-    write(tmp_path / "data", *(longmemeval(f"q{n}") for n in range(3)), taste)
+    write(tmp_path / "data", *(longmemeval(f"q{n}", question=f"How many, {n}?") for n in range(3)), taste)
     with serving(lambda body: error(500, f"bad {KEY}") if len(server.bodies) == 1 else reply(body)) as server:
         model = {
             "name": "m",
@@ -89,31 +88,3 @@ def test_a_cap_a_fault_a_judge_and_an_export(tmp_path, model_folder, monkeypatch
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {"mlflow.db", "prefect.db", "index.html"} <= {path.name for path in files}
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
-
-
-@pytest.mark.slow
-def test_a_job_whose_worker_died_is_charged_before_it_runs_again(tmp_path, model_folder):
-    def kill_the_worker_once(body):
-        if len(server.bodies) == 1:
-            children = psutil.Process(driver.pid).children(recursive=True)
-            next(child for child in children if "--multiprocessing-fork" in child.cmdline()).kill()
-        return completion("A trio.", usage=(100, 10))
-
-    write(tmp_path / "data", *(longmemeval(f"q{n}") for n in range(4)))
-    with serving(kill_the_worker_once) as server:
-        # The dead attempt is charged 4 x 0.02, which leaves room for one request that might cost 0.02.
-        model = {"name": "m", "url": server.url, "tokenizer": str(model_folder), "concurrency": 1}
-        model |= {
-            "input_price": 0,
-            "output_price": 1000,
-            "max_tokens": 20,
-            "reasoning_tokens": 0,
-            "max_cost": 0.105,
-        }
-        benchmark = {"longmemeval": {"data": str(tmp_path / "data"), "tracks": ["answers"]}}
-        suite = {"model": model, "budget": "small", "systems": ["oracle"], "benchmarks": [benchmark]}
-        (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
-        with started(tmp_path, "run", "suite.yaml") as driver:
-            output = "".join(driver.communicate(timeout=400))
-    assert (driver.returncode, len(server.bodies)) == (1, 2), output
-    assert "died while it ran a job" in output and "3 of 4 samples have no score" in output

@@ -58,7 +58,7 @@ def ran(monkeypatch, shared_prefect):
     found, lock = Ran(), threading.Lock()
     found.before = {}
 
-    def here(recorder, driver):
+    def here(run, recorder, driver):
         for job in recorder.unfinished:
             recorder.has_room()
             failure = found.before.pop(len(found), lambda: None)()

@@ -144,7 +144,7 @@ def test_servers_bind_loopback_and_go_with_the_command(first_run, stop):
             time.sleep(0.2)
         driver = psutil.Process(process.pid)
         children = driver.children(recursive=True)
-        assert len(children) >= 4
+        assert len(children) >= 5
         assert listening([driver, *children]) == {"127.0.0.1"}
         process.send_signal(stop)
         _, errors = process.communicate(timeout=60)
@@ -183,7 +183,7 @@ def test_the_workers_have_stopped_before_the_report_is_built(suite, tmp_path, sh
         return report(*arguments)
 
     during_report = []
-    monkeypatch.setattr("memhorizon.flows.run.report", counting_report)
+    monkeypatch.setattr("memhorizon.flows.report.report", counting_report)
     assert memhorizon.run(suite, tmp_path, overrides=["systems=[sinks]"]).unfinished.is_empty()
     assert during_report == [0]
 

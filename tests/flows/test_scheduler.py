@@ -9,23 +9,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import yaml
-from distributed import Client, get_client, get_worker
+from distributed import Client
 from prefect import flow
 
 from memhorizon.backends import warehouse
-from memhorizon.backends.cluster import worker_plugin, worker_pool
+from memhorizon.backends.cluster import worker_pool
 from memhorizon.backends.cluster.child_process import free_port, python_module
-from memhorizon.backends.cluster.model_upload import find_on_worker
 from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.cluster.worker_pool import Cluster
+from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.models.files import locate_model
-from memhorizon.backends.orchestration.steps import ClusterTaskRunner, flow_settings, step
-from memhorizon.backends.orchestration.submit_and_retry import BoundedSubmitter
+from memhorizon.backends.orchestration.dispatcher import Dispatcher
+from memhorizon.backends.orchestration.steps import flow_settings, job_threads, step
+from memhorizon.backends.worker import checks
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.progress import ProgressListener
+from memhorizon.core.suite.limits import JobBounds
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.job import run_job
@@ -62,9 +65,9 @@ def two_workers(tmp_path_factory):
         yield found
 
 
-def require_workers(address, suite, prefect_url=None):
+def require_workers(address, suite):
     jobs = make_plan(load_suite(suite)).jobs
-    with worker_pool.connect_pool(Cluster(address, 0, 0), jobs, ProgressListener(), prefect_url):
+    with worker_pool.connect_pool(Cluster(address, 0, 0), jobs, ProgressListener()):
         pass
 
 
@@ -89,7 +92,8 @@ def test_a_run_gives_the_local_answers_and_only_model_jobs_wait_for_the_gpu(two_
     assert sorted(rows("SELECT system, sample_id, answer FROM samples WHERE model NOT LIKE 'm(%'")) == sorted(
         local
     )
-    pids = dict(client.run(lambda dask_worker: (int(dask_worker.name), __import__("os").getpid())).values())
+    workers = client.run(lambda dask_worker: (int(dask_worker.name), __import__("os").getpid())).values()
+    pids = {number: psutil.Process(pid).children()[0].pid for number, pid in workers}
     ran = rows("SELECT DISTINCT model LIKE 'm(%', split_part(worker, ':', 2)::INT FROM jobs")
     assert {pid for endpoint, pid in ran if not endpoint} == {pids[0]}
     assert (True, pids[1]) in ran
@@ -103,16 +107,21 @@ class Work:
     classes = ()
 
     def __reduce__(self):  # the workers cannot import this module under pytest's name for it
-        return SimpleNamespace, (), vars(self)
+        work = SimpleNamespace(**vars(self))
+        located = lambda locate: SimpleNamespace(**vars(work) | {"files": work.files and locate(work.files)})  # noqa: E731
+        return SimpleNamespace, (), {"with_files": located}
 
 
 def submit_all(address, home, function, works, notes=None, meanwhile=lambda: None):
     """Returns the result of `function` on each work, by its number, through a real flow."""
 
-    @flow(task_runner=ClusterTaskRunner())
+    @flow(task_runner=job_threads())
     def submitting():
-        submitter = BoundedSubmitter(pool, step(function).submit)
-        return {work.number: result for work, result in submitter.results([deque(works)])}
+        task = step(lambda call: call.run())
+        with Dispatcher(
+            pool, Gateway([]), lambda work, _: function(work), JobBounds(), lambda _, call: task.submit(call)
+        ) as dispatcher:
+            return {work.number: result for work, result in dispatcher.results([deque(works)])}
 
     progress = ProgressListener()
     progress.note = [].append if notes is None else notes.append
@@ -126,14 +135,16 @@ def submit_all(address, home, function, works, notes=None, meanwhile=lambda: Non
 
 def test_each_worker_has_one_task_at_a_time_and_a_failure_stops_no_other(two_workers, shared_prefect):
     def count_tasks(work):
+        start = time.time()
         time.sleep(0.3)
         assert work.number != 2, "not this one"
-        return get_worker().address, sum(map(len, get_client().processing().values()))
+        return os.getppid(), (start, time.time())
 
     results = submit_all(two_workers[0], shared_prefect, count_tasks, [Work(n) for n in range(6)])
     assert "not this one" in results.pop(2).error and len(results) == 5
     assert len({worker for worker, _ in results.values()}) == 2
-    assert max(count for _, count in results.values()) == 2
+    spans = [span for _, span in results.values()]
+    assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) == 2
 
 
 def test_a_scheduler_s_workers_describe_their_hardware_as_their_results_do(two_workers, suite):
@@ -162,7 +173,7 @@ def test_a_driver_that_vanishes_leaves_no_plug_in_on_the_scheduler(two_workers):
 
 def test_a_folder_that_a_worker_lacks_is_copied_to_it(two_workers, model_folder, monkeypatch, shared_prefect):
     def location(work):
-        return Path(find_on_worker(work.files).location)
+        return Path(work.files.location)
 
     files = locate_model(str(model_folder), None, Path())
     assert submit_all(two_workers[0], shared_prefect, location, [Work(0, files)]) == {0: model_folder}
@@ -180,9 +191,9 @@ def test_a_folder_that_a_worker_lacks_is_copied_to_it(two_workers, model_folder,
 
 @pytest.mark.slow
 def test_a_late_worker_that_fails_its_check_gets_no_task(tmp_path, shared_prefect):
-    def threads(work):
+    def parent(work):
         time.sleep(0.3)
-        return get_worker().state.nthreads
+        return os.getppid()
 
     with cluster(tmp_path, "--nthreads 1") as (address, client), ExitStack() as stack:
 
@@ -191,14 +202,16 @@ def test_a_late_worker_that_fails_its_check_gets_no_task(tmp_path, shared_prefec
             eventually(lambda: any(len(each) == 2 for each in client.get_metadata([]).values()))
 
         notes, works = [], [Work(n) for n in range(4)]
-        assert set(submit_all(address, shared_prefect, threads, works, notes, join).values()) == {1}
+        first = set(client.run(os.getpid).values())
+        assert set(submit_all(address, shared_prefect, parent, works, notes, join).values()) == first
     assert len(notes) == 1 and "runs 2 jobs at once" in notes[0]
 
 
 @pytest.mark.slow
 def test_a_run_whose_last_worker_dies_stops_after_its_wait(tmp_path, shared_prefect):
     def die(work):
-        os.kill(os.getpid(), 9)
+        os.kill(os.getppid(), 9)
+        time.sleep(60)
 
     with (
         cluster(tmp_path, "--nthreads 1 --no-nanny") as (address, _),
@@ -211,7 +224,7 @@ def test_a_run_whose_last_worker_dies_stops_after_its_wait(tmp_path, shared_pref
 def test_cpu_tasks_go_on_when_the_last_gpu_worker_dies(tmp_path, shared_prefect):
     def die_on_a_gpu(work):
         if work.models:
-            os.kill(os.getpid(), 9)
+            os.kill(os.getppid(), 9)
         time.sleep(1)
         (tmp_path / f"done-{work.number}").touch()
 
@@ -226,18 +239,8 @@ def test_cpu_tasks_go_on_when_the_last_gpu_worker_dies(tmp_path, shared_prefect)
 
 def test_what_is_wrong_with_a_worker_is_said(two_workers, suite, monkeypatch):
     address, _ = two_workers
-    with pytest.raises(ServiceError, match=r"cannot reach Prefect at .*refused"):
-        require_workers(address, suite, f"http://127.0.0.1:{free_port()}/api")
-    endpoint = {"name": "m", "url": "http://127.0.0.1:1/v1", "tokenizer": suite["model"], "key_env": "MY_KEY"}
-    with pytest.raises(InputError, match="lacks the key in MY_KEY"):
-        require_workers(
-            address,
-            suite | {"model": endpoint, "systems": ["dense"], "budget": "small", "benchmarks": ["toolargs"]},
-        )
-    installed = worker_plugin.installed_versions
-    monkeypatch.setattr(
-        worker_plugin, "installed_versions", lambda names: installed(names) | {"torch": "1.0"}
-    )
+    installed = checks.installed_versions
+    monkeypatch.setattr(checks, "installed_versions", lambda names: installed(names) | {"torch": "1.0"})
     with pytest.raises(InputError, match=r"torch is \S+ on the worker .* and 1.0 here"):
         require_workers(address, suite)
 
@@ -254,14 +257,13 @@ def test_a_cluster_that_would_hang_is_refused(tmp_path, suite, workers, message,
 
 
 @pytest.mark.slow
-def test_a_job_that_keeps_killing_its_worker_fails_alone(suite, tmp_path):
+def test_a_job_that_keeps_killing_its_process_fails_alone(suite, tmp_path):
     suite["systems"] = ["sinks", "tests.plugins:Fatal"]
     suite["benchmarks"][0]["threeh"] |= {"tracks": ["access"]}
     (tmp_path / "suite.yaml").write_text(json.dumps(suite))
     code, output = command(tmp_path, "run", "suite.yaml")
-    # The third death may be reported after the job has already been counted as failed.
-    assert code == 1 and output.count("died while it ran a job") in (2, 3), output
-    assert "Fatal failed on threeh/access: it was tried 3 times" in output
+    assert code == 1 and "has died or left" not in output, output
+    assert "Fatal failed on threeh/access: its process was killed" in output and "each of 3 tries" in output
     found = warehouse.query(
         Home(tmp_path / HOME), "SELECT system, status, horizon FROM horizons WHERE headline"
     )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, TypeAlias
 
 from memhorizon.backends.models.endpoint.body import first_object, json_object
@@ -53,6 +53,7 @@ class ServerError:
     message: str
     fields: dict[str, Any]  # the error's own object
     delay: float | None = None  # the seconds that the server asks us to wait
+    in_trial: bool = False  # it refused more requests at once than it was known to take
 
     def __str__(self) -> str:
         code = self.fields.get("code")
@@ -135,8 +136,8 @@ def hide_key(error: str, key: str) -> str:
     return re.sub(r"[\w*.…+/=-]+", lambda word: "[key]" if quoted.search(word[0]) else word[0], whole)
 
 
-def hide_secrets(error: str, key: str) -> str:
-    return _SECRET.sub("[key]", hide_key(error, key))
+def hide_secrets(error: str, *keys: str) -> str:
+    return _SECRET.sub("[key]", reduce(hide_key, keys, error))
 
 
 def _message(fields: dict[str, Any]) -> str:

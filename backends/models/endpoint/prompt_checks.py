@@ -17,21 +17,20 @@ _TEMPLATE_TOKENS = 32
 class PromptChecks:
     """A low count may only be another tokenizer's, so each suspicion is tested with another request."""
 
-    def __init__(self, send: Callable[[Request], Reply]) -> None:
-        self._send = send
+    def __init__(self) -> None:
         self._cut_counts: set[int] = set()
         self._low_ratio = 0.7  # of the server's count to ours; above it, tokenizers explain the gap
         self._whole_ratio = 1.0  # the same, for the last prompt that was shown not to be cut
         self._drops_tools: bool | None = None
 
-    def was_cut(self, request: Request, reply: Reply) -> bool:
+    def was_cut(self, request: Request, reply: Reply, send: Callable[[Request], Reply]) -> bool:
         """A prompt that was cut counts the same when it is made longer."""
         read = reply.prompt_tokens
         if not (read and request.tokens and self._is_suspect(request, read, reply.from_ollama)):
             return False
         if read in self._cut_counts:
             return True
-        again = self._send(_padded(request)).prompt_tokens
+        again = send(_padded(request)).prompt_tokens
         if again is None:  # in doubt, a sample is better left out than scored
             return True
         if abs(again - read) < _SAME_COUNT:
@@ -50,17 +49,17 @@ class PromptChecks:
             return at_usual_limit or (ratio < 1 and not math.isclose(ratio, self._whole_ratio, rel_tol=0.05))
         return read >= _MIN_READ and ratio < (1 if at_usual_limit else self._low_ratio)
 
-    def dropped_tools(self, request: Request, reply: Reply) -> bool:
+    def dropped_tools(self, request: Request, reply: Reply, send: Callable[[Request], Reply]) -> bool:
         """A template that knows no tools leaves them out, so the prompt counts the same without them."""
         read, without = reply.prompt_tokens, request.tokens - len(json.dumps(request.tools)) // 4
         if reply.calls:
             self._drops_tools = False
         if self._drops_tools is None and read and 0.6 * without < read < request.tokens + _TEMPLATE_TOKENS:
             bare = replace(request, tools=[], max_tokens=MIN_LIMIT, aside=True)
-            if again := self._send(bare).prompt_tokens:
+            if again := send(bare).prompt_tokens:
                 # A server that does not really count would give the same for tools as text too.
                 as_text = replace(bare, messages=with_tools_as_text(request))
-                self._drops_tools = again == read and (self._send(as_text).prompt_tokens or 0) > read
+                self._drops_tools = again == read and (send(as_text).prompt_tokens or 0) > read
         return bool(self._drops_tools and read)
 
 
@@ -69,4 +68,4 @@ def _padded(request: Request) -> Request:
     messages = list(request.messages)
     first = next((at for at, message in enumerate(messages) if message["role"] not in SYSTEM_ROLES), 0)
     messages[first] = messages[first] | {"content": _PADDING + messages[first]["content"]}
-    return replace(request, messages=messages, max_tokens=MIN_LIMIT, aside=True, as_json=False)
+    return replace(request, messages=messages, max_tokens=MIN_LIMIT, aside=True, as_json=False, options=())

@@ -1,14 +1,16 @@
 """The reader for an OpenAI-compatible server. Each question is one request, with the history as its text."""
 
+import copy
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext
 from dataclasses import replace
-from threading import RLock
-from typing import Any
+from typing import Any, Self
 
-from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.choices import choose
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.context import Context
@@ -16,35 +18,33 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Event
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
+from memhorizon.core.run.turns import Turn
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.text.transcript import Transcript
-from memhorizon.core.text.words import whole_value_pattern
 from memhorizon.core.tools import Tool
 
 _CHAT = "You are the assistant in the transcript that follows. Reply to its last message."
 _CLOZE = "The text that follows breaks off in its last line. Reply with only the words that come next."
-_CHOICE = "Reply with exactly one of these, and nothing else: "
+_CHOICE = "\n\nReply with exactly one of these, and nothing else: "
 _CALL = "Reply by calling one of the tools."
-_NEGATED = re.compile(r"(\b(not|never|no longer|rather than|instead of)|n't) (in |at )?[\"'*]*$", re.I)
-_ANSWER_MARK = re.compile(r"\banswer(?:\W{0,3}:| is\b:?)\s*(.+)|\\boxed\{(.+)\}|<answer>\s*(.+)", re.I)
 _MAX_LOST = 0.1
 LOST_REPLIES = "requests of a store that its model refused, or met with reasoning alone"
+BY_LOGPROBS = "choices scored by log-probabilities"
 
 
 class EndpointReader(Reader):
-    """Runs episodes in threads. Only their requests overlap, so nothing that they share needs a lock."""
-
     device = "cpu"  # where its stores' embedders run
 
-    def __init__(self, client: Client, tokenizer: Tokenizer, concurrency: int) -> None:
-        self.tokenizer = tokenizer
-        self.concurrency = concurrency
-        self._client = client
-        self._lock = RLock()
-        self._completed = self._lost = 0  # of the stores' requests
+    def __init__(self, endpoint: MeteredEndpoint, tokenizer: Tokenizer) -> None:
+        self.endpoint, self.tokenizer = endpoint, tokenizer
+        self._history = 0
+        self._turn: Turn | None = None
+        self._store_requests: Counter[str] = Counter()  # completed and lost, over all histories
 
-    def episode_lock(self) -> RLock:
-        return self._lock
+    def for_history(self, index: int, turn: Turn) -> Self:
+        own = copy.copy(self)
+        own._history, own._turn = index, turn
+        return own
 
     def open(self, context: Context, window: int) -> "EndpointSession":
         return EndpointSession(self, context, window)
@@ -57,28 +57,29 @@ class EndpointReader(Reader):
         if lost and (reply.status != "unclear" or reply.reasoned):  # an empty reply is still one
             self._count_lost_reply(reply)
         else:
-            self._completed += 1
-        return Completion(reply.text, reply.tokens, cut=reply.status == "truncated")
+            self._store_requests["completed"] += 1
+        return Completion(
+            reply.text, reply.tokens, cut=reply.status == "truncated", seconds=reply.seconds or 0
+        )
 
     def _count_lost_reply(self, reply: Reply) -> None:
         """Counts a store's failed request, and fails the job, where the store would pass for a weak one.
 
         A rare refusal or endless thought is only counted: it would stop every attempt at the job.
         """
-        self._lost += 1
+        self._store_requests["lost"] += 1
+        completed, lost = self._store_requests["completed"], self._store_requests["lost"]
         by_model = reply.status == "refused" or reply.at_limit or reply.reasoned
         by_model &= reply.status not in RETRYABLE
-        if not (by_model and self._completed and self._lost <= 1 + self._completed * _MAX_LOST):
+        if not (by_model and completed and lost <= 1 + completed * _MAX_LOST):
             raise ServiceError(f"a store's request was {reply.status}: {reply.detail}")
-        self._client.tally(LOST_REPLIES, fault=True)
+        self.endpoint.tally(LOST_REPLIES, fault=True)
 
     def send(self, requests: Sequence[Request]) -> list[Reply]:
-        """Sends the requests, and releases the episode's lock until they are answered."""
-        with ExitStack() as stack:
-            with suppress(RuntimeError):  # a store's own thread does not hold the lock
-                self._lock.release()
-                stack.callback(self._lock.acquire)
-            return self._client.send(requests)
+        """Sends the requests. Other histories compute until they are answered."""
+        chars = sum(len(message["content"]) for request in requests for message in request.messages)
+        with self._turn.paused(chars) if self._turn and requests else nullcontext():
+            return self.endpoint.send(requests, self._history, self._turn)
 
 
 class EndpointSession:
@@ -117,7 +118,7 @@ class EndpointSession:
                 requests.append(self._request(step))
         replies = self._reader.send(requests)
         self._seconds |= {prompt: reply.seconds for prompt, reply in zip(prompts, replies, strict=True)}
-        return [_to_answer(*pair) for pair in zip(prompts, replies, strict=True)]
+        return [self._to_answer(*pair) for pair in zip(prompts, replies, strict=True)]
 
     def time_answer(self, prompt: Prompt) -> float | None:
         """Returns the time that it took before, since asking again would cost money."""
@@ -137,14 +138,33 @@ class EndpointSession:
         self.keys_attended = max(self.keys_attended, used + asked + answer)
 
         rules = [_CHAT if prompt.lead else _CLOZE, prompt.instructions, _CALL if prompt.tools else ""]
-        if options := [json.dumps(option.strip(), ensure_ascii=False) for option in prompt.options]:
-            rules.append(_CHOICE + ", ".join(options))
         system = "\n".join(filter(None, rules))
+        # The options differ between questions, so they follow the history, which the server can then cache.
+        options = [json.dumps(option.strip(), ensure_ascii=False) for option in prompt.options]
+        choice = _CHOICE + ", ".join(options) if options else ""
         tools = [_tool_json(name, tool) for name, tool in _by_safe_name(prompt.tools).items()]
-        fixed = len(encode(system + (json.dumps(tools) if tools else "")))
+        fixed = len(encode(system + choice + (json.dumps(tools) if tools else "")))
         self.fixed_tokens = max(self.fixed_tokens, fixed)
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": text + prompt.text}]
-        return Request(messages, fixed + used + asked, tools, aside=prompt.aside)
+        user = text + prompt.text + choice
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+        return Request(messages, fixed + used + asked, tools, aside=prompt.aside, options=prompt.options)
+
+    def _to_answer(self, prompt: Prompt, reply: Reply) -> Answer:
+        if reply.status and not (reply.cut and reply.probabilities):
+            return Answer(None, status=reply.status, detail=reply.detail)
+        if reply.calls and prompt.tools:
+            call = reply.calls[0]
+            if tool := _by_safe_name(prompt.tools).get(call.name):
+                call = replace(call, name=tool.name)
+            return Answer(call.text, call=call, other_calls=reply.calls[1:])
+        if not prompt.options:
+            return Answer(reply.text)
+        answer, by_logprobs = choose(prompt.options, reply.text, reply.probabilities)
+        if reply.status and not by_logprobs:  # an explanation that was cut might have ended otherwise
+            return Answer(None, status=reply.status, detail=reply.detail)
+        if by_logprobs and not prompt.aside:
+            self._reader.endpoint.tally(BY_LOGPROBS)
+        return answer
 
     def _fit_window(self, pieces: list[tuple[str, int]], reserved: int) -> tuple[str, int]:
         """Returns as much of the end of the pieces as fits in the window, and its tokens."""
@@ -175,50 +195,3 @@ def _by_safe_name(tools: Sequence[Tool]) -> dict[str, Tool]:
 def _tool_json(name: str, tool: Tool) -> dict[str, Any]:
     function = {"name": name, "description": tool.description, "parameters": tool.schema}
     return {"type": "function", "function": function}
-
-
-def _to_answer(prompt: Prompt, reply: Reply) -> Answer:
-    if reply.status:
-        return Answer(None, status=reply.status, detail=reply.detail)
-    if reply.calls and prompt.tools:
-        call = reply.calls[0]
-        if tool := _by_safe_name(prompt.tools).get(call.name):
-            call = replace(call, name=tool.name)
-        return Answer(call.text, call=call, other_calls=reply.calls[1:])
-    return parse_choice(prompt.options, reply.text) if prompt.options else Answer(reply.text)
-
-
-def parse_choice(options: Sequence[str], text: str) -> Answer:
-    """Returns the one option that a reply names. Naming none or several is wrong, and is still scored.
-
-    An explanation may name others, so a marked answer counts first, then a bare line, then the first line.
-    """
-    plain = text.replace("’", "'")
-    first, *rest = plain.strip().splitlines() or [""]
-    marked = ["".join(groups) for groups in _ANSWER_MARK.findall(plain)][-1:]
-    bare = [line for line in (first, *rest[-1:]) if _is_bare_option(options, line)]
-    if len(bare) == 1 and any(_is_bare_option(options, line) for line in rest[:-1]):
-        bare = []  # the end of a list
-    for part in (*marked, "\n".join(bare), first if len(bare) < 2 else "", plain):
-        if len(found := _named_options(options, part)) == 1:
-            return Answer(found.pop())
-    return Answer(text)
-
-
-def _is_bare_option(options: Sequence[str], line: str) -> bool:
-    def letters(text: str) -> str:
-        return re.sub(r"\W", "", text).casefold()
-
-    return bool(letters(line)) and letters(line) in map(letters, options)
-
-
-def _named_options(options: Sequence[str], text: str) -> set[str]:
-    named = set()
-    # Longest first, so that "York" is not also found in "New York".
-    for option in sorted(options, key=len, reverse=True):
-        for spelling in dict.fromkeys([option.strip(), option.strip().replace("don't", "do not")]):
-            pattern = whole_value_pattern(spelling)
-            if any(not _NEGATED.search(text[: match.start()]) for match in pattern.finditer(text)):
-                named.add(option)
-            text = pattern.sub(" ", text)
-    return named

@@ -29,6 +29,8 @@ class Reply:
     status: Status | None = None
     detail: str | None = None
     seconds: float | None = None  # of the attempt that succeeded
+    load: int | None = None  # the requests in flight when that was sent, with itself
+    probabilities: tuple[float, ...] = ()  # of the request's options
     tokens: int = 0  # generated, with the reasoning
     prompt_tokens: int | None = None  # as the server reports
     from_ollama: bool = False

@@ -10,7 +10,9 @@ from memhorizon.backends.models.endpoint.errors import ServerError
 from memhorizon.core.suite.endpoint import Endpoint
 
 # The fields that a server may refuse, and that a request can do without.
-Feature: TypeAlias = Literal["max_tokens", "response_format", "tools", "system", "temperature"]
+Feature: TypeAlias = Literal[
+    "max_tokens", "response_format", "tools", "system", "temperature", "logprobs", "top_logprobs"
+]
 
 SYSTEM_ROLES = ("system", "developer")
 MIN_LIMIT = 16  # OpenAI takes no less
@@ -28,7 +30,10 @@ _REFUSALS: dict[Feature, str] = {
     r"|(system|developer)\W{0,2}_?(message|prompt|instruction)"
     rf"|{_NOT_TAKEN}.{{0,20}}\bsystem|\bsystem\W+(\w+ ){{0,3}}{_NOT_TAKEN}",
     "temperature": r"\btemperature\b",
+    "logprobs": r"log_?probs|log.probabilit",
 }
+_TOP_LOGPROBS, _FEW_LOGPROBS = 20, 5  # the most that OpenAI and vLLM list, and that Fireworks does
+_TOOL_FIELDS = ("tool_choice", "parallel_tool_calls")  # a request without tools is refused for them
 _CONTEXT_SIZE = re.compile(r"(?:context (?:length|size|window|limit) (?:is|of) (?:only )?|<= )(\d+)")
 _TOOLS_AS_TEXT = (
     'To call a tool, reply with only a JSON object: {"name": its name, "arguments": an object}. The tools:'
@@ -43,6 +48,8 @@ class Request:
     max_tokens: int | None = None  # in place of the endpoint's own
     aside: bool = False  # a diagnostic, whose tokens are metered apart
     as_json: bool = False
+    options: tuple[str, ...] = ()  # of a choice, whose log-probabilities are asked for
+    draw: str = ""  # sets apart equal requests to a model that samples, since each needs its own reply
 
 
 @dataclass
@@ -62,13 +69,23 @@ class Draft:
             "tools": request.tools or None,
             "response_format": {"type": "json_object"} if request.as_json else None,
         }
-        return {
+        if request.options and self.spec.logprobs and "logprobs" not in refused:
+            listed = _FEW_LOGPROBS if "top_logprobs" in refused else _TOP_LOGPROBS
+            logprobs = {"logprobs": True, "top_logprobs": listed}
+        else:
+            logprobs = {}
+        body = {
             "model": self.spec.name,
             "messages": without_system_role(messages) if "system" in refused else messages,
             "max_completion_tokens" if "max_tokens" in refused else "max_tokens": self.limit,
         } | {name: value for name, value in optional.items() if value is not None and name not in refused}
+        choice = {"tool_choice": self.spec.tool_choice} if self.spec.tool_choice else {}
+        extra = choice | (self.spec.extra_body or {})
+        return body | logprobs | {k: v for k, v in extra.items() if "tools" in body or k not in _TOOL_FIELDS}
 
     def uses(self, feature: Feature) -> bool:
+        if feature in self.refused:  # even if extra_body sends it, there is nothing more to change
+            return False
         body = self.body()
         return has_system_role(body["messages"]) if feature == "system" else feature in body
 
@@ -77,6 +94,10 @@ class Draft:
         if self._limit_is_too_high(error):
             self.limit = max(MIN_LIMIT, self.limit // 2)
             return True
+        if error.cause in ("request", "key", "transient") and error.says(
+            _REFUSALS["logprobs"]
+        ):  # OpenAI: 403
+            return (error.says("top_logprobs") and self.drop("top_logprobs")) or self.drop("logprobs")
         optional: tuple[Feature, ...] = ("max_tokens", "response_format", "tools", "system")
         return any(refuses(error, feature) and self.drop(feature) for feature in optional)
 

@@ -1,7 +1,8 @@
 """Reads a reply's token counts, which servers report under several names."""
 
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 _CACHED = ("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens", "cache_read_input_tokens")
@@ -17,6 +18,15 @@ class Usage:
     cached: int | None = None  # a part of `input`
     reasoning: int = 0
     reasoning_apart: bool = False  # it was left out of completion_tokens, so max_tokens may not bound it
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What one request used, with its retries and diagnostics. Each job that makes it is charged that."""
+
+    counts: Counter[str] = field(default_factory=Counter)  # by the name of a meter's field
+    tallies: Counter[str] = field(default_factory=Counter)
+    faults: Counter[str] = field(default_factory=Counter)
 
 
 def read_usage(body: dict[str, Any]) -> Usage:

@@ -68,7 +68,7 @@ def _serve(options: "ProxyOptions", listener: socket, home: Home) -> None:
     from memhorizon.proxy.server import serve
 
     plan, reporter = options.plan(), Reporter()
-    Placement().check(plan.jobs, reporter)
+    Placement().check(plan.jobs)
     tracker = Tracker(home)
     (job,) = with_trained_weights(plan, home, reporter).jobs
     about = {"system": job.system.label, "budget": job.budget.label, "upstream": options.upstream}

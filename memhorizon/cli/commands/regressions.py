@@ -51,13 +51,12 @@ def nightly(
     place = Home.find(home)
 
     from memhorizon.backends.orchestration.nightly_config import NightlyConfig
-    from memhorizon.core.run.progress import ProgressListener
     from memhorizon.flows.launch import check_plan
     from memhorizon.flows.schedule.serve import serve
     from memhorizon.tasks.planning.plan import make_plan
 
     plan = make_plan(loaded)
-    check_plan(plan, ProgressListener(), placement)
+    check_plan(plan, placement)
     config = NightlyConfig(
         loaded.name, suite, overrides, str(place.path), placement, cron, timezone, min_effect, notify or []
     )

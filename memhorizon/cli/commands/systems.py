@@ -70,7 +70,7 @@ def check_system(entry: str, model: str, home: Home, *, as_json: bool) -> bool:
 
     with error_context("--check"):
         plan = plan_single_system(parse_yaml(entry), parse_model_entry(model))
-    Placement().check(plan.jobs, Reporter())
+    Placement().check(plan.jobs)
     plan = with_trained_weights(plan, home, Reporter())
     found = [vars(outcome) for job in named_jobs(plan) for outcome in run_checks(job)]
     failed = sum(outcome["result"] == "failed" for outcome in found)

@@ -57,7 +57,7 @@ def train(
     training = with_options(training, settings or [], teacher)
     placement = Placement(scheduler, None, cluster)
     with Reporter() as reporter, explain_full_disk(place.path):
-        placement.check([training], reporter)
+        placement.check([training])
         trained = launch_training([training], place, reporter, placement, fresh=fresh)
     if logged := find_training(Tracker(place).mlflow, training.key):
         metrics = sorted(logged[1].items())

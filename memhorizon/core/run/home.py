@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 from memhorizon.core.errors import InputError, require
 
+SCRATCH_VARIABLE = "MEMHORIZON_SCRATCH"  # a job process's folder, which its worker removes however it ends
+
 
 def sqlite_url(path: Path, dialect: str = "sqlite") -> str:
     return f"{dialect}:///{quote(str(path), safe='/ ')}"
@@ -35,6 +37,7 @@ class Home:
     mlflow = _Subpath("mlflow.db")
     artifacts = _Subpath("artifacts")
     outbox = _Subpath("outbox")
+    journal = _Subpath("journal")
     cache = _Subpath("cache")
     view_cache = _Subpath("cache/views.zip")
     weights = _Subpath("weights")

@@ -1,6 +1,6 @@
 """A job is one system on one shard of one benchmark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -71,6 +71,10 @@ def required_devices(*workloads: Workload) -> set[str]:
     return {model.device for each in workloads for model in each.models if isinstance(model, ModelSpec)}
 
 
+def endpoints_of(workloads: Iterable[Workload]) -> list[Endpoint]:
+    return list(dict.fromkeys(m for each in workloads for m in each.models if isinstance(m, Endpoint)))
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs, apart from the model's files."""
@@ -83,7 +87,6 @@ class Job:
     system: System
     shard: Shard
     model_tokens: int  # an estimate
-    spend_limit: float | None = None  # what is left of an endpoint's max_cost when the job is sent
     memory_files: ModelFiles | None = None  # of the system's own memory model, if that is local
     timings: int = 0  # how many questions, and how many decoded tokens, a local model is timed on
 
@@ -97,6 +100,11 @@ class Job:
     def billed_model(self) -> Endpoint | None:
         """The endpoint whose max_cost covers the job."""
         return next((model for model in self.models if isinstance(model, Endpoint)), None)
+
+    @property
+    def busiest_endpoint(self) -> Endpoint | None:
+        """The endpoint that its histories mostly wait for: a memory model, before a reader."""
+        return next((model for model in reversed(self.models) if isinstance(model, Endpoint)), None)
 
     @property
     def all_files(self) -> list[ModelFiles]:
@@ -124,8 +132,6 @@ class JobResult:
     seconds: float
     worker: str
     device: str
-    spent: float = 0.0  # against max_cost, so it includes requests that may have been billed
-    overrun: float = 0.0  # what one request may cost above its limits, as replies have shown
     hardware: str | None = None
     chunk: int | None = None  # a local model's prefill chunk, in tokens, which free memory may decide
     memory_log: str = ""  # JSON Lines
@@ -133,10 +139,9 @@ class JobResult:
 
 @dataclass(frozen=True)
 class JobFailure:
-    """The error of a job that raised, and what it had spent against max_cost."""
+    """The error of a job that raised, hung or lost its process."""
 
     error: str
-    spent: float = 0.0
 
 
 @dataclass(frozen=True)

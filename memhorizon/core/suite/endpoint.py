@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator
@@ -15,6 +15,8 @@ from memhorizon.core.errors import error_context, require
 _DEFAULT_KEY_ENV = "OPENAI_API_KEY"
 _DEFAULT_KEY_HOSTS = ("api.openai.com", "localhost", "127.0.0.1", "::1")
 MIN_SECRET_LENGTH = 8  # local servers take a mere word for a key, such as "ollama"
+MAX_CONCURRENCY = 1024  # each request in flight takes a thread and a socket
+_LEVELS = ("concurrency", "max_concurrency")
 
 # The request fields that `extra_body` may not set, each with the reason.
 _RESERVED_FIELDS = {
@@ -36,6 +38,9 @@ _SECRET_NAME = re.compile(
     r"|authorization|(^|_)auth$|(api|access|auth|bearer|session|refresh|hf|ad|^)_?token$",
     re.I,
 )
+_SECRET_HEADER = re.compile(r"key|auth|token|secret|passw|credential|cookie|signature|jwt|assertion", re.I)
+_OWN_HEADERS = ("content-length", "content-type", "content-encoding", "transfer-encoding")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
 _SECRET_VALUE = re.compile(r"\b(sk-|gsk_|hf_|xai-|AIza|Bearer )[\w.-]{6}|://[^/\s]*@")
 
 
@@ -47,9 +52,13 @@ def _as_text(given: object) -> object:
 Version: TypeAlias = Annotated[str | None, BeforeValidator(_as_text)]
 
 
+_INCIDENTAL = {"incidental": True}
+_Names: TypeAlias = dict[str, str] | None
+
+
 def _incidental(default: object) -> Any:
     """Declares an option that changes no answer, and so is in neither the label nor a job's key."""
-    return field(default=default, metadata={"incidental": True})
+    return field(default=default, metadata=_INCIDENTAL)
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ class Endpoint:
     max_tokens: int = 1024
     temperature: float | None = 0.0
     key_env: str | None = _incidental(None)
-    concurrency: int = _incidental(4)
+    concurrency: int | None = _incidental(None)  # requests at once, in the whole run; by default it is found
     timeout: float = _incidental(120.0)
     retries: int = _incidental(5)
     input_price: float | None = _incidental(None)
@@ -72,13 +81,24 @@ class Endpoint:
     reasoning_tokens: int = 4096  # added to a reply's limit if the model's reasoning uses that up
     extra_body: dict[str, Any] | None = field(default=None, hash=False)  # more fields for each request
     version: Version = None  # your name for the model behind the URL; results are reused only with one
+    max_concurrency: int = _incidental(128)  # the ceiling while `concurrency` is found
+    requests_per_minute: int | None = _incidental(None)
+    tokens_per_minute: int | None = _incidental(None)  # read and written
+    headers: dict[str, str] | None = field(default=None, hash=False)  # more headers, none of them secret
+    header_env: _Names = field(default=None, hash=False, metadata=_INCIDENTAL)  # secret headers' variables
+    tool_choice: Literal["auto", "required"] | None = None  # sent with each request that has tools
+    logprobs: bool = True  # whether choices are scored by log-probabilities, where the server gives them
 
     def __post_init__(self) -> None:
         check_no_secret(self.url, self.key_env)
         require(is_web_address(self.url), "url is not like http://127.0.0.1:8000/v1; give the API's base")
         require(self.name.strip(), "name is empty; give the name that the server knows the model by")
-        for name in ("max_tokens", "concurrency", "timeout"):
-            require(getattr(self, name) > 0, f"{name} is {getattr(self, name)}; it must be above 0")
+        for name in ("max_tokens", "timeout", *_LEVELS, "requests_per_minute", "tokens_per_minute"):
+            value = getattr(self, name)
+            require(value is None or value > 0, f"{name} is {value}; it must be above 0")
+        for name in _LEVELS:
+            value = getattr(self, name) or 0
+            require(value <= MAX_CONCURRENCY, f"{name} is {value:,}; it may be {MAX_CONCURRENCY:,} at most")
         prices = ("input_price", "cached_input_price", "output_price")
         for name in ("temperature", "retries", "reasoning_tokens", "max_cost", *prices):
             require((getattr(self, name) or 0) >= 0, f"{name} is {getattr(self, name)}; it must be 0 or more")
@@ -95,6 +115,7 @@ class Endpoint:
             _check_json(self.extra_body, self.key())
             for name in self.extra_body or ():
                 require(name not in _RESERVED_FIELDS, f"{name} is not allowed; {_RESERVED_FIELDS.get(name)}")
+        _check_headers(self.headers or {}, self.header_env or {}, self.key())
 
     @property
     def key_variable(self) -> str | None:
@@ -113,6 +134,12 @@ class Endpoint:
     def check_key(self) -> None:
         """Checks the key. A local server needs none, so it is required only if the suite names one."""
         read_api_key(self.key_variable, required=bool(self.key_env))
+        for variable in (self.header_env or {}).values():
+            require(_read_key(variable), f"header_env: {variable} is not set; export it")
+            read_api_key(variable)
+
+    def secret_headers(self) -> dict[str, str]:
+        return {name: _read_key(variable) for name, variable in (self.header_env or {}).items()}
 
     def cost(self, input_tokens: int, output_tokens: int, cached_input_tokens: int = 0) -> float:
         """Returns the price of these tokens. The cached ones are a part of `input_tokens`."""
@@ -145,6 +172,30 @@ def _check_json(value: object, key: str, name: str = "") -> None:
         require(valid, f"{name} is not a JSON value; put it in quotes if it is text")
 
 
+def _check_headers(plain: dict[str, str], secret: dict[str, str], key: str) -> None:
+    """Refuses what HTTP cannot carry, and secrets, since a suite is stored. The errors repeat no value."""
+    for name in (*plain, *secret):
+        require(
+            re.fullmatch(r"[\w-]+", name, re.ASCII), "a header's name may hold only letters, digits and -"
+        )
+        require(name.lower() not in _OWN_HEADERS, f"the header {name} is set for each request; remove it")
+    for name, value in plain.items():
+        require(
+            value.isascii() and value.isprintable(), f"headers: {name} holds a character that no header can"
+        )
+        require(value == value.strip(), f"headers: {name} starts or ends with a space; remove it")
+        is_secret = _SECRET_HEADER.search(name) or _SECRET_VALUE.search(value)
+        require(
+            not (is_secret or (len(key) >= MIN_SECRET_LENGTH and key in value)),
+            f"headers: {name} looks like a secret; put it in a variable, and name that in header_env",
+        )
+    for name, variable in secret.items():
+        require(
+            _VARIABLE.fullmatch(variable),
+            f"header_env: {name} is not the name of an environment variable; keep keys out of suites",
+        )
+
+
 def _read_key(variable: str | None) -> str:
     return os.environ.get(variable, "").strip() if variable else ""
 
@@ -161,7 +212,7 @@ def read_api_key(variable: str | None, *, required: bool = True) -> str:
 def check_no_secret(url: str, key_env: str | None) -> None:
     """Refuses a key in a suite, which is stored with its run. The errors do not repeat the value."""
     require(
-        key_env is None or re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", key_env),
+        key_env is None or _VARIABLE.fullmatch(key_env),
         "key_env is not the name of an environment variable, such as MY_KEY; keep keys out of suites",
     )
     require(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass
 from typing import Any
 
 from memhorizon.core.errors import InputError, require
@@ -95,3 +96,11 @@ def _largest(value: object) -> float:
     """Returns an option's number, or the largest of its list. Anything else counts as 0."""
     items = value if isinstance(value, tuple) else (value,)
     return max((item for item in items if isinstance(item, int | float)), default=0)
+
+
+@dataclass(frozen=True)
+class JobBounds:
+    """When a worker ends a job."""
+
+    timeout: float = 900.0  # seconds without progress
+    memory: int | None = None  # bytes of the process that runs it; by default, what the worker can spare

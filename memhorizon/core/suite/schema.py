@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -15,6 +15,7 @@ from memhorizon.core.suite import registry
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.limits import (
     MAX_SUITE_BYTES,
+    JobBounds,
     check_document,
     check_generated_size,
     check_jobs,
@@ -46,7 +47,7 @@ T = TypeVar("T")
 L = TypeVar("L", bound="Component[Any] | Budget | System | Variant")  # all have a label
 
 _REQUIRED = ("model", "budget", "systems", "benchmarks")
-_KEYS = (*_REQUIRED, "name", "seed", "distance_unit", "judge")
+_KEYS = (*_REQUIRED, "name", "seed", "distance_unit", "judge", "job_timeout", "job_memory")
 _TIMINGS = 80  # the interval of a 95th percentile has an upper edge from 72 timings up
 
 
@@ -80,6 +81,7 @@ class Suite:
     systems: list[System]
     variants: list[Variant]
     judge: Component[Endpoint] | None = None
+    bounds: JobBounds = field(default_factory=JobBounds)
 
 
 def load_suite(suite: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Suite:
@@ -135,7 +137,19 @@ def _validate(document: dict[str, Any], default_name: str, source: str, folder: 
     with error_context("judge"):
         judge = None if document.get("judge") is None else parse_judge(document["judge"])
     variants = [replace(variant, label=_variant_label(variant, variants)) for variant in variants]
-    return Suite(name, source, folder, document, models, budgets, unit, systems, variants, judge)
+    return Suite(
+        name, source, folder, document, models, budgets, unit, systems, variants, judge, _bounds(document)
+    )
+
+
+def _bounds(document: dict[str, Any]) -> JobBounds:
+    with error_context("job_timeout"):
+        seconds = Annotated[float, Field(ge=1, allow_inf_nan=False)]
+        timeout = _unswept(sweep_values(seconds, document.get("job_timeout", JobBounds.timeout)))
+    with error_context("job_memory"):
+        memory = _unswept(sweep_values(ByteSize | None, document.get("job_memory")))
+        require(memory is None or memory >= 10**6, "it is under 1MB; give a size such as 16GB")
+    return JobBounds(timeout, memory and int(memory))
 
 
 def parse_judge(entry: object) -> Component[Endpoint]:

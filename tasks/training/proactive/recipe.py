@@ -2,21 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from contextlib import ExitStack
 from itertools import islice
 
 from safetensors.torch import save
 
-from memhorizon.backends.models.endpoint.client import Client
 from memhorizon.backends.models.endpoint.reader import EndpointReader
 from memhorizon.backends.models.local import LocalReader
 from memhorizon.backends.stores.common.text import truncate_to_tokens
 from memhorizon.backends.stores.proactive.bank import InvalidReply
 from memhorizon.backends.stores.proactive.store import REMINDER_PREFIX
 from memhorizon.core.errors import require
-from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Completion, Reader
-from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelFiles
 from memhorizon.core.suite.system import DEFAULT_CONTEXT, expand_systems
 from memhorizon.core.text.transcript import build_prompt
@@ -33,11 +29,15 @@ from memhorizon.tasks.training.proactive.teacher import Trace, collect_traces
 
 
 def train(
-    actor: LocalReader, files: ModelFiles, options: ProactiveOptions, teacher: Endpoint | None, seed: int
+    actor: LocalReader,
+    files: ModelFiles,
+    options: ProactiveOptions,
+    teacher: EndpointReader | None,
+    seed: int,
 ) -> RecipeOutput:
     load_catalog()
-    meter = Meter()
-    traces = teacher_traces(actor, options, teacher, meter, seed)
+    collected = collect_traces(teacher, actor.tokenizer, options.budget, seed)
+    traces = list(islice(collected, options.traces + options.pivots))
     examples = [example for trace in traces[: options.traces] for example in trace.examples]
     pivots = [trace for trace in traces[options.traces :] if trace.pivot]
     require(examples, "the store rejected every reply of the teacher; choose a stronger one")
@@ -53,19 +53,9 @@ def train(
     sizes = {"examples": len(examples), "pivots": len(pivots), "mixed_groups": sum(0 < r < 1 for r in means)}
     metrics = evaluate(actor, Weights(save(tensors)), options, seed) | sizes
     if teacher:
-        metrics["teacher.input_tokens"] = meter.input_tokens or 0
-        metrics["teacher.output_tokens"] = meter.output_tokens or 0
+        metrics["teacher.input_tokens"] = teacher.endpoint.meter.input_tokens or 0
+        metrics["teacher.output_tokens"] = teacher.endpoint.meter.output_tokens or 0
     return RecipeOutput(tensors, losses, metrics, {"reward": dict(enumerate(means, 1))})
-
-
-def teacher_traces(
-    actor: LocalReader, options: ProactiveOptions, endpoint: Endpoint | None, meter: Meter, seed: int
-) -> list[Trace]:
-    with ExitStack() as stack:
-        client = endpoint and stack.enter_context(Client(endpoint, meter, endpoint.max_cost))
-        teacher = EndpointReader(client, actor.tokenizer, 1) if client else None
-        traces = collect_traces(teacher, actor.tokenizer, options.budget, seed)
-        return list(islice(traces, options.traces + options.pivots))
 
 
 def rewards(actor: Reader, trace: Trace, replies: Sequence[str]) -> list[float]:

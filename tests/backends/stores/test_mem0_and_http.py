@@ -99,7 +99,7 @@ def test_a_memory_endpoint_is_paid_for_with_its_hidden_reasoning(model_folder, t
         with pytest.raises(ServiceError, match="max_cost"):
             played(entry, model_folder, [FACT])
     assert (answer.notes, len(model.bodies)) == ("a note\n", 1)
-    assert result.meter.write_model_tokens > 500 and result.spent == pytest.approx(0.007)
+    assert result.meter.write_model_tokens > 500
     samples, prices = stored.answers({1: "11"}), {f"memory_{key}": price for key, price in PRICES.items()}
     unpriced_reader = replace(result.meter, input_tokens=5, output_tokens=5)
     jobs = [

@@ -1,5 +1,5 @@
 from memhorizon.core.suite.schema import load_suite
-from memhorizon.tasks.planning.job_order import EndpointSpend, job_queues
+from memhorizon.tasks.planning.job_order import job_queues
 from memhorizon.tasks.planning.plan import make_plan
 from tests.datafiles import longmemeval, write
 
@@ -24,18 +24,3 @@ def test_the_jobs_on_a_file_keep_its_order(suite, tmp_path):
     shards = [job.info.shard for job in queue]
     assert shards == sorted(shards)
     assert shards[-1] > 0
-
-
-def test_a_sweep_on_one_endpoint_shares_its_cap_with_what_was_spent_before(suite):
-    model = {"name": "m", "url": "http://127.0.0.1:1/v1", "tokenizer": suite["model"], "temperature": [0, 1]}
-    model |= {"input_price": 1, "output_price": 1, "max_cost": 5}
-    suite |= {"model": model, "systems": ["dense"], "benchmarks": [{"threeh": {"tracks": ["access"]}}]}
-    jobs = make_plan(load_suite(suite | {"budget": "small"})).jobs
-    spend = EndpointSpend([(jobs[0], 1)])
-    assert len(job_queues(jobs)) == 1 and len({job.model for job in jobs}) == 2
-    assert spend.start(jobs[0]) == 4
-    assert not any(map(spend.is_idle, jobs))
-    spend.end(jobs[0], 1.5)
-    assert spend.is_idle(jobs[-1]) and spend.start(jobs[-1]) == 2.5
-    spend.end(jobs[-1], 1, overrun=0.5)
-    assert spend.start(jobs[0]) == 1

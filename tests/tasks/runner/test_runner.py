@@ -12,7 +12,7 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt
 from memhorizon.core.suite import registry
 from memhorizon.core.suite.system import ORACLE, system_names
-from memhorizon.tasks.runner import metered_stores
+from memhorizon.tasks.runner import metered_stores, store_clock
 from tests import plugins, tiny
 from tests.scripted import ScriptedReader, episodes_of, lent, play, script, shards
 
@@ -170,7 +170,7 @@ def test_a_stores_own_word_on_its_size_is_not_taken():
 
 def test_a_write_bears_its_share_of_the_work_that_was_put_off(monkeypatch):
     clock = types.SimpleNamespace(now=0.0)
-    monkeypatch.setattr(metered_stores, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(store_clock, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
 
     class Lazy(Store):
         waiting = 0

@@ -7,21 +7,22 @@ import pytest
 import torch
 
 from memhorizon import InputError
+from memhorizon.backends.models.endpoint.reader import EndpointReader
 from memhorizon.backends.models.files import locate_model
 from memhorizon.backends.models.lora import apply_lora
 from memhorizon.backends.stores.proactive import prompts
 from memhorizon.core.budget import Budget
 from memhorizon.core.engine import Probe
-from memhorizon.core.meter import Meter
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.planning.plan import make_plan
 from memhorizon.tasks.training.arguments import training_for_model, with_options
 from memhorizon.tasks.training.proactive.lora_trainer import LoraTrainer
-from memhorizon.tasks.training.proactive.recipe import rewards, teacher_traces
+from memhorizon.tasks.training.proactive.recipe import rewards
 from memhorizon.tasks.training.proactive.teacher import collect_traces
 from memhorizon.tasks.training.recipes import Training, run_training
 from tests import tiny
 from tests.actors import actor
+from tests.backends.models.endpoint.sending import connected
 from tests.server import completion, serving
 
 MESSAGES = [{"role": "user", "content": "The word is"}]
@@ -66,8 +67,12 @@ def test_a_teacher_on_an_endpoint_gives_the_traces_without_its_invalid_replies()
         training = with_options(
             Training("proactive"), ["traces=2", "pivots=1", "window=320"], f"{{name: t, url: '{server.url}'}}"
         )
-        found = teacher_traces(tiny.reader(), training.proactive, training.teacher, meter := Meter(), 1000)
-    assert meter.input_tokens == 100 * meter.requests > 0
+        with connected(training.teacher) as (endpoint, _):
+            teacher = EndpointReader(endpoint, tiny.reader().tokenizer)
+            found = list(
+                islice(collect_traces(teacher, teacher.tokenizer, training.proactive.budget, 1000), 3)
+            )
+    assert endpoint.meter.input_tokens == 100 * endpoint.meter.requests > 0
     kept = [example.reply for trace in found for example in trace.examples]
     assert set(kept) == {"knowledge: tea", "remind 1: tea"} and len(kept) < len(server.bodies)
     assert (

@@ -1,6 +1,10 @@
 """Requests, and ways to send them to a mock."""
 
-from memhorizon.backends.models.endpoint.client import Client
+from contextlib import contextmanager
+from dataclasses import replace
+
+from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
@@ -15,10 +19,17 @@ ACT = Request(
 )
 
 
+@contextmanager
+def connected(spec, journal=None, **options):
+    with Gateway([spec], journal, **options) as gateway:
+        yield MeteredEndpoint(spec, Meter(), gateway.send), gateway
+
+
 def send(server, requests=(ASK,), spend_limit=None, **options):
-    meter = Meter()
-    with Client(Endpoint("m", server.url, **options), meter, spend_limit) as client:
-        return client.send(requests), meter, client.spend_cap.spent
+    """Equal requests are each sent, as they would be to a model that samples."""
+    with connected(Endpoint("m", server.url, max_cost=spend_limit, **options)) as (endpoint, gateway):
+        replies = endpoint.send([replace(request, draw=str(n)) for n, request in enumerate(requests)])
+        return replies, endpoint.meter, gateway.spent
 
 
 def reply_to(response, request=ASK, **options):

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from memhorizon.backends.models.endpoint import client as module
+from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.limits import throttle
+from memhorizon.backends.models.endpoint.limits.spend_cap import Payer
 from memhorizon.backends.models.endpoint.request import Request
-from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
 from tests.backends.models.endpoint.sending import ASK, KEY, send
 from tests.server import completion, error, in_turn, serving
@@ -144,20 +145,16 @@ def test_a_named_delay_holds_for_every_request():
 @pytest.mark.parametrize("message", ["Resource exhausted", 'Resource exhausted. "retryDelay": "0s"'])
 def test_the_default_retries_outlast_a_limit_by_the_minute(monkeypatch, message):
     monkeypatch.undo()  # the real backoff, on a clock that waiting moves
-    clock = SimpleNamespace(now=0.0)
+    clock = SimpleNamespace(now=0.0, paused=0.0)
 
     def wait(seconds):
-        clock.now += seconds
+        clock.now = max(clock.now + seconds, clock.paused)
 
-    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    with (
-        serving(lambda _: error(429, message) if clock.now < 60 else completion()) as server,
-        module.Client(Endpoint("m", server.url), Meter(), None) as client,
-    ):
-        monkeypatch.setattr(
-            client._closed, "wait", lambda seconds=None, timeout=None: wait(seconds or timeout)
-        )
-        assert client.send([ASK])[0].text == "ok"
+    with serving(lambda _: error(429, message) if clock.now < 60 else completion()) as server:
+        limits = throttle.Throttle([spec := Endpoint("m", server.url)])
+        monkeypatch.setattr(limits.closed, "wait", lambda timeout: wait(timeout))
+        monkeypatch.setattr(limits, "pause", lambda seconds: setattr(clock, "paused", clock.now + seconds))
+        assert Client(spec, limits).send(ASK, Payer())[0].text == "ok"
 
 
 def test_extra_fields_are_sent():

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from memhorizon.backends.cluster.child_process import free_port
+from memhorizon.backends.models.endpoint.choices import parse_choice
 from memhorizon.backends.models.endpoint.connection import ESTIMATED
-from memhorizon.backends.models.endpoint.reader import parse_choice
 from memhorizon.core.errors import InputError
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.job import run_job
@@ -34,8 +34,12 @@ def plan(model_folder):
     return make
 
 
+def in_view(body):
+    return body["messages"][1]["content"].partition("\n\nReply with exactly")[0]
+
+
 def completes_the_line(body):
-    *history, last = body["messages"][1]["content"].split("\n")
+    *history, last = in_view(body).split("\n")
     found = [line[len(last) :] for line in history if line.startswith(last)]
     return completion(f"It is**{found[0]}**" if found else "I cannot tell.")
 
@@ -49,9 +53,7 @@ def test_an_endpoint_sees_the_last_window_and_the_notes_and_nothing_else(plan, d
             server.bodies.clear()
             result = run_job(job)
             right[name] = sum(sample.correct for sample in result.samples)
-            longest = max(
-                len(tiny.tokenizer().encode(body["messages"][1]["content"])) for body in server.bodies
-            )
+            longest = max(len(tiny.tokenizer().encode(in_view(body))) for body in server.bodies)
             assert (250 <= longest <= 256) == ("recompute" in name), name
             assert (result.meter.keys_attended > 256) == (name == "dense")
             assert (result.meter.device_bytes, result.meter.input_tokens) == (None, 100 * len(server.bodies))
@@ -60,7 +62,7 @@ def test_an_endpoint_sees_the_last_window_and_the_notes_and_nothing_else(plan, d
 
 
 def test_a_reply_that_names_every_option_is_wrong(plan):
-    with serving(lambda body: completion(body["messages"][0]["content"])) as server:
+    with serving(lambda body: completion(body["messages"][1]["content"].rpartition("\n")[2])) as server:
         samples = run_job(plan(server.url, ACCESS)["recompute"]).samples
     assert {(sample.status, sample.correct) for sample in samples} == {("scored", False)}
 
@@ -144,10 +146,12 @@ def test_an_agent_that_makes_two_calls_at_once_has_neither_run(plan):
 
 
 def test_histories_with_one_question_each_still_overlap(plan, tmp_path):
-    data = datafiles.write(tmp_path / "data", *(datafiles.longmemeval(f"q{n}") for n in range(8)))
+    data = datafiles.write(
+        tmp_path / "data", *(datafiles.longmemeval(f"q{n}", question=f"{n}?") for n in range(8))
+    )
     together = threading.Barrier(4, timeout=30)
     with serving(lambda _: together.wait() + 1 and completion("Three.")) as server:
-        result = run_job(plan(server.url, {"longmemeval": {"data": str(data)}})["recompute"])
+        result = run_job(plan(server.url, {"longmemeval": {"data": str(data)}}, concurrency=4)["recompute"])
     assert [(s.sample_id, s.answer) for s in result.samples] == [(f"q{n}", "Three.") for n in range(8)]
     assert (server.most_open, result.meter.questions) == (4, 8)
 

@@ -4,14 +4,12 @@ import json
 
 import pytest
 
-from memhorizon.backends.models.endpoint.client import Client
 from memhorizon.backends.models.endpoint.reader import LOST_REPLIES, EndpointReader
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.errors import ServiceError
-from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
 from tests import tiny
-from tests.backends.models.endpoint.sending import ACT, ASK, send, with_usage
+from tests.backends.models.endpoint.sending import ACT, ASK, connected, send, with_usage
 from tests.server import completion, error, in_turn, serving
 
 PRICES = {"input_price": 10**6, "cached_input_price": 10**5, "output_price": 10**7}  # 1, 0.1 and 10 a token
@@ -19,11 +17,10 @@ COUNTS = {"prompt_tokens": 90, "completion_tokens": 5}
 
 
 def complete(reply, prompts=("a",), **options):
-    meter = Meter()
-    with serving(reply) as server, Client(Endpoint("m", server.url, **options), meter, None) as client:
-        reader = EndpointReader(client, tiny.tokenizer(), 1)
+    with serving(reply) as server, connected(Endpoint("m", server.url, **options)) as (endpoint, _):
+        reader = EndpointReader(endpoint, tiny.tokenizer())
         found = [reader.complete(prompt, 16) for prompt in prompts]
-    return found, meter, [body["max_tokens"] for body in server.bodies]
+    return found, endpoint.meter, [body["max_tokens"] for body in server.bodies]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Sends all requests of a run from one process, which orders, deduplicates and journals them."""
