@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from memhorizon import __version__
-from memhorizon.cli.commands import proxy, regressions, samples, train
+from memhorizon.cli.commands import gc, proxy, regressions, samples, train
 from memhorizon.cli.options import (
     SMALL_MODEL,
     ClusterOption,
@@ -122,6 +122,7 @@ for command in (
     train.train,
     samples.memory,
     proxy.proxy,
+    gc.gc,
 ):
     app.command()(command)
 
