@@ -4,6 +4,7 @@ dask-jobqueue takes a setting from Dask's configuration only where the option is
 therefore has to include the site's.
 """
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -39,8 +40,9 @@ class _Job(SLURMJob):
 @contextmanager
 def start_cluster(options: Mapping[str, Any], workers: int, wait: float) -> Iterator[Cluster]:
     async def submit() -> None:
-        cluster.scale(workers)
-        await cluster  # which raises what sbatch says, where `scale` alone would only log it
+        for _ in range(workers):  # not `scale`, which would log a refusal as a traceback
+            cluster.worker_spec.update(cluster.new_worker_spec())
+        await cluster  # which submits the jobs, and raises what sbatch says
 
     advice = f"see their logs in {options['log_directory']}"
     if options["scheduler_options"].get("host") == LOOPBACK:
@@ -92,6 +94,7 @@ def slurm_options(given: Mapping[str, Any], workers: int, gpus: bool, home: Home
         "name": "memhorizon",
         "job_name": "memhorizon",
         "security": True,  # certificates for this run alone
+        "silence_logs": logging.CRITICAL + 1,  # the scheduler shares the driver's terminal
         "log_directory": _site_setting(given, "log_directory") or str(home.logs),
         "shared_temp_directory": _site_setting(given, "shared_temp_directory") or str(home.path),
     }

@@ -1,5 +1,7 @@
 """Slurm's job script under a site's settings, and a cluster whose sbatch is a stand-in."""
 
+import io
+import logging
 import os
 import shlex
 import signal
@@ -132,6 +134,23 @@ def test_a_job_that_sbatch_refuses_stops_the_run_at_once(home, slurm):
     with pytest.raises(ServiceError, match="invalid partition specified: gpus"), read(home, SIZE).start(home):
         pass
     assert not list(home.path.glob(".dask-jobqueue*"))
+
+
+def test_a_job_that_sbatch_refuses_logs_no_traceback(home, slurm, caplog):
+    slurm("echo 'sbatch: error: Invalid generic resource (gres) specification' >&2; exit 1")
+    with pytest.raises(ServiceError, match="gres"), read(home, SIZE, workers=2).start(home):
+        pass
+    assert not [record.getMessage() for record in caplog.records if record.exc_info]
+
+
+@pytest.mark.parametrize(("given", "shown"), [({}, False), ({"silence_logs": "error"}, True)])
+def test_the_scheduler_s_log_stays_off_the_terminal_unless_asked_for(home, slurm, monkeypatch, given, shown):
+    slurm("echo Submitted batch job 7")
+    terminal = io.StringIO()
+    monkeypatch.setattr(logging.getLogger("distributed"), "handlers", [logging.StreamHandler(terminal)])
+    with read(home, SIZE | given).start(home):
+        logging.getLogger("distributed.scheduler").critical("Closed comm")  # as when the driver disconnects
+    assert ("Closed comm" in terminal.getvalue()) == shown
 
 
 def test_workers_that_never_come_are_cancelled_with_advice(home, slurm, tmp_path):
