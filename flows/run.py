@@ -84,7 +84,7 @@ def plan_jobs(run: Run, driver: Driver, keep_open: Callable[[Gateway], Gateway])
         driver.progress.note(f"resuming {run.mlflow_run.name}")
     with get_client(sync_client=True) as client:
         client.set_flow_run_name(flow_run.id, run.mlflow_run.name)
-    run.gateway = keep_open(open_gateway(plan, run.mlflow_run, fresh=run.fresh))
+    run.gateway = keep_open(open_gateway(plan, driver.home, run.mlflow_run, fresh=run.fresh))
     judge = check_judge(plan, run.gateway, run.mlflow_run, driver.progress)
     hardware = partial(run.placement.hardware, driver.workers)
     return Recorder(

@@ -16,7 +16,6 @@ from memhorizon.backends.orchestration.dispatcher import Dispatcher
 from memhorizon.backends.orchestration.driver import Driver
 from memhorizon.backends.orchestration.remote_call import RemoteCall
 from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
-from memhorizon.backends.tracking.suite_run import OPEN_SECONDS
 from memhorizon.backends.tracking.training_run import log_training, training_title
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.run.home import Home
@@ -25,6 +24,7 @@ from memhorizon.core.run.patience import patience_seconds
 from memhorizon.core.run.versions import digest
 from memhorizon.core.suite.limits import JobBounds
 from memhorizon.tasks.planning.stored_weights import fetch_weights, weights_path
+from memhorizon.tasks.run_services import recent_journal
 from memhorizon.tasks.training.recipes import Training, TrainingResult, run_training_with
 
 
@@ -84,9 +84,7 @@ def _train_all(trainings: list[Training], driver: Driver, bounds: JobBounds) -> 
 def _teachers_gateway(trainings: list[Training], home: Home) -> Iterator[Gateway]:
     """After an interruption, the same trainings find their teacher's replies for as long as a run would."""
     teachers = endpoints_of(trainings)
-    path = home.journal / f"training-{digest([each.key for each in trainings if each.teacher])}.jsonl"
-    if path.exists() and time.time() - path.stat().st_mtime > OPEN_SECONDS:
-        path.unlink()
+    path = recent_journal(home, f"training-{digest([each.key for each in trainings if each.teacher])}")
     with Gateway(teachers, Journal(path if teachers else None), patience_seconds()) as gateway:
         yield gateway
     if not gateway.counts["unanswered"]:

@@ -20,10 +20,10 @@ from memhorizon.backends.models.files import load_tokenizer, require_unchanged
 from memhorizon.backends.models.job_resources import JobResources, standalone_resources
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.meter import Meter
+from memhorizon.core.process import heartbeat
+from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Reader
-from memhorizon.core.run import heartbeat
 from memhorizon.core.run.job import Job, JobResult
-from memhorizon.core.run.turns import Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec

@@ -1,28 +1,60 @@
 """Opens the gateway and the judge of a run. Both come after the run itself, whose cap covers their spend."""
 
+import time
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
-from memhorizon.backends.tracking.suite_run import SuiteRun
+from memhorizon.backends.tracking.suite_run import OPEN_SECONDS, SuiteRun
 from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import endpoints_of
 from memhorizon.core.run.patience import patience_seconds
 from memhorizon.core.run.progress import ProgressListener
+from memhorizon.core.run.versions import digest
+from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.planning.plan import Plan
 
 if TYPE_CHECKING:
     from memhorizon.tasks.scoring.judge.llm import LLMJudge
 
 
-def open_gateway(plan: Plan, run: SuiteRun, *, fresh: bool) -> Gateway:
-    """A pinned endpoint's replies are also taken from the journals of other runs that never ended whole."""
-    endpoints = [*endpoints_of(plan.jobs), *([plan.suite.judge.build()] if plan.suite.judge else [])]
-    path = run.journal_path
-    path.parent.mkdir(exist_ok=True)
+def open_gateway(plan: Plan, home: Home, run: SuiteRun, *, fresh: bool) -> Gateway:
+    """A new run goes on from its suite's pilot. Pinned replies also come from runs that never ended whole."""
+    endpoints, path = _endpoints(plan), run.journal_path
+    if not fresh and not path.exists():
+        with suppress(FileNotFoundError):
+            _pilot_path(plan, home).rename(path)
     reuses = not fresh and any(endpoint.version for endpoint in endpoints)
-    earlier = sorted(set(path.parent.glob("*.jsonl")) - {path}) if reuses else []
+    earlier = sorted(set(home.journal.glob("*.jsonl")) - {path}) if reuses else []
+    home.journal.mkdir(exist_ok=True)
     return Gateway(endpoints, Journal(path if endpoints else None, earlier), patience_seconds())
+
+
+def open_pilot(plan: Plan, home: Home) -> Gateway:
+    for endpoint in _endpoints(plan):
+        endpoint.check_key()
+    home.create()
+    return Gateway(_endpoints(plan), Journal(_pilot_path(plan, home)), patience_seconds())
+
+
+def _endpoints(plan: Plan) -> list[Endpoint]:
+    return [*endpoints_of(plan.jobs), *([plan.suite.judge.build()] if plan.suite.judge else [])]
+
+
+def _pilot_path(plan: Plan, home: Home) -> Path:
+    return recent_journal(home, f"pilot-{digest(plan.suite.name)}")
+
+
+def recent_journal(home: Home, name: str) -> Path:
+    """Returns the path of a journal that belongs to no run. It is kept for as long as a run stays open."""
+    path = home.journal / f"{name}.jsonl"
+    with suppress(FileNotFoundError):
+        if time.time() - path.stat().st_mtime > OPEN_SECONDS:
+            path.unlink()
+    return path
 
 
 def check_judge(plan: Plan, gateway: Gateway, run: SuiteRun, progress: ProgressListener) -> "LLMJudge | None":

@@ -1,6 +1,7 @@
 """Stores that misbehave, named in suites as `tests.plugins:Class`."""
 
 import os
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -215,3 +216,21 @@ class Sly(Store):
 
     def close(self):
         self.services.charge(1000)
+
+
+@dataclass
+class Spinning(Broken):
+    """Hangs in native code that holds the GIL."""
+
+    def write(self, event):
+        re.match(r"(a+)+$", "a" * 99 + "b")
+
+
+@dataclass
+class Gluttonous(Broken):
+    def write(self, event):
+        self._held = []
+        for _ in range(300):
+            self._held.append(b"x" * 10**7)
+            time.sleep(0.005)
+        time.sleep(3600)

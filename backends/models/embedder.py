@@ -10,7 +10,7 @@ from torch import Tensor
 
 from memhorizon.backends.models.files import pretrained_kwargs
 from memhorizon.core.errors import require
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 from memhorizon.core.suite.model import ModelFiles
 from memhorizon.core.text.words import NOT_LATIN
 

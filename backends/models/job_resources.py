@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memhorizon.backends.models.endpoint.gateway.batch import Send
 from memhorizon.backends.models.model_cache import ModelCache
-from memhorizon.core.run.turns import Turn, Turns
+from memhorizon.core.process.turns import Turn, Turns
 from memhorizon.core.suite.endpoint import Endpoint
 
 

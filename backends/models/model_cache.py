@@ -4,7 +4,7 @@ import gc
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from memhorizon.backends.models.tokenizer import StreamTokenizer
 from memhorizon.backends.networks.base import Network, State
 from memhorizon.core.engine import Tokens
 from memhorizon.core.errors import require
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 
 
 class SymbolTokenizer(StreamTokenizer):

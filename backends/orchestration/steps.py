@@ -1,6 +1,7 @@
 """The Prefect settings that our flows and their steps share."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ R = TypeVar("R")
 _RETRY_SECONDS = 2
 _MAX_RETRIES = 10**6  # the deadline comes first
 _FLUSH_SECONDS, _HURRIED_FLUSH_SECONDS = 10, 1  # the second after Ctrl-C
+_MIN_FLUSHED = 20  # items in that time, for which the wait goes on
 _MAX_THREADS = 10_000  # the dispatcher bounds the jobs in flight
 
 # Makes a function a Prefect task. MLflow is the record, so Prefect neither caches nor stores its result.
@@ -90,8 +92,24 @@ def flow_settings(api_url: str, home: Home) -> Iterator[None]:
         flush_seconds = _HURRIED_FLUSH_SECONDS
         raise
     finally:
-        # Prefect sends logs and states in the background, and they must arrive before its server stops.
-        for sender in (EventsWorker, APILogWorker):
-            sender.drain_all(timeout=flush_seconds)
+        _flush(flush_seconds)
         root.handlers = [*(handler for handler in root.handlers if handler is not file), *consoles]
         file.close()
+
+
+def _flush(seconds: float) -> None:
+    """Sends the logs and states that Prefect holds in the background, before its server stops.
+
+    What a server does not take is dropped. Prefect would try each item at exit, for seconds on end.
+    """
+    senders = [(sender, sender._task) for sender in list(EventsWorker._instances.values())]  # of both kinds
+    backlog = math.inf
+    for kind in (EventsWorker, APILogWorker):
+        kind.drain_all(timeout=0)
+    while (left := sum(sender._queue.qsize() for sender, _ in senders)) < backlog - _MIN_FLUSHED:
+        deadline, backlog = time.monotonic() + seconds, left if seconds == _FLUSH_SECONDS else 0
+        while time.monotonic() < deadline and not all(task is None or task.done() for _, task in senders):
+            time.sleep(0.02)
+    for _, task in senders:
+        if task:
+            task.get_loop().call_soon_threadsafe(task.cancel)

@@ -143,7 +143,7 @@ def _has_driver(tracker: Tracker, run: Run) -> bool:
     if get_tag(run, "closed") or (get_tag(run, "open_until") and run.info.status != "RUNNING"):
         # Its driver reached the last step, so a recent heartbeat shows nothing.
         return bool(driver_is_alive(tracker.mlflow.home, get_tag(run, "lease", "")))
-    return tracker._is_alive(run)
+    return tracker.is_alive(run)
 
 
 def _is_in_bin(run: Run) -> bool:

@@ -6,7 +6,8 @@ import math
 import re
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobInfo, JobOutcome, JobResult
 
 _MEMORY_LOG = "memory.jsonl.gz"
-JOURNAL = "journal.jsonl.gz"
+_JOURNAL = "journal.jsonl.gz"
 OPEN_SECONDS = 24 * 3600  # later, the model behind a URL may well be another
 _ENDED = ("FINISHED", "FAILED")
 
@@ -36,6 +37,37 @@ class SuiteRun:
         self._run = run
         self.journal_path = mlflow.home.journal / f"{Path(self.run_id).name}.jsonl"
         self.activity_path = self.journal_path.with_suffix(".activity.json")
+
+    @property
+    def status(self) -> str:
+        return str(self._run.info.status).lower()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the same command would resume it."""
+        return not get_tag(self._run, "closed") and time.time() <= float(
+            get_tag(self._run, "open_until", "inf")
+        )
+
+    @property
+    def job_count(self) -> int:
+        return int(self._run.data.params.get("jobs", 0))
+
+    def job_statuses(self) -> list[str]:
+        return [
+            get_tag(run, "status") for run in _latest_by_index(_children(self._mlflow, self.run_id)).values()
+        ]
+
+    def journal_lines(self) -> Iterator[bytes]:
+        """Reads the journal in the home, or else the copy that the run stored when it was closed."""
+        with suppress(FileNotFoundError), self.journal_path.open("rb") as file:
+            yield from file
+            return
+        with (
+            suppress(FileNotFoundError),
+            gzip.open(self._mlflow.artifact_path(self._run, _JOURNAL)) as stored,
+        ):
+            yield from stored
 
     def logged_jobs(self, jobs: Sequence[JobInfo]) -> list[StoredJob]:
         """Returns what the run already holds for each planned job."""
@@ -101,7 +133,7 @@ class SuiteRun:
         bundle = encode_bundle(read_jobs(self._mlflow, self.run_id, jobs))
         self._mlflow.save_artifact(self._run, BUNDLE, bundle)
         if self.journal_path.is_file():
-            self._mlflow.save_artifact(self._run, JOURNAL, gzip.compress(self.journal_path.read_bytes(), 6))
+            self._mlflow.save_artifact(self._run, _JOURNAL, gzip.compress(self.journal_path.read_bytes(), 6))
         self._mlflow.log(self._run, closed="true")
         self.journal_path.unlink(missing_ok=True)
 

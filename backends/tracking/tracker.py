@@ -17,7 +17,7 @@ from memhorizon.backends.tracking.connection import Connection, get_tag, our_tag
 from memhorizon.backends.tracking.driver_lock import driver_is_alive
 from memhorizon.backends.tracking.records import StoredRun, encode_json
 from memhorizon.backends.tracking.suite_run import SuiteRun, read_job, read_jobs
-from memhorizon.core.errors import unknown_name
+from memhorizon.core.errors import require, unknown_name
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import JobInfo, JobResult
 
@@ -62,11 +62,19 @@ class Tracker:
     def find_interrupted(self, signature: str) -> Run | None:
         """Returns the newest run with this signature, if its driver died before closing it."""
         for run in self._suite_runs(signature=signature):
-            if get_tag(run, "closed") or float(get_tag(run, "open_until", "inf")) < time.time():
+            if not SuiteRun(self.mlflow, run, resumed=True).is_open:
                 return None
-            if not self._is_alive(run):
+            if not self.is_alive(run):
                 return run
         return None
+
+    def find_run(self, name: str | None) -> SuiteRun:
+        """Returns the run of this name, or else the newest."""
+        runs = {get_tag(run, "run"): run for run in self._suite_runs()}
+        require(runs, f"there are no runs in {self.mlflow.home.path}; start with `memhorizon run smoke`")
+        if name is not None and name not in runs:
+            raise unknown_name("run", name, list(runs)[:20])
+        return SuiteRun(self.mlflow, runs[name or next(iter(runs))], resumed=True)
 
     def find_result(self, job: JobInfo) -> JobResult | None:
         """Returns the newest complete result under the job's key, of those stored before the first call."""
@@ -84,12 +92,13 @@ class Tracker:
 
     def set_baseline(self, name: str) -> None:
         """Makes a run its suite's baseline."""
-        runs = {get_tag(run, "run"): run for run in self._suite_runs()}
-        if name not in runs:
-            raise unknown_name("run", name, list(runs)[:20])
-        # The newest pin counts, even if another machine's clock is ahead.
-        last_pin = max(int(get_tag(run, "pinned", 0)) for run in runs.values())
-        self.mlflow.log(runs[name], pinned=max(round(time.time() * 1000), last_pin + 1))
+        with self.mlflow.lock():  # or `gc` could remove it meanwhile
+            runs = {get_tag(run, "run"): run for run in self._suite_runs()}
+            if name not in runs:
+                raise unknown_name("run", name, list(runs)[:20])
+            # The newest pin counts, even if another machine's clock is ahead.
+            last_pin = max(int(get_tag(run, "pinned", 0)) for run in runs.values())
+            self.mlflow.log(runs[name], pinned=max(round(time.time() * 1000), last_pin + 1))
 
     def runs(self) -> Iterator[StoredRun]:
         """Yields every run of a suite, newest first."""
@@ -139,7 +148,7 @@ class Tracker:
             names.add(get_tag(run, "run"))
         return runs
 
-    def _is_alive(self, run: Run) -> bool:
+    def is_alive(self, run: Run) -> bool:
         alive = driver_is_alive(self.mlflow.home, get_tag(run, "lease", ""))
         if alive is None and self.mlflow.remote and run.info.status != "KILLED":
             return time.time() - int(get_tag(run, "heartbeat", 0)) < _HEARTBEAT_TIMEOUT
@@ -150,7 +159,7 @@ class Tracker:
         with self.mlflow.lock():
             for listed in self._suite_runs():
                 # A driver ends its run before it frees its lock, so the status is read again after the lock.
-                if listed.info.status == "RUNNING" and not self._is_alive(listed):
+                if listed.info.status == "RUNNING" and not self.is_alive(listed):
                     run = self.mlflow.client.get_run(listed.info.run_id)
                     if run.info.status == "RUNNING":
                         SuiteRun(self.mlflow, run, resumed=True).end("KILLED")

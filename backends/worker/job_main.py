@@ -28,8 +28,8 @@ from memhorizon.backends.models.job_resources import JobResources
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.backends.worker.messages import Outcome
 from memhorizon.backends.worker.model_copies import ModelNotOnWorkerError, find_on_worker
-from memhorizon.core.run import heartbeat
-from memhorizon.core.run.turns import Turns
+from memhorizon.core.process import heartbeat
+from memhorizon.core.process.turns import Turns
 
 _IDLE_BEAT_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1

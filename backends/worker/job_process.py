@@ -23,7 +23,7 @@ import psutil
 from distributed.system import MEMORY_LIMIT
 
 from memhorizon.backends.worker.messages import Assignment, Outcome
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 from memhorizon.core.run.home import SCRATCH_VARIABLE
 
 # Passes a run's batch of requests to its driver, with the function that takes the result.

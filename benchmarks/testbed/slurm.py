@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
-from hosts import Host, require_programs, wait_until
+
+from benchmarks.testbed.hosts import Host, require_programs, wait_until
 
 _PACKAGES = {"munged": "munge", "slurmctld": "slurm-wlm", "slurmd": "slurm-wlm", "sbatch": "slurm-wlm"}
 _CONFIGURATION = """\

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from memhorizon import __version__
-from memhorizon.cli.commands import gc, proxy, regressions, samples, train
+from memhorizon.cli.commands import gc, proxy, regressions, samples, status, train
 from memhorizon.cli.options import (
     SMALL_MODEL,
     ClusterOption,
@@ -23,7 +23,7 @@ from memhorizon.cli.options import (
     WorkersOption,
 )
 from memhorizon.cli.terminal import show_rows
-from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.errors import InputError, ServiceError, require
 from memhorizon.core.run.home import Home
 
 _ErrataOption = Annotated[
@@ -52,7 +52,10 @@ def run(
     workers: WorkersOption = None,
     cluster: ClusterOption = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the jobs, tokens and estimated time.")
+        bool, typer.Option("--dry-run", help="Print the jobs, tokens, cost and time to expect.")
+    ] = False,
+    pilot: Annotated[
+        bool, typer.Option("--pilot", help="With --dry-run, send a sample of the requests to measure them.")
     ] = False,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Run even the jobs that have finished before.")
@@ -65,6 +68,7 @@ def run(
     from memhorizon.tasks.catalog import load_catalog
 
     # The suite is checked before the heavy libraries load, so that a mistake is reported at once.
+    require(dry_run or not pilot, "--pilot goes with --dry-run")
     load_catalog()
     loaded, place = load_suite(suite, overrides or ()), Home.find(home)
     placement = Placement(scheduler, workers, cluster)
@@ -74,7 +78,9 @@ def run(
 
     plan = make_plan(loaded)
     if dry_run:
-        output.show_plan(plan)
+        from memhorizon.cli.commands.dry_run import dry_run as show_plan
+
+        show_plan(plan, place, pilot=pilot)
         return
 
     from memhorizon.flows.launch import run_plan
@@ -122,6 +128,7 @@ for command in (
     train.train,
     samples.memory,
     proxy.proxy,
+    status.status,
     gc.gc,
 ):
     app.command()(command)

@@ -79,7 +79,7 @@ class Reporter(ProgressListener):
         self._ended += 1
         if not self._console.is_terminal or outcome.status != "finished":
             took = "" if outcome.seconds is None else f" in {duration(outcome.seconds)}"
-            left = f"; {self._left()}" if self._activity or self._ended == self._jobs else ""
+            left = self._left() and f"; {self._left()}"
             self.note(f"[{self._ended}/{self._jobs}] {job.info.name}: {outcome.status}{took}{left}")
 
     def _break_silences(self) -> None:
@@ -95,5 +95,7 @@ class Reporter(ProgressListener):
     def _left(self) -> str:
         if self._ended == self._jobs:
             return "none remaining"
-        left = self._activity and self._activity.seconds_left
+        if not (self._activity and self._activity.share_done):  # until a job has ended, the pace is a guess
+            return ""
+        left = self._activity.seconds_left
         return f"about {duration(left)} remaining" if left else "taking longer than estimated"

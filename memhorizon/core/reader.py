@@ -15,7 +15,7 @@ from memhorizon.core.tools import Call, Tool
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from memhorizon.core.run.turns import Turn
+    from memhorizon.core.process.turns import Turn
 
 Messages: TypeAlias = Sequence[Mapping[str, str]]
 

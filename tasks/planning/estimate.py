@@ -20,7 +20,7 @@ _EFFICIENCY = 0.65  # the engine's share of the peak matmul rate
 _SECONDS_PER_JOB = 1.0
 _TOKENS_PER_STEP = 25  # that prefill reads in the time of one decoding step
 _SECONDS_PER_SYMBOL = 3e-5  # a small network's time goes on Python
-_SECONDS_PER_REQUEST = 2.0  # a guess; the progress bar corrects it
+SECONDS_PER_REQUEST, ASSUMED_CONCURRENCY = 2.0, 16  # guesses, which a pilot and the progress bar correct
 
 
 def estimated_tokens(model: PlannedModel, system: System, budget: Budget, work: Work) -> int:
@@ -48,8 +48,8 @@ def _reader_tokens(model: PlannedModel, system: System, budget: Budget, work: Wo
 
 def estimated_seconds(job: Job) -> float:
     if isinstance(job.model, Endpoint):
-        return _SECONDS_PER_JOB + job.shard.work.questions * _SECONDS_PER_REQUEST / (
-            job.model.concurrency or 4
+        return _SECONDS_PER_JOB + job.shard.work.questions * SECONDS_PER_REQUEST / (
+            job.model.concurrency or ASSUMED_CONCURRENCY
         )
     tokens = job.model_tokens + _timed_tokens(job)
     if isinstance(job.model, ScratchSpec):

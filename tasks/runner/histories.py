@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from memhorizon.core.context import Context
 from memhorizon.core.episode import Event
+from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Completion, Reader, Session
-from memhorizon.core.run.turns import Turn
 from memhorizon.core.tools import Tool
 
 T = TypeVar("T")

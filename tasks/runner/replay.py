@@ -11,7 +11,7 @@ from operator import methodcaller
 from typing import Any
 
 from memhorizon.core.errors import require
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 from memhorizon.core.store import Note, Store
 from memhorizon.tasks.runner.services import MeteredServices
 from memhorizon.tasks.runner.store_files import file_states

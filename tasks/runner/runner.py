@@ -11,9 +11,9 @@ from memhorizon.core import episode as steps
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer, Episode, Event, EvidenceTrace, Note, Probes, Question, Step
 from memhorizon.core.meter import Meter
+from memhorizon.core.process import heartbeat
+from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Prompt, Reader
-from memhorizon.core.run import heartbeat
-from memhorizon.core.run.turns import Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.store import Query
 from memhorizon.core.suite.system import System

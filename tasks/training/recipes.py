@@ -16,7 +16,7 @@ from memhorizon.backends.models.job_resources import JobResources, standalone_re
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.errors import require
 from memhorizon.core.meter import Meter
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 from memhorizon.core.run.versions import digest, source_version
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelFiles, ModelSpec

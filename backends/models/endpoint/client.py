@@ -10,6 +10,7 @@ from typing import Protocol
 
 import tenacity
 
+from memhorizon.backends.models.endpoint.body import json_object
 from memhorizon.backends.models.endpoint.connection import Connection, TransientError
 from memhorizon.backends.models.endpoint.errors import ServerError, hide_secrets
 from memhorizon.backends.models.endpoint.limits.spend_cap import Payer
@@ -89,7 +90,12 @@ class Client:
         bill = Bill()
         ask = partial(self._with_retries, payer, bill)
         has_native_tools = bool(request.tools) and "tools" not in self._refused
+        has_bare_json = request.as_json and not self._refused & {"json_object", "response_format"}
         reply = self._with_reasoning(request, ask)
+        if has_bare_json and reply.from_llama_cpp and not reply.status and not json_object(reply.text):
+            with self._lock:  # llama.cpp enforces JSON only with a schema, which others refuse there
+                self._refused |= {"json_object"}
+            reply = self._with_reasoning(request, ask)
         if has_native_tools and self._checks.dropped_tools(request, reply, ask):
             with self._lock:
                 self._refused |= {"tools"}
@@ -112,7 +118,7 @@ class Client:
             cut_in_thought |= self._shows_reasoning(request, ask)
             if self._ended_without_reasoning and not self._reasons:
                 return reply  # however much its first words sound like a thought
-        self._reasons |= reply.reasoned or (reply.at_limit and not reply.text)
+        self._reasons |= reply.reasoned or (reply.at_limit and not (reply.text or reply.calls))
         if allowance and not known and reply.at_limit and (reply.reasoned or cut_in_thought):
             longer = ask(request, allowance)
             self._reasons |= longer.reasoned
@@ -245,4 +251,4 @@ class Client:
 
 def _ends_in_thought(reply: Reply) -> bool:
     unmarked = not reply.reasoned and _THOUGHT_START.match(reply.text)
-    return reply.at_limit and bool(unmarked or not reply.text.strip())
+    return reply.at_limit and not reply.calls and bool(unmarked or not reply.text.strip())

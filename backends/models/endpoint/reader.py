@@ -17,8 +17,8 @@ from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Event
 from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
-from memhorizon.core.run.turns import Turn
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.text.transcript import Transcript
 from memhorizon.core.tools import Tool

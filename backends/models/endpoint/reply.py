@@ -34,6 +34,7 @@ class Reply:
     tokens: int = 0  # generated, with the reasoning
     prompt_tokens: int | None = None  # as the server reports
     from_ollama: bool = False
+    from_llama_cpp: bool = False
     reasoned: bool = False
     at_limit: bool = False  # it ended because it reached its limit
     transient: bool = False  # it failed in a way that a retry may cure
@@ -66,6 +67,7 @@ def parse_reply(body: dict[str, Any], usage: Usage, limit: int) -> Reply:
         tokens=usage.output or estimate,
         prompt_tokens=usage.input,
         from_ollama=body.get("system_fingerprint") == "fp_ollama",
+        from_llama_cpp="predicted_n" in as_object(body.get("timings")),
         reasoned=bool(usage.reasoning or thinking.strip() or in_content),
         at_limit=at_limit,
     )
@@ -76,7 +78,12 @@ def parse_reply(body: dict[str, Any], usage: Usage, limit: int) -> Reply:
     if refusal or _FILTERED.search(finish):
         return replace(reply, status="refused", detail=refusal or f"content filter ({finish})")
     if at_limit:
-        reply = replace(reply, text=text, status="truncated", detail=f"it reached max_tokens: {text}")
+        reply = replace(
+            reply, text=text, calls=calls, status="truncated", detail=f"it reached max_tokens: {text}"
+        )
+        if reply.from_llama_cpp and usage.output is not None and usage.output < limit:
+            detail = f"the server's context was full after {usage.output:,} tokens; raise its length"
+            return replace(reply, detail=detail, at_limit=False)
         return reply if text.strip() or calls else without_answer(reply)
     if calls:
         return replace(reply, text=text, calls=calls)

@@ -11,7 +11,14 @@ from memhorizon.core.suite.endpoint import Endpoint
 
 # The fields that a server may refuse, and that a request can do without.
 Feature: TypeAlias = Literal[
-    "max_tokens", "response_format", "tools", "system", "temperature", "logprobs", "top_logprobs"
+    "max_tokens",
+    "response_format",
+    "json_object",
+    "tools",
+    "system",
+    "temperature",
+    "logprobs",
+    "top_logprobs",
 ]
 
 SYSTEM_ROLES = ("system", "developer")
@@ -64,10 +71,11 @@ class Draft:
     def body(self) -> dict[str, Any]:
         request, refused = self.request, self.refused
         messages = with_tools_as_text(request) if request.tools and "tools" in refused else request.messages
+        schema = {"schema": {"type": "object"}} if "json_object" in refused else {}
         optional = {
             "temperature": self.spec.temperature,
             "tools": request.tools or None,
-            "response_format": {"type": "json_object"} if request.as_json else None,
+            "response_format": {"type": "json_object"} | schema if request.as_json else None,
         }
         if request.options and self.spec.logprobs and "logprobs" not in refused:
             listed = _FEW_LOGPROBS if "top_logprobs" in refused else _TOP_LOGPROBS

@@ -94,7 +94,9 @@ function latencyTable(entries) {
     };
     const spread = p95 == null ? "" : `, p95 ${milliseconds(p95)}${band("p95_")}`;
     const history = at ? `, after ${count(at)} tokens` : "";
-    return [milliseconds(median) + band("") + spread, small(`n = ${count(n)}${history}`)];
+    const loaded = entry.request_load && (kind === "query" ? entry.requests : entry.write_tokens);
+    const load = loaded ? `, with ${count(Math.round(entry.request_load))} requests in flight` : "";
+    return [milliseconds(median) + band("") + spread, small(`n = ${count(n)}${history}${load}`)];
   };
   const medians = Object.values(timed).map((name) => [name, small("median")]);
   const head = ["System", ...medians, ["Peak memory", small("with the model")]];

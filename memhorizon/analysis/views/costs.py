@@ -48,7 +48,8 @@ def costs(jobs: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     writes = timed.select("entry", seconds="write_times", count="write_counts").explode("seconds", "count")
     latencies = [_model_latency(timed, "token"), _model_latency(timed, "query")]
     latencies += [_latency(reads, "read"), _latency(writes, "write")]
-    latencies.append(timed.group_by("entry").agg(pl.col("timed_on").first()))
+    loads = pl.col("request_loads").explode()
+    latencies.append(timed.group_by("entry").agg(pl.col("timed_on").first(), request_load=loads.median()))
     tasks = samples.drop_nulls("steps").group_by("entry")
     steps = tasks.agg(pl.col("steps").mean(), tasks=pl.len().cast(pl.Int64))
     for more in (measured, steps, *latencies, _store_counts(jobs)):

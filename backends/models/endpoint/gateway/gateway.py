@@ -117,6 +117,9 @@ class Gateway:
         parts += [f"{counts['unanswered']:,} got none"] * bool(counts["unanswered"])
         return "; ".join([*parts, *[f"the run has spent {self.spent:.4g}"] * bool(self.spent)])
 
+    def concurrency(self, endpoint: Endpoint) -> int:
+        return self._servers[endpoint.account].throttle.settled
+
     def histories(self, endpoint: Endpoint) -> int:
         """Returns how many histories should be open to keep this endpoint busy."""
         return self._servers[endpoint.account].throttle.histories

@@ -9,7 +9,7 @@ from memhorizon.backends.models.endpoint.gateway.batch import Batch, Receipt, Se
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.meter import Meter
-from memhorizon.core.run.turns import Turn
+from memhorizon.core.process.turns import Turn
 from memhorizon.core.run.versions import digest
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint

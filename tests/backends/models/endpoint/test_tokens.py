@@ -212,3 +212,30 @@ def test_tools_that_a_template_drops_go_in_the_prompt(template_has_tools, calls)
         found, meter, _ = send(server, [ACT] * 3, concurrency=1)
     assert [len(reply.calls) for reply in found] == [calls] * 3
     assert (sum(meter.faults.values()), len(server.bodies)) == (3 * calls, 4 + 2 * calls)
+
+
+def from_llama_cpp(response):
+    return 200, response[1] | {"timings": {"predicted_n": 1}}
+
+
+def test_a_call_that_was_cut_is_not_taken_for_reasoning():
+    call = {"function": {"name": "unlock", "arguments": '{"pin":'}}
+    with serving(in_turn(completion("", "length", (100, 40), tool_calls=[call]))) as server:
+        found, _, _ = send(server, [ACT] * 2, max_tokens=40, concurrency=1)
+    assert {reply.status for reply in found} == {"truncated"}
+    assert [body["max_tokens"] for body in server.bodies] == [40, 40]
+
+
+def test_a_full_context_is_not_taken_for_reasoning():
+    with serving(in_turn(from_llama_cpp(completion("", "length", (511, 1))))) as server:
+        (found,), _, _ = send(server)
+    assert (found.status, len(server.bodies)) == ("truncated", 1) and "context was full" in found.detail
+
+
+def test_llama_cpp_is_given_the_schema_without_which_it_writes_no_json():
+    def reply(body):
+        return from_llama_cpp(completion('{"a": 1}' if "schema" in body["response_format"] else "Hello!"))
+
+    with serving(reply) as server:
+        found, _, _ = send(server, [Request(ASK.messages, 5, as_json=True)] * 2, concurrency=1)
+    assert ([each.text for each in found], len(server.bodies)) == (['{"a": 1}'] * 2, 3)

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from memhorizon.core.run import heartbeat
+from memhorizon.core.process import heartbeat
 
 _FIRST_ROOM = 8  # open histories for an endpoint, until a reply says how many it needs
 _MAX_WAITING_CHARS = 200_000_000  # of unanswered requests, past which no history starts

@@ -1,0 +1,159 @@
+"""Kills the driver or its worker again and again in a run with a reader, a memory model and a judge.
+
+The mock server counts what was sent twice and what it billed. A second run has caps that it reaches.
+"""
+
+import argparse
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.scale.mock_server import Mock, mock_server
+from benchmarks.scale.throughput import TOKENIZER, command
+from memhorizon.backends import warehouse
+from memhorizon.core.run.home import Home
+
+SAMPLES = """SELECT variant, system, track, condition, sample_id, answer, notes, correct, status, judge_reply
+             FROM samples ORDER BY ALL"""
+_COSTS = "SELECT system, benchmark, variant, round(cost, 9), round(judge_cost, 9) FROM costs ORDER BY ALL"
+PRICES = {"input_price": 1.0, "output_price": 4.0}
+
+
+def suite_of(url: str, tokenizer: str, samples: int, caps: dict[str, float] | None = None) -> dict[str, Any]:
+    endpoint = {"url": url, "max_tokens": 96, "reasoning_tokens": 0, **PRICES}
+    cap = {name: {"max_cost": limit} for name, limit in (caps or {}).items()}
+    return {
+        "model": endpoint | {"name": "reader", "tokenizer": tokenizer} | cap.get("reader", {}),
+        "judge": endpoint | {"name": "judge"} | cap.get("judge", {}),
+        "seed": 1000,
+        "budget": {"window": 512, "read_tokens": 128, "write_tokens": 128},
+        "systems": ["recompute", {"compaction": {"memory_model": endpoint | {"name": "memory"}}}],
+        "benchmarks": [{"longmemeval": {"samples": samples, "distances": [1, 2], "tracks": ["answers"]}}],
+    }
+
+
+def billed(log: list[dict[str, Any]]) -> dict[str, float]:
+    """Returns what the server would charge against each cap. The reader's covers the memory model."""
+    totals = {"reader": 0.0, "judge": 0.0}
+    for entry in log:
+        cost = (
+            entry["prompt_tokens"] * PRICES["input_price"]
+            + entry["completion_tokens"] * PRICES["output_price"]
+        )
+        totals["judge" if entry["model"] == "judge" else "reader"] += cost / 1e6
+    return totals
+
+
+@dataclass
+class Trial:
+    log: list[dict[str, Any]]
+    kills: list[tuple[str, float]]  # what was killed, and when
+    status: int | None
+    home: Home
+
+    def in_flight(self) -> int:
+        """Returns the requests that the server had open at a kill of the driver, over all of them."""
+        times = [at for what, at in self.kills if what == "driver"]
+        return sum(entry["began"] <= at < entry["ended"] for at in times for entry in self.log)
+
+    def repeats(self) -> int:
+        return len(self.log) - len({entry["prompt"] for entry in self.log})
+
+
+def run_with_kills(
+    folder: Path, mock: Mock, suite: dict[str, Any], plan: list[str], step: int, seed: int
+) -> Trial:
+    """Each kill comes after about `step` more requests, or as many as the run still sends."""
+    folder.mkdir()
+    rng, first, kills = random.Random(seed), len(mock.log()), []
+
+    def start() -> psutil.Popen:
+        with (folder / "output").open("ab") as output:
+            return psutil.Popen(command(folder, suite, "--workers", "1"), stdout=output, stderr=output)
+
+    driver, seen = start(), first
+    for what in plan:
+        target = seen + rng.randint(step // 2, step)
+        while driver.poll() is None and seen < target:
+            seen += len(mock.log(seen))
+            time.sleep(0.02)
+        time.sleep(rng.uniform(0, 0.2))
+        if driver.poll() is not None:
+            break
+        _find(driver, what).kill()
+        if what == "driver" and driver.wait() != -signal.SIGKILL:
+            break
+        kills.append((what, time.time()))
+        time.sleep(0.1)
+        seen += len(mock.log(seen))
+        driver = start() if what == "driver" else driver
+    status = driver.wait()
+    return Trial(mock.log(first), kills, status, Home(folder / "home"))
+
+
+def _find(driver: psutil.Popen, what: str) -> psutil.Process | psutil.Popen:
+    mark = {"worker": "--multiprocessing-fork", "job process": "memhorizon.backends.worker.job_main"}.get(
+        what
+    )
+    while mark and driver.poll() is None:
+        for child in driver.children(recursive=True):
+            with suppress(psutil.Error):
+                if mark in child.cmdline():
+                    return child
+        time.sleep(0.1)
+    return driver
+
+
+def rows(home: Home, query: str) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = warehouse.query(home, query).to_pylist()
+    return found
+
+
+def differences(calm: Trial, rough: Trial) -> list[str]:
+    views = {"samples": SAMPLES, "metered costs": _COSTS}
+    return [name for name, query in views.items() if rows(calm.home, query) != rows(rough.home, query)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=20, help="of the driver, in each of the two runs")
+    parser.add_argument("--samples", type=int, default=240)
+    parser.add_argument("--seed", type=int, default=1000)
+    args = parser.parse_args()
+    plan = ["driver"] * args.kills
+    for at, what in enumerate(["worker", "job process"] * 2):
+        plan.insert(1 + at * len(plan) // 4, what)
+    with tempfile.TemporaryDirectory() as name, mock_server(0.3, 32) as mock:
+        folder, suite = Path(name), suite_of(mock.url, TOKENIZER, args.samples)
+        calm = run_with_kills(folder / "calm", mock, suite, [], 0, args.seed)
+        step, whole = len(calm.log) // (len(plan) + 4), billed(calm.log)
+        rough = run_with_kills(folder / "rough", mock, suite, plan, step, args.seed)
+        differing = differences(calm, rough)
+        print(f"Undisturbed: {len(calm.log):,} requests, {calm.repeats()} of them twice; billed {whole}")
+        print(f"Kills: {dict(Counter(what for what, _ in rough.kills))}; exit status {rough.status}")
+        print(f"Sent twice: {rough.repeats()}. In flight at the kills: {rough.in_flight()}")
+        print(f"Differing from the undisturbed run: {', '.join(differing) or 'nothing'}", flush=True)
+
+        caps = {name: 0.75 * cost for name, cost in whole.items()} | {"judge": whole["judge"] / 10}
+        suite = suite_of(mock.url, TOKENIZER, args.samples, caps)
+        capped = run_with_kills(folder / "capped", mock, suite, plan, step // 4, args.seed)
+        shares = {name: cost / caps[name] for name, cost in billed(capped.log).items()}
+        print(f"Kills: {dict(Counter(what for what, _ in capped.kills))}; exit status {capped.status}")
+        print("Billed, of each cap: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
+        for each in (calm, rough):
+            if each.status:
+                print((each.home.path.parent / "output").read_text(encoding="utf-8")[-3000:], file=sys.stderr)
+    sys.exit(bool(differing) or rough.repeats() > rough.in_flight() or max(shares.values()) > 1)
+
+
+if __name__ == "__main__":
+    main()

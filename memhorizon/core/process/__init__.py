@@ -1,0 +1,1 @@
+"""How the jobs in one process take turns, and show that they make progress."""

@@ -1,0 +1,114 @@
+"""Plays some of a job's histories with its real stores, and notes each request that they make."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from memhorizon.backends.models.embedder import Embedder
+from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, Send
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
+from memhorizon.backends.models.endpoint.reader import EndpointReader
+from memhorizon.backends.models.files import load_tokenizer
+from memhorizon.core.episode import Episode, Event
+from memhorizon.core.meter import Meter
+from memhorizon.core.process.turns import Turn
+from memhorizon.core.run.job import Job, JobResult
+from memhorizon.core.run.versions import digest
+from memhorizon.core.sample import Sample
+from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.core.suite.model import ModelSpec
+from memhorizon.core.suite.options import Component, is_built_in
+from memhorizon.tasks.dry_run.stand_ins import FullNotes, UnloadedModel, assumed_replies
+from memhorizon.tasks.runner.histories import play_overlapping
+from memhorizon.tasks.runner.runner import Runner
+
+Purpose = Literal["question", "store", "judge"]
+_MAX_CHARS = 200_000  # of a history that stores are given, since what they cost grows evenly with it
+_tokenizer = functools.cache(load_tokenizer)
+
+
+@dataclass(frozen=True)
+class SampledRequest:
+    endpoint: Endpoint
+    purpose: Purpose
+    identity: str  # equal for the requests that a run sends once
+    receipt: Receipt
+
+
+@dataclass
+class JobSample:
+    job: Job
+    histories: int = 0  # that were played, of
+    all_histories: int = 0
+    meter: Meter = field(default_factory=Meter)
+    samples: list[Sample] = field(default_factory=list)
+    requests: list[SampledRequest] = field(default_factory=list)
+    waited: float = 0.0  # the seconds for which its histories waited for replies, one batch after another
+
+    @property
+    def result(self) -> JobResult:
+        return JobResult(self.samples, self.meter, 0, "", "")
+
+    def noting(self, send: Send, *, judge: bool = False) -> Send:
+        def noted(batch: Batch) -> BatchResult:
+            result = send(batch)
+            for request, receipt in zip(batch.requests, result.receipts, strict=True):
+                purpose: Purpose = "judge" if judge else "store" if request.max_tokens else "question"
+                identity = digest(repr(batch.endpoint), vars(request) | {"aside": None})
+                self.requests.append(SampledRequest(batch.endpoint, purpose, identity, receipt))
+            self.waited += 0 if judge else max(each.reply.seconds or 0 for each in result.receipts)
+            return result
+
+        return noted
+
+
+def has_unknown_store(job: Job) -> bool:
+    """Returns whether a store may call, and pay, a service that we do not see."""
+    return any(not is_built_in(part.cls) or part.name == "http" for part in job.system.stores)
+
+
+def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: bool) -> JobSample:
+    """Plays `count` evenly spaced histories. Without `all_stores`, an unknown store gets a stand-in."""
+    sample, system, tokenizer = JobSample(job), job.system, _tokenizer(job.files)
+    if has_unknown_store(job) and not all_stores:
+        system = replace(system, stores=(Component("notes", FullNotes, {}),))
+
+    def connect(spec: ModelSpec | Endpoint) -> EndpointReader:
+        if isinstance(spec, ModelSpec):
+            nowhere = Endpoint(spec.name, "http://127.0.0.1/v1")
+            return UnloadedModel(MeteredEndpoint(nowhere, Meter(), assumed_replies), tokenizer)
+        noted, key = sample.noting(send), job.info.job_key
+        return EndpointReader(MeteredEndpoint(spec, Meter(), noted, key, billed=job.billed_model), tokenizer)
+
+    readers, embedder = [*map(connect, job.models)], Embedder(job.embedding_files)
+    episodes = list(job.shard.loaded().episodes(tokenizer))
+    sample.histories, sample.all_histories = min(count, len(episodes)), len(episodes)
+    may_cut = system.stores and system.context.build().in_view(job.budget.window) is not None
+
+    def play(number: int, own: Turn) -> list[Sample]:
+        index = (2 * number + 1) * len(episodes) // (2 * sample.histories)
+        reader, model = (readers[at].for_history(index, own) for at in (0, -1))
+        runner = Runner(
+            system, reader, embedder, job.budget, sample.meter, memory_model=model, history=index, turn=own
+        )
+        return runner.play(_shortened(episodes[index]) if may_cut else episodes[index])
+
+    server = job.busiest_endpoint and job.busiest_endpoint.account
+    if job.busiest_endpoint and job.busiest_endpoint.concurrency == 1:
+        turn.turns.set_room(server, 1)
+    sample.samples = [
+        each for own in play_overlapping(sample.histories, play, turn, server or ()) for each in own
+    ]
+    return sample
+
+
+def _shortened(episode: Episode) -> Episode:
+    reply, chars = None, 0
+    while True:
+        try:
+            step = episode.send(reply)
+        except StopIteration as end:
+            samples: list[Sample] = end.value
+            return samples
+        chars += len(step.text) if isinstance(step, Event) else 0
+        reply = None if isinstance(step, Event) and chars > _MAX_CHARS else (yield step)
