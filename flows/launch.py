@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from memhorizon.backends.cluster.placement import Placement
+from memhorizon.backends.cluster.servers import Server
 from memhorizon.backends.orchestration.driver import start_driver
 from memhorizon.core.errors import error_context, first_line
 from memhorizon.core.run.home import Home
@@ -58,15 +59,28 @@ def check_plan(plan: Plan, placement: Placement) -> None:
 
 
 def run_plan(
-    plan: Plan, home: Home, progress: ProgressListener, placement: Placement, *, fresh: bool
+    plan: Plan,
+    home: Home,
+    progress: ProgressListener,
+    placement: Placement,
+    *,
+    fresh: bool,
+    prefect: Server | None = None,
 ) -> "Results":
-    with launch_run(plan, home, progress, placement, fresh=fresh, night=False) as run:
+    with launch_run(plan, home, progress, placement, fresh=fresh, night=False, prefect=prefect) as run:
         return run.results
 
 
 @contextmanager
 def launch_run(
-    plan: Plan, home: Home, progress: ProgressListener, placement: Placement, *, fresh: bool, night: bool
+    plan: Plan,
+    home: Home,
+    progress: ProgressListener,
+    placement: Placement,
+    *,
+    fresh: bool,
+    night: bool,
+    prefect: Server | None = None,
 ) -> Iterator["Run"]:
     """Starts or resumes the run of a plan. It yields when the flow has ended, and holds the run's lock."""
     check_plan(plan, placement)
@@ -77,7 +91,7 @@ def launch_run(
 
         OfflineScorer().check()
     work: list[Workload] = [*plan.trainings, *plan.jobs]
-    with start_driver(home, work, placement, progress) as driver:
+    with start_driver(home, work, placement, progress, prefect) as driver:
         from memhorizon.flows.run import JobsFailedError, Run, run_suite
 
         run = Run(plan, placement, fresh=fresh, night=night)

@@ -72,7 +72,7 @@ def local_cluster(home: Home, count: int, gpus: Sequence[int]) -> Iterator[Clust
         arguments = ["distributed.cli.dask_worker", scheduler.scheduler_address]
         arguments += ["--host", LOOPBACK, *worker_arguments(gpu=gpu_count() > 0)]
         arguments += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
-        arguments += ["--local-directory", scratch]
+        arguments += ["--local-directory", scratch, "--preload", "memhorizon.backends.worker.preload"]
         tls = scheduler.security.get_tls_config_for_role("worker")
         for kind in ("ca_file", "cert", "key"):  # only this user can open the folder
             (file := Path(scratch, f"{kind}.pem")).write_text(tls[kind], encoding="ascii")

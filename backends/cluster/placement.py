@@ -31,6 +31,10 @@ class Placement:
             "workers sizes a local cluster, so it does not go with a scheduler or a cluster file",
         )
 
+    @property
+    def is_local(self) -> bool:
+        return not (self.scheduler or self.cluster)
+
     def check(self, work: Sequence[Workload]) -> None:
         """Refuses what can be seen to fail before anything is started or stored."""
         with error_context("model"):

@@ -6,10 +6,8 @@ from typing import Any
 
 import torch
 
-from memhorizon.backends.engine.cpu_fusion import prepack
 from memhorizon.backends.engine.rope import RopeScaling
 from memhorizon.backends.engine.sequential import TransformersEngine
-from memhorizon.backends.engine.streaming import StreamingEngine
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine
 from memhorizon.core.errors import InputError, require
@@ -76,6 +74,10 @@ def build_engine(
 
     A copy shares the weights. If they are `packed`, which is faster, it holds them a second time.
     """
+    # These load transformers' model code, which planning does not need.
+    from memhorizon.backends.engine.cpu_fusion import prepack
+    from memhorizon.backends.engine.streaming import StreamingEngine
+
     if not in_place:
         shared = {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())}
         model = copy.deepcopy(model, shared)

@@ -3,11 +3,15 @@
 import ctypes
 import functools
 import gc
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from huggingface_hub import try_to_load_from_cache
+from safetensors import safe_open
 from transformers import AutoModelForCausalLM
 
 from memhorizon.backends.models.files import load_config, load_model
@@ -49,8 +53,23 @@ def choose_device(wanted: str) -> str:
 @functools.cache
 def parameter_count(files: ModelFiles) -> int:
     """Counts a model's parameters from its configuration, without fetching its weights."""
+    if weights := _weights_on_disk(files):  # their header is read at once, while a model's code takes seconds
+        with safe_open(weights, "pt") as file:
+            return sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
     with torch.device("meta"):
         return int(AutoModelForCausalLM.from_config(load_config(files)).num_parameters())
+
+
+def _weights_on_disk(files: ModelFiles) -> Path | None:
+    """Returns a model's only weights file, if it is here and holds one number for each parameter."""
+    name = "model.safetensors"
+    path = (
+        Path(files.location, name)
+        if files.local
+        else try_to_load_from_cache(files.location, name, revision=files.revision)
+    )
+    is_plain = not getattr(load_config(files), "quantization_config", None)
+    return Path(path) if isinstance(path, str | Path) and Path(path).is_file() and is_plain else None
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import httpx
 
 from memhorizon.backends.cluster.placement import Placement
+from memhorizon.backends.cluster.servers import Server
 from memhorizon.backends.disk import explain_full_disk
 from memhorizon.backends.orchestration.server import connect_prefect
 from memhorizon.backends.tracking.driver_lock import driver_lock
@@ -38,37 +39,48 @@ class Driver:
     ) -> None:
         self.home, self.tracker, self.lease = tracker.mlflow.home, tracker, lease
         self.progress, self.work = progress, work
-        self.workers = workers  # the first call starts Dask, so a run with nothing to do never does
+        self.workers = workers  # the first call waits for them, so a run with nothing to do never does
         self.stop_workers = stop_workers
 
 
 @contextmanager
 def start_driver(
-    home: Home, work: Sequence[Workload], placement: Placement, progress: ProgressListener
+    home: Home,
+    work: Sequence[Workload],
+    placement: Placement,
+    progress: ProgressListener,
+    prefect: Server | None = None,
 ) -> Iterator[Driver]:
     """Starts the services for this work, each once, and stops them when the block ends."""
     progress.stage("starting Prefect and opening MLflow")
     home.create()
-    with explain_full_disk(home.path), connect_prefect(home) as (_, wait_for_api):
-        # These imports take seconds, which overlap the start of Prefect's server.
-        import dask
+    import dask
 
-        from memhorizon.backends.cluster.worker_pool import DASK_SETTINGS, WorkerPool, connect_pool
-        from memhorizon.backends.orchestration.steps import flow_settings
-        from memhorizon.backends.tracking.tracker import Tracker
+    from memhorizon.backends.cluster.worker_pool import DASK_SETTINGS, Cluster, WorkerPool, connect_pool
 
-        @functools.cache
-        def workers() -> WorkerPool:
-            progress.stage("starting Dask and waiting for the first worker")
-            stack.enter_context(dask.config.set(DASK_SETTINGS))
-            cluster = stack.enter_context(placement.start_cluster(home, work))
-            return stack.enter_context(connect_pool(cluster, work, progress))
+    @functools.cache
+    def cluster() -> Cluster:
+        stack.enter_context(dask.config.set(DASK_SETTINGS))
+        return stack.enter_context(placement.start_cluster(home, work))
 
-        tracker, api_url, stack = Tracker(home), wait_for_api(), ExitStack()
-        try:
-            with driver_lock(home) as lease, flow_settings(api_url, home), stack:
-                yield Driver(tracker, lease, progress, work, workers, stack.close)
-        except httpx.HTTPError as error:
-            raise ServiceError(
-                f"Prefect at {api_url} went away ({first_line(error)}); the same command goes on from there"
-            ) from error
+    @functools.cache
+    def workers() -> WorkerPool:
+        progress.stage("starting Dask and waiting for the first worker")
+        return stack.enter_context(connect_pool(cluster(), work, progress))
+
+    with explain_full_disk(home.path), ExitStack() as stack:
+        if placement.is_local:  # its workers load torch meanwhile; another cluster waits until it is needed
+            cluster()
+        with connect_prefect(home, started=prefect) as (_, wait_for_api):
+            from memhorizon.backends.orchestration.steps import flow_settings
+            from memhorizon.backends.tracking.tracker import Tracker
+
+            tracker, api_url = Tracker(home), wait_for_api()
+            try:
+                with driver_lock(home) as lease, flow_settings(api_url, home), stack:
+                    yield Driver(tracker, lease, progress, work, workers, stack.close)
+            except httpx.HTTPError as error:
+                raise ServiceError(
+                    f"Prefect at {api_url} went away ({first_line(error)}); "
+                    "the same command goes on from there"
+                ) from error

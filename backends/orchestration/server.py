@@ -11,15 +11,25 @@ from memhorizon.core.run.home import Home
 
 
 @contextmanager
+def early_prefect(home: Home) -> Iterator[Server | None]:
+    """Starts the server of a home that has had one, so that this overlaps the planning of a run."""
+    if _own_url() or not (home.prefect / "prefect.db").is_file() or not home.logs.is_dir():
+        yield None
+        return
+    with prefect_server(home, ui=False) as server:
+        yield server
+
+
+@contextmanager
 def connect_prefect(
-    home: Home, *, ui: bool = False, port: int | None = None
+    home: Home, *, ui: bool = False, port: int | None = None, started: Server | None = None
 ) -> Iterator[tuple[Server | None, Callable[[], str]]]:
     """Yields the server, unless it is the user's, and a function that waits for it and returns its API."""
     bypass_proxies()
-    own_url = os.environ.get("PREFECT_API_URL", "").strip().rstrip("/")
+    own_url = _own_url()
     require("@" not in own_url, "PREFECT_API_URL holds a password; put that in PREFECT_API_AUTH_STRING")
     with ExitStack() as stack:
-        server = None if own_url else stack.enter_context(prefect_server(home, ui=ui, port=port))
+        server = None if own_url else started or stack.enter_context(prefect_server(home, ui=ui, port=port))
         # Prefect reads its profile and creates its folder on import, which here overlaps the server's start.
         with _environment(prefect_environment(home) if server else {}):
             from memhorizon.backends.orchestration.crashed_runs import crash_abandoned_runs
@@ -32,6 +42,10 @@ def connect_prefect(
             return url
 
         yield server, wait_for_api
+
+
+def _own_url() -> str:
+    return os.environ.get("PREFECT_API_URL", "").strip().rstrip("/")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
+from prefect._internal.concurrency.services import _QueueServiceBase
 from prefect.cache_policies import NO_CACHE
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
@@ -102,14 +103,14 @@ def _flush(seconds: float) -> None:
 
     What a server does not take is dropped. Prefect would try each item at exit, for seconds on end.
     """
-    senders = [(sender, sender._task) for sender in list(EventsWorker._instances.values())]  # of both kinds
+    senders = list(_QueueServiceBase._instances.values())  # type: ignore[misc]
+    loops = [sender._task for sender in senders if sender._task]
     backlog = math.inf
     for kind in (EventsWorker, APILogWorker):
         kind.drain_all(timeout=0)
-    while (left := sum(sender._queue.qsize() for sender, _ in senders)) < backlog - _MIN_FLUSHED:
+    while (left := sum(sender._queue.qsize() for sender in senders)) < backlog - _MIN_FLUSHED:
         deadline, backlog = time.monotonic() + seconds, left if seconds == _FLUSH_SECONDS else 0
-        while time.monotonic() < deadline and not all(task is None or task.done() for _, task in senders):
+        while time.monotonic() < deadline and not all(loop.done() for loop in loops):
             time.sleep(0.02)
-    for _, task in senders:
-        if task:
-            task.get_loop().call_soon_threadsafe(task.cancel)
+    for loop in loops:
+        loop.get_loop().call_soon_threadsafe(loop.cancel)

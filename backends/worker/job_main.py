@@ -1,11 +1,13 @@
 """The program of a job process: it runs its worker's jobs in threads, and keeps their models loaded.
 
-The worker sends ("run" or "call", number, payload) and ("reply", number, result).
+The worker sends ("run" or "call", number, payload), ("reply", number, result) and ("import", 0, None).
 It gets back ("done", number, outcome) and ("ask", number, (job, batch)).
 """
 
 import ctypes
 import faulthandler
+import gc
+import importlib
 import mmap
 import os
 import pickle
@@ -30,6 +32,7 @@ from memhorizon.backends.worker.messages import Outcome
 from memhorizon.backends.worker.model_copies import ModelNotOnWorkerError, find_on_worker
 from memhorizon.core.process import heartbeat
 from memhorizon.core.process.turns import Turns
+from memhorizon.core.run.versions import code_version
 
 _IDLE_BEAT_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
@@ -50,6 +53,8 @@ class JobServer:
                 kind, number, content = self._connection.recv()
                 if kind == "reply":
                     self._asked.pop(number).set_result(content)
+                elif kind == "import":
+                    _import_libraries()
                 else:
                     threading.Thread(target=self._run, args=(kind, number, content), daemon=True).start()
 
@@ -88,6 +93,15 @@ class JobServer:
     def _send(self, *message: object) -> None:
         with self._sending:
             self._connection.send(message)
+
+
+def _import_libraries() -> None:
+    gc.disable()  # it would scan the new modules again and again
+    with suppress(Exception), heartbeat.loading():  # the worker's check reports what is wrong
+        importlib.import_module("memhorizon.backends.worker.checks")
+        code_version()
+    gc.freeze()
+    gc.enable()
 
 
 def main(socket: int, counters: int, stacks: int, worker_folder: str) -> None:

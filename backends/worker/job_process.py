@@ -77,6 +77,9 @@ class JobProcess:
         self._outgoing.put((kind, number, assignment.payload))
         return running.outcome.result()
 
+    def import_libraries(self) -> None:
+        self._outgoing.put(("import", 0, None))
+
     def has_job_of(self, run: str) -> bool:
         return any(each.assignment.run == run for each in list(self._running.values()))
 

@@ -49,6 +49,7 @@ class MemhorizonPlugin(WorkerPlugin):
         call = pickle.dumps(
             partial(call_pickled, self.check, name, offers_gpu=GPU in worker.state.total_resources)
         )
+        host.main_process().import_libraries()
         for _ in range(3):  # another run's job may end the process
             if isinstance(ended := host.main_process().run(Assignment(self.name, call), "call"), Outcome):
                 break

@@ -3,8 +3,10 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
+from gc import set_threshold
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,6 +27,9 @@ from memhorizon.cli.options import (
 from memhorizon.cli.terminal import show_rows
 from memhorizon.core.errors import InputError, ServiceError, require
 from memhorizon.core.run.home import Home
+
+if TYPE_CHECKING:
+    from memhorizon.tasks.planning.plan import Plan
 
 _ErrataOption = Annotated[
     str | None,
@@ -64,31 +69,37 @@ def run(
 ) -> None:
     """Run a suite, and print its scores and horizons."""
     from memhorizon.backends.cluster.placement import Placement
-    from memhorizon.core.suite.schema import load_suite
-    from memhorizon.tasks.catalog import load_catalog
-
-    # The suite is checked before the heavy libraries load, so that a mistake is reported at once.
-    require(dry_run or not pilot, "--pilot goes with --dry-run")
-    load_catalog()
-    loaded, place = load_suite(suite, overrides or ()), Home.find(home)
-    placement = Placement(scheduler, workers, cluster)
-
+    from memhorizon.backends.orchestration.server import early_prefect
     from memhorizon.cli import output, progress
-    from memhorizon.tasks.planning.plan import make_plan
 
-    plan = make_plan(loaded)
+    require(dry_run or not pilot, "--pilot goes with --dry-run")
+    place, placement = Home.find(home), Placement(scheduler, workers, cluster)
     if dry_run:
+        with progress.Reporter():
+            plan = _plan(suite, overrides or ())
         from memhorizon.cli.commands.dry_run import dry_run as show_plan
 
         show_plan(plan, place, pilot=pilot)
         return
+    with early_prefect(place) as prefect, progress.Reporter() as reporter:
+        plan = _plan(suite, overrides or ())
+        from memhorizon.flows.launch import run_plan
 
-    from memhorizon.flows.launch import run_plan
-
-    with progress.Reporter() as reporter:
-        results = run_plan(plan, place, reporter, placement, fresh=fresh)
+        results = run_plan(plan, place, reporter, placement, fresh=fresh, prefect=prefect)
     output.show_results(results, place)
     raise typer.Exit(1 if results.unfinished.height else 0)
+
+
+def _plan(suite: str, overrides: Sequence[str]) -> "Plan":
+    from memhorizon.core.suite.schema import load_suite
+    from memhorizon.tasks.catalog import load_catalog
+
+    load_catalog()
+    loaded = load_suite(suite, overrides)  # before transformers loads, so that a mistake is reported at once
+
+    from memhorizon.tasks.planning.plan import make_plan
+
+    return make_plan(loaded)
 
 
 @app.command()
@@ -192,6 +203,7 @@ app.command()(samples.export)
 
 
 def main() -> None:
+    set_threshold(50_000)  # by default, collecting garbage takes a fifth of the time of all imports
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs a traceback for each error it raises
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     # Being told to stop, or losing the terminal, cleans up as Ctrl-C does.

@@ -29,7 +29,7 @@ class Reporter(ProgressListener):
             refresh_per_second=2,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task("", total=None, more="")
+        self._task = self._bar.add_task("planning", total=None, more="")
         self._jobs = self._ended = 0
         self._stage, self._activity = "planning", None
         self._stage_began = self._said_at = time.monotonic()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from memhorizon.core.sample import Rule, Status
+from memhorizon.tasks.datasets.history import GoldQuestion
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,11 @@ class Scorer(Protocol):
         """The cost so far, or None if the scorer has no prices."""
 
     def grade(self, cases: Sequence[Case]) -> list[Grade]: ...
+
+
+def grading_rule(question: GoldQuestion) -> Rule:
+    if question.abstain or question.rubric:
+        return "abstention" if question.abstain else "rubric"
+    if question.off_by_one:
+        return "temporal"
+    return "update" if question.stale or question.kind == "knowledge-update" else "fact"

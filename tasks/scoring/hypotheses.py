@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from memhorizon.analysis.statistics.intervals import Estimate, proportion
 from memhorizon.core.text.reasoning import strip_reasoning
 from memhorizon.tasks.datasets.history import GoldQuestion
-from memhorizon.tasks.scoring.grading import Case, Grade, Scorer
+from memhorizon.tasks.scoring.grading import Case, Grade, Scorer, grading_rule
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from memhorizon.tasks.scoring.overlap import token_f1
-from memhorizon.tasks.scoring.scorer import grade_wrong_answers, grading_rule
+from memhorizon.tasks.scoring.scorer import grade_wrong_answers
 
 
 @dataclass(frozen=True)

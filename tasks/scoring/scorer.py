@@ -6,10 +6,9 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from memhorizon.core.sample import FALSE_PASS, Rule, Sample
+from memhorizon.core.sample import FALSE_PASS, Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
-from memhorizon.tasks.datasets.history import GoldQuestion
 from memhorizon.tasks.scoring.grading import Case, Scorer
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from memhorizon.tasks.scoring.wrong_answers import WrongAnswers
@@ -35,14 +34,6 @@ def calibrated_judge(judge: Component[Endpoint], send: "Send", questions: Sequen
     scorer = LLMJudge(judge.label, judge.build(), send, OfflineScorer())
     scorer.calibrate(questions)
     return scorer
-
-
-def grading_rule(question: GoldQuestion) -> Rule:
-    if question.abstain or question.rubric:
-        return "abstention" if question.abstain else "rubric"
-    if question.off_by_one:
-        return "temporal"
-    return "update" if question.stale or question.kind == "knowledge-update" else "fact"
 
 
 def rescore(samples: Sequence[Sample], scorer: Scorer, *, regrade: bool = False) -> list[Sample]:

@@ -11,8 +11,8 @@ from memhorizon.core.text.notes import quote_event
 from memhorizon.core.text.words import mentions
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, ScheduledQuestion, Timeline, event_at
 from memhorizon.tasks.datasets.history import Conversation, GoldQuestion, History, ToolTask
+from memhorizon.tasks.scoring.grading import grading_rule
 from memhorizon.tasks.scoring.overlap import token_f1
-from memhorizon.tasks.scoring.scorer import grading_rule
 
 TRACK = "answers"
 INSTRUCTIONS = "Answer in one line, from the conversations. If they do not tell, say: I don't know."
