@@ -30,6 +30,7 @@ _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
 _RATE_BACKOFF = 4  # times as long, so that the default retries outlast a limit by the minute
 _MAX_RETRY_AFTER = 600  # a server that asks for more is not waited for
 _AWAY = (502, 503)  # what a server, or the proxy before it, says while it restarts
+_FREE_RETRIES = 3  # beside `retries`, of a request that was refused while the concurrency was being found
 _MAX_DETAIL = 500
 _FINAL_STATUS: dict[str, Status] = {"too_long": "unsupported", "filter": "refused", "unparsed": "unclear"}
 # Where the chat template itself opens the thought, a cut one has no marker, and only its words show it.
@@ -168,14 +169,14 @@ class Client:
 
     def _attempt(self, draft: Draft, payer: Payer, bill: Bill, state: tenacity.RetryCallState) -> Reply:
         outcome = self._post(draft, payer, bill, is_retry=state.attempt_number > 1)
+        free_retries = _FREE_RETRIES
         while isinstance(outcome, ServerError):
-            if (
-                outcome.in_trial and (outcome.delay or 0) <= _MAX_RETRY_AFTER
-            ):  # we caused it, so it costs no retry
+            if outcome.by_our_load and free_retries and (outcome.delay or 0) <= _MAX_RETRY_AFTER:
+                free_retries -= 1
                 self._throttle.pause(outcome.delay or 0)
             elif not self._adapt(draft, outcome, is_last=state.attempt_number > self.spec.retries):
                 return self._error_reply(draft, outcome, _BACKOFF(state))
-            outcome = self._post(draft, payer, bill, is_retry=outcome.in_trial)
+            outcome = self._post(draft, payer, bill, is_retry=outcome.by_our_load)
         if outcome.seconds is not None:  # only a form that the server took is kept for later requests
             self._has_answered, self._away_since = True, None
             self._took_system_role |= draft.uses("system")

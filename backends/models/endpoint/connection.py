@@ -29,7 +29,7 @@ ESTIMATED = "replies without usage, whose tokens are estimated"
 CAPPED = Reply(status="capped", detail="not sent, since it could pass max_cost")
 _TEMPLATE_TOKENS = 64
 _GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway went on, and is billed
-_OVERLOADED = (429, 503, 529, *_GATEWAY_TIMEOUTS)
+_OVERLOADED = (429, 503, 529)
 _TRICKLE_TIMEOUTS = 10  # a reply that keeps arriving is given up on after this many times `timeout`
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
@@ -97,7 +97,7 @@ class Connection:
                     cause = type(failure).__name__  # its text can quote a header
                     cost = 0.0 if cause.startswith("Connect") else cost
                     if isinstance(failure, httpx.TimeoutException):
-                        self._throttle.overloaded(slot)
+                        self._throttle.timed_out(slot)
                         raise TransientError("it timed out", outage=cause.startswith("Connect")) from None
                     detail = f"no connection ({cause}); check url"
                     raise TransientError(detail, outage=cause.startswith("Connect")) from None
@@ -107,10 +107,11 @@ class Connection:
                     payer.record("ended", ended | {"seconds": seconds, "load": slot.load})
 
     def _note_overload(self, error: ServerError, slot: Slot) -> ServerError:
-        if error.status not in _OVERLOADED or error.cause not in ("rate", "transient"):
-            return error
-        self._throttle.overloaded(slot)
-        return replace(error, in_trial=slot.is_trial)
+        if error.status in _GATEWAY_TIMEOUTS:
+            self._throttle.timed_out(slot)
+        elif error.status in _OVERLOADED and error.cause in ("rate", "transient"):
+            return replace(error, by_our_load=self._throttle.refused())
+        return error
 
     def _fetch(self, body: dict[str, Any]) -> httpx.Response:
         spec = self._spec

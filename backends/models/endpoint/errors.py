@@ -53,7 +53,7 @@ class ServerError:
     message: str
     fields: dict[str, Any]  # the error's own object
     delay: float | None = None  # the seconds that the server asks us to wait
-    in_trial: bool = False  # it refused more requests at once than it was known to take
+    by_our_load: bool = False  # the cause may be the concurrency that we chose
 
     def __str__(self) -> str:
         code = self.fields.get("code")

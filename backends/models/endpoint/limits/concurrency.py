@@ -38,13 +38,12 @@ class AdaptiveLimit:
         self._wait = _FIRST_WAIT
         self._tries_higher = True
         self._step = 2.0
-        self._burst = (-1, 1)  # the period of the last burst of refusals, and the least limit after it
+        self._before_trial = self.settled
 
     def answered(self, period: int, load: int, seconds: float, read: int, written: int) -> None:
         """Takes a reply: the requests in flight when it was sent, its latency, and its uncached tokens."""
         if period != self.period or load < _SATURATED * self.limit:
             return
-        self._burst = (-1, 1)
         timing = _Timing((read.bit_length(), written.bit_length()), load, max(seconds, 1e-6))
         if self.limit == self.settled:
             self._at_settled.append(timing)
@@ -56,19 +55,32 @@ class AdaptiveLimit:
         if len(self._on_trial) % max(_FEW_REPLIES, self.limit // 4) == 0:
             self._judge_trial()
 
-    def overloaded(self, period: int, accepted: int) -> None:
-        """Takes a 429, a 503 or a time-out. `accepted` is the number of other requests in flight."""
+    def refused(self, accepted: int) -> None:
+        """Takes a 429 or a 503. `accepted` is the number of other requests in flight.
+
+        Under a limit by the minute, each further request is refused too, and so the limit falls to 1.
+        """
+        if self.limit > self.settled:
+            self._schedule_trial(higher=True)
+        self._lower_to(accepted)
+
+    def timed_out(self, period: int) -> None:
         if period == self.period:
-            on_trial = self.limit > self.settled
-            self._step = 1.25 if on_trial else 2  # a trial that is refused again should cause few errors
-            self._burst = period, self.settled if on_trial else max(1, self.limit // 2)
-            self._schedule_trial(higher=True, sooner=not on_trial)
-            self._move_to(max(self._burst[1], self.limit - 1))
-            self._at_settled.clear()
-        if period == self._burst[0]:  # each refusal of a burst shows more exactly what the server takes
-            self.limit = self.settled = min(self.limit, max(self._burst[1], accepted))
+            self._lower_to(self.limit // 2)
+
+    def _lower_to(self, limit: int) -> None:
+        self._move_to(max(1, min(self.limit, limit)))
+        self.settled = self.limit
+        self._at_settled.clear()
+        self._step = 1.25  # a trial that is refused again should cause few errors
+        if (
+            self.limit < _SATURATED * self._before_trial
+        ):  # what the server took before, it may soon take again
+            self._step, self._wait = 2, _FIRST_WAIT
+            self._tries_higher, self._until_trial = True, 2 * max(_FEW_REPLIES, self.limit)
 
     def _start_trial(self) -> None:
+        self._before_trial = self.settled
         slowest = max(timing.seconds for timing in self._at_settled)
         if self._tries_higher and self.settled < self._ceiling and 4 * slowest < self._timeout:
             self._move_to(min(self._ceiling, math.ceil(self._step * self.settled)))
@@ -94,8 +106,8 @@ class AdaptiveLimit:
             self._schedule_trial(higher=not self._tries_higher)
         self._move_to(self.settled)
 
-    def _schedule_trial(self, *, higher: bool, sooner: bool = False) -> None:
-        self._wait = _FIRST_WAIT // 4 if sooner else min(_LONGEST_WAIT, 2 * self._wait)
+    def _schedule_trial(self, *, higher: bool) -> None:
+        self._wait = min(_LONGEST_WAIT, 2 * self._wait)
         self._tries_higher, self._until_trial = higher, self._wait * max(_FEW_REPLIES, self.settled)
 
     def _move_to(self, limit: int) -> None:

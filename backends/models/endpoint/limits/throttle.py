@@ -21,7 +21,6 @@ class Slot:
     """The permission to send one request."""
 
     load: int  # the requests in flight, with this one
-    is_trial: bool  # whether that is more than the server is known to take
     period: int
     entry: Entry
 
@@ -69,9 +68,8 @@ class Throttle:
                 self._waiting.remove(turn)
                 self._wake()
             self.in_flight += 1
-            is_trial = not self._fixed and self.in_flight > self._adaptive.settled
             entry = self._rate.add(time.monotonic(), tokens)
-            slot = Slot(self.in_flight, is_trial, self._adaptive.period, entry)
+            slot = Slot(self.in_flight, self._adaptive.period, entry)
         try:
             yield slot
         finally:
@@ -84,9 +82,15 @@ class Throttle:
             self._rate.correct(slot.entry, read + written)
             self._adaptive.answered(slot.period, slot.load, seconds, max(0, read - cached), written)
 
-    def overloaded(self, slot: Slot) -> None:
+    def refused(self) -> bool:
+        """Takes a 429 or a 503. Returns whether the concurrency may be the cause, and was lowered."""
         with self._lock:
-            self._adaptive.overloaded(slot.period, self.in_flight - 1)
+            self._adaptive.refused(self.in_flight - 1)
+            return not self._fixed and self.in_flight > 1
+
+    def timed_out(self, slot: Slot) -> None:
+        with self._lock:
+            self._adaptive.timed_out(slot.period)
 
     def pause(self, seconds: float) -> None:
         """Holds back every request, as a server's Retry-After asks."""

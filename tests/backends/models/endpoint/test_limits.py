@@ -33,7 +33,7 @@ def simulate(
             heapq.heappush(free_at, end)
             heapq.heappush(ends, (end, next(numbers), period, load, end - now, read, written, alone))
         for left in reversed(range(burst)):
-            limit.overloaded(period, len(ends) + left)
+            limit.refused(len(ends) + left)
         refused += burst
         now, _, *reply, alone = heapq.heappop(ends)
         limit.answered(reply[0], reply[1], reply[2], reply[3], reply[4])
@@ -86,3 +86,19 @@ def test_no_minute_holds_more_than_the_limits_and_most_of_them_is_used(requests,
         assert len(minute) == 1 or (len(minute) <= (requests or 1e9) and sum(minute) <= (tokens or 1e9))
     needed = max(600 / (requests or 1e9), min(600, sum(used for _, used in sent) / (tokens or 1e9)))
     assert now / 60 < 1.2 * needed
+
+
+def test_after_a_limit_by_the_minute_the_concurrency_is_back_within_a_few_rounds():
+    limit = AdaptiveLimit(64, timeout=120)
+
+    def replies_until(level):
+        number = 0
+        while limit.settled < level and number < 1000:
+            limit.answered(limit.period, limit.limit, 1, 100, 10)
+            number += 1
+        return number
+
+    replies_until(64)
+    for accepted in reversed(range(64)):
+        limit.refused(accepted)
+    assert limit.limit == 1 and replies_until(64) < 100
