@@ -14,9 +14,7 @@ x-check: &check {interval: 30s, timeout: 10s, start_period: 5m}
 
 x-client: &client
   DASK_CONFIG: /srv/tls/dask.yaml
-  PREFECT_API_URL: http://prefect:4200/api
-  PREFECT_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?set it to user:password}
-  HF_TOKEN:  # passed on if set; add an endpoint's key in the same way
+  HF_TOKEN:  # passed on if set
 
 x-worker: &worker
   <<: *service
@@ -124,10 +122,12 @@ services:
       --scheduler tls://scheduler:8786 --port 8000
     environment:
       <<: *client
+      PREFECT_API_URL: http://prefect:4200/api
+      PREFECT_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?set it to user:password}
       PREFECT_UI_URL: http://127.0.0.1:4200
       MEMHORIZON_MLFLOW_UI_URL: http://127.0.0.1:5000
       MLFLOW_TRACKING_URI: http://mlflow:5000
-      MEMHORIZON_WEBHOOK:
+      MEMHORIZON_WEBHOOK:  # passed on if set; add an endpoint's key in the same way
     volumes: ["tls:/srv/tls:ro", "nightly:/srv/data", "./suite:/srv/suite:ro"]
     stop_grace_period: 1m
     depends_on:

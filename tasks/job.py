@@ -27,8 +27,8 @@ from memhorizon.core.run.job import Job, JobResult
 from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
-from memhorizon.tasks.runner.histories import DeferredReader, play_overlapping
 from memhorizon.tasks.runner.memory_log import MemoryLog, to_jsonl
+from memhorizon.tasks.runner.overlap.histories import DeferredReader, play_overlapping
 from memhorizon.tasks.runner.runner import Runner
 from memhorizon.tasks.training.network.spec import network_spec_of
 

@@ -234,3 +234,21 @@ class Gluttonous(Broken):
             self._held.append(b"x" * 10**7)
             time.sleep(0.005)
         time.sleep(3600)
+
+
+@dataclass
+class Echoing(Store):
+    """Has its model repeat each event, and keeps the replies in a file, by default in its own folder."""
+
+    path: str = ""
+
+    def open(self, services):
+        self.services, self._file = services, Path(self.path or services.folder / "notes")
+        self._file.write_text("")
+
+    def write(self, event):
+        reply = self.services.complete(event.text, 64)
+        self._file.write_text(f"{self._file.read_text()}{reply}\n")
+
+    def read(self, query, max_tokens):
+        return [Note(self._file.read_text())]

@@ -96,7 +96,8 @@ def run_with_kills(
         time.sleep(0.1)
         seen += len(mock.log(seen))
         driver = start() if what == "driver" else driver
-    status = driver.wait()
+    if (status := driver.wait()) and not (folder / "home" / "results.duckdb").exists():
+        raise RuntimeError((folder / "output").read_text(encoding="utf-8")[-3000:])
     return Trial(mock.log(first), kills, status, Home(folder / "home"))
 
 

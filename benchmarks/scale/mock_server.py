@@ -29,11 +29,12 @@ _CHARS_PER_TOKEN = 4
 
 
 def reply_to(body: dict[str, Any], digest: str) -> str:
-    """Judges by whether the answer holds the reference, and otherwise repeats words of the prompt."""
+    """Judges by whether the answer holds the reference's last word, and otherwise repeats words of the prompt."""
     last = body["messages"][-1]["content"]
     if body["messages"][0]["content"].startswith("You grade one answer"):
         case = json.loads(last)
-        return "yes" if case["reference"].lower() in case["answer"].lower() else "no"
+        wanted = re.findall(r"\w+", (case["reference"] or "not").lower())[-1:]
+        return "yes" if set(wanted) <= set(re.findall(r"\w+", case["answer"].lower())) else "no"
     words, number = re.findall(r"\w+", last), int(digest[:8], 16)
     return (
         " ".join(words[number % len(words) :][: min(4 + number % 40, body.get("max_tokens", 99) // 2)]) + "."

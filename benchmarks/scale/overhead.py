@@ -35,11 +35,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1000)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
+        # The figures for a warm home are medians of three.
         cold, *warm = (run(Path(name), args.model, 1) for _ in range(4))
         began, loaded, _ = map(median, zip(*warm, strict=True))
-        print(
-            f"The first job begins after {began:.1f} s, and has its model after {loaded:.1f} s (medians of 3)."
-        )
+        print(f"The first job begins after {began:.1f} s, and has its model after {loaded:.1f} s.")
         print(f"In a new home: {cold[0]:.1f} s and {cold[1]:.1f} s.", flush=True)
         whole = run(Path(name), args.model, args.jobs)[2]
         print(f"{args.jobs:,} jobs: {whole:.0f} s for the whole command, {whole / args.jobs:.3f} s a job.")

@@ -9,5 +9,3 @@ kubernetes:  # options of dask_kubernetes.operator.KubeCluster
   env:
     - {name: OMP_NUM_THREADS, value: "4"}  # Dask would set one
     - {name: MKL_NUM_THREADS, value: "4"}
-    - name: PREFECT_API_AUTH_STRING
-      valueFrom: {secretKeyRef: {name: memhorizon, key: PREFECT_API_AUTH_STRING}}

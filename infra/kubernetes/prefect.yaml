@@ -1,4 +1,4 @@
-# Workers report to Prefect, and could not reach the server that nightly embeds.
+# A server of its own keeps Prefect's history and UI up while the nightly pod restarts.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: prefect, namespace: memhorizon}

@@ -19,7 +19,7 @@ from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.options import Component, is_built_in
 from memhorizon.tasks.dry_run.stand_ins import FullNotes, UnloadedModel, assumed_replies
-from memhorizon.tasks.runner.histories import play_overlapping
+from memhorizon.tasks.runner.overlap.histories import play_overlapping
 from memhorizon.tasks.runner.runner import Runner
 
 Purpose = Literal["question", "store", "judge"]
@@ -93,12 +93,10 @@ def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: boo
         )
         return runner.play(_shortened(episodes[index]) if may_cut else episodes[index])
 
-    server = job.busiest_endpoint and job.busiest_endpoint.account
+    server = job.busiest_endpoint.account if job.busiest_endpoint else "none"
     if job.busiest_endpoint and job.busiest_endpoint.concurrency == 1:
         turn.turns.set_room(server, 1)
-    sample.samples = [
-        each for own in play_overlapping(sample.histories, play, turn, server or ()) for each in own
-    ]
+    sample.samples = [each for own in play_overlapping(sample.histories, play, turn, server) for each in own]
     return sample
 
 

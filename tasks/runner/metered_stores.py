@@ -11,7 +11,9 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Event, Note
 from memhorizon.core.meter import Meter
+from memhorizon.core.process.turns import Turn
 from memhorizon.core.store import Query, Store
+from memhorizon.tasks.runner.exclusive_stores import NOT_OVERLAPPED, lock_classes, may_collide
 from memhorizon.tasks.runner.replay import ReplayableStore
 from memhorizon.tasks.runner.services import MeteredServices, format_note
 
@@ -83,14 +85,19 @@ class MeteredStores:
         meter.all_read_model_tokens = meter.all_read_model_tokens or 0
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        with ExitStack() as stack:
+    def opened(self, turn: Turn | None = None) -> Iterator[None]:
+        with ExitStack() as locks, ExitStack() as stack:
+            lock_classes((each.store for each in self._stores), turn, locks)
             for each in self._stores:
                 stack.callback(each.services.close)
                 stack.callback(each.close)
                 start = each.services.clock.now()
                 each.open()
                 self._meter.write_seconds += each.services.clock.now() - start
+            if turn and turn.server and any(may_collide(each.store, each.services) for each in self._stores):
+                self._meter.tally(NOT_OVERLAPPED, 1, fault=False)
+            else:
+                locks.close()
             yield
 
     def write(self, event: Event) -> None:

@@ -43,6 +43,7 @@ class Runner:
         history: int = 0,
         turn: Turn | None = None,
     ) -> None:
+        self._turn = turn
         self._checkpoint = turn.checkpoint if turn else heartbeat.beat
         self.log = MemoryLog(history)
         self._system = system
@@ -69,7 +70,7 @@ class Runner:
     def play(self, episode: Episode) -> list[Sample]:
         """Returns the episode's samples."""
         reply = None
-        with self._stores.opened():
+        with self._stores.opened(self._turn):
             while True:
                 try:
                     step = episode.send(reply)

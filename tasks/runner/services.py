@@ -16,8 +16,8 @@ from memhorizon.core.reader import Completion, Messages, Reader
 from memhorizon.core.run.home import SCRATCH_VARIABLE
 from memhorizon.core.store import Services
 from memhorizon.tasks.runner.memory_log import MemoryLog
+from memhorizon.tasks.runner.overlap.store_clock import StoreClock
 from memhorizon.tasks.runner.recording import Recording
-from memhorizon.tasks.runner.store_clock import StoreClock
 
 if TYPE_CHECKING:
     from torch import Tensor

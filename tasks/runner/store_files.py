@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
@@ -12,6 +13,7 @@ from memhorizon.core.meter import Unmetered
 from memhorizon.core.store import Store
 from memhorizon.tasks.runner.services import MeteredServices
 
+_LIKE_A_PATH = re.compile(r"(/|~/|\.\.?/).+|[\w/.-]+\.(db|sqlite3?|jsonl?|txt|pkl|csv|parquet|index)")
 _CLOCK_SLACK_SECONDS = 2  # of a file's modification time
 _MAX_FOLDER_ENTRIES = 10_000
 _PATH_DEPTH = 3  # of the attributes in which paths are looked for
@@ -30,14 +32,25 @@ def file_states(store: Store, services: MeteredServices, since: float) -> dict[P
     return states
 
 
-def _named_files(owner: object, depth: int = _PATH_DEPTH) -> Iterator[Path]:
-    """Yields the files that an object's attributes name, directly or by their folder."""
+def names_other_paths(store: Store, services: MeteredServices) -> bool:
+    """Returns whether its attributes name a file or folder outside its own, even one yet to be made."""
+    paths = (Path(text) for text in _texts(store) if isinstance(text, Path) or _LIKE_A_PATH.fullmatch(text))
+    return any(not path.is_relative_to(services.folder) for path in paths)
+
+
+def _texts(owner: object, depth: int = _PATH_DEPTH) -> Iterator[str | Path]:
     for value in getattr(owner, "__dict__", {}).values():
-        if not isinstance(value, str | Path):
-            if depth > 1 and not isinstance(value, Unmetered | type | ModuleType):
-                yield from _named_files(value, depth - 1)
+        if isinstance(value, str | Path):
+            yield value
+        elif depth > 1 and not isinstance(value, Unmetered | type | ModuleType):
+            yield from _texts(value, depth - 1)
+
+
+def _named_files(store: Store) -> Iterator[Path]:
+    """Yields the files that a store's attributes name, directly or by their folder."""
+    for value in _texts(store):
         # Unlike Path's methods, these take any text, however long.
-        elif os.path.isfile(value):  # noqa: PTH113
+        if os.path.isfile(value):  # noqa: PTH113
             yield Path(value)
         elif os.path.isdir(value) and not _is_shared(Path(value).resolve()):  # noqa: PTH112
             yield from filter(Path.is_file, islice(Path(value).rglob("*"), _MAX_FOLDER_ENTRIES))

@@ -12,8 +12,9 @@ from memhorizon.core.reader import Completion
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.plan import make_plan
-from memhorizon.tasks.runner.histories import play_overlapping
-from memhorizon.tasks.runner.store_clock import StoreClock
+from memhorizon.tasks.runner.overlap.histories import play_overlapping
+from memhorizon.tasks.runner.overlap.store_clock import StoreClock
+from tests.datafiles import longmemeval, write
 from tests.server import completion, serving
 
 
@@ -85,3 +86,19 @@ def test_a_local_reader_s_stores_overlap_with_one_kv_cache_at_a_time_and_the_sam
     assert found[1] == found[8] and any(sample.notes for sample in found[1])
     changes = sum(one is not other for one, other in pairwise(sessions))
     assert changes == len({*map(id, sessions)}) - 1
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_plug_in_overlaps_unless_it_keeps_its_state_at_a_fixed_path(suite, tmp_path, fixed):
+    said = [[[{"role": "user", "content": f"Fact {n}.{at}"} for at in range(3)], [], []] for n in range(6)]
+    data = write(tmp_path / "data", *(longmemeval(f"q{n}", haystack_sessions=s) for n, s in enumerate(said)))
+    with serving(lambda body: time.sleep(0.05) or completion(body["messages"][-1]["content"][:8])) as server:
+        suite["model"] = {"name": "m", "url": server.url, "tokenizer": suite["model"]}
+        suite["systems"] = [{"tests.plugins:Echoing": {"path": str(tmp_path / "one") if fixed else ""}}]
+        suite |= {
+            "budget": "large",
+            "benchmarks": [{"longmemeval": {"data": str(data), "tracks": ["answers"]}}],
+        }
+        samples = run_job(make_plan(load_suite(suite)).jobs[0]).samples
+    assert [sample.notes for sample in samples] == [f"Fact {n}.0\nFact {n}.1\nFact {n}.2\n" for n in range(6)]
+    assert (server.most_open == 1) == fixed

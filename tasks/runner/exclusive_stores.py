@@ -1,0 +1,36 @@
+"""Keeps two histories from overlapping in a plug-in's store that may keep its state at a fixed place."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+from memhorizon.core.process.turns import Turn
+from memhorizon.core.store import Store
+from memhorizon.core.suite.options import is_built_in
+from memhorizon.tasks.runner.services import MeteredServices
+from memhorizon.tasks.runner.store_files import names_other_paths
+
+NOT_OVERLAPPED = "histories that overlapped no other, since it may keep its state at a fixed path or port"
+_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)  # by class
+
+
+def lock_classes(stores: Iterable[Store], turn: Turn | None, stack: ExitStack) -> None:
+    """Waits until no other history has one of these plug-ins to itself. It precedes their `open`."""
+    if turn is None or turn.server is None:
+        return
+    for name in sorted({type(store).__qualname__ for store in stores if not is_built_in(type(store))}):
+        if not _locks[name].acquire(blocking=False):
+            with turn.paused():
+                _locks[name].acquire()
+        stack.callback(_locks[name].release)
+
+
+def may_collide(store: Store, services: MeteredServices) -> bool:
+    """Returns whether an open store shows a sign of state outside itself and its folder."""
+    cls = type(store)
+    if is_built_in(cls):
+        return False
+    declares_outside_state = cls.size is not Store.size or cls.shares_state is not Store.shares_state
+    holds_a_connection = cls.fork is Store.fork and store.fork() is store
+    return declares_outside_state or holds_a_connection or names_other_paths(store, services)

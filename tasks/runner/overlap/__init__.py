@@ -1,0 +1,1 @@
+"""Histories that overlap while they wait for an endpoint."""
