@@ -29,7 +29,7 @@ _CHARS_PER_TOKEN = 4
 
 
 def reply_to(body: dict[str, Any], digest: str) -> str:
-    """Judges by whether the answer holds the reference's last word, and otherwise repeats words of the prompt."""
+    """Judges by the reference's last word, and otherwise repeats words of the prompt."""
     last = body["messages"][-1]["content"]
     if body["messages"][0]["content"].startswith("You grade one answer"):
         case = json.loads(last)
