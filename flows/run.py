@@ -27,7 +27,7 @@ from memhorizon.tasks.planning.provenance import run_details, run_signature
 from memhorizon.tasks.planning.reuse import is_pinned
 from memhorizon.tasks.planning.stored_weights import with_stored_weights
 from memhorizon.tasks.recorder import Recorder
-from memhorizon.tasks.run_services import check_judge, open_gateway
+from memhorizon.tasks.run_services import check_judge, open_gateway, pilot_path
 
 if TYPE_CHECKING:
     from memhorizon.analysis.results import Results
@@ -86,6 +86,8 @@ def plan_jobs(run: Run, driver: Driver, keep_open: Callable[[Gateway], Gateway])
         client.set_flow_run_name(flow_run.id, run.mlflow_run.name)
     run.gateway = keep_open(open_gateway(plan, driver.home, run.mlflow_run, fresh=run.fresh))
     judge = check_judge(plan, run.gateway, run.mlflow_run, driver.progress)
+    if not run.fresh:
+        pilot_path(plan, driver.home).unlink(missing_ok=True)
     hardware = partial(run.placement.hardware, driver.workers)
     return Recorder(
         plan, run.mlflow_run, driver.tracker, driver.progress, judge, run.gateway, hardware, fresh=run.fresh
@@ -139,9 +141,7 @@ def build_report(run: Run, driver: Driver) -> "Results":
         results = report(driver.home, driver.tracker, run.mlflow_run.name, run.mlflow_run.attach_dashboard)
     run.mlflow_run.log(run_metrics(results) | ({"spent": run.gateway.spent} if run.gateway.spent else {}), {})
     # A new run would pay again, so one with gaps stays open to be resumed.
-    would_pay_again = run.gateway.counts["unanswered"] or not (
-        run.fresh or all(map(is_pinned, run.plan.jobs))
-    )
+    would_pay_again = run.gateway.has_endpoints or not (run.fresh or all(map(is_pinned, run.plan.jobs)))
     if not run.night and results.unfinished.height and would_pay_again:
         run.mlflow_run.leave_open()
     elif not run.night:

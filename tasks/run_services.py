@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memhorizon.backends.disk import write_atomically
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
 from memhorizon.backends.tracking.suite_run import OPEN_SECONDS, SuiteRun
@@ -26,7 +27,7 @@ def open_gateway(plan: Plan, home: Home, run: SuiteRun, *, fresh: bool) -> Gatew
     endpoints, path = _endpoints(plan), run.journal_path
     if not fresh and not path.exists():
         with suppress(FileNotFoundError):
-            _pilot_path(plan, home).rename(path)
+            write_atomically(path, pilot_path(plan, home).read_bytes())  # it goes once the judge has passed
     reuses = not fresh and any(endpoint.version for endpoint in endpoints)
     earlier = sorted(set(home.journal.glob("*.jsonl")) - {path}) if reuses else []
     home.journal.mkdir(exist_ok=True)
@@ -37,14 +38,14 @@ def open_pilot(plan: Plan, home: Home) -> Gateway:
     for endpoint in _endpoints(plan):
         endpoint.check_key()
     home.create()
-    return Gateway(_endpoints(plan), Journal(_pilot_path(plan, home)), patience_seconds())
+    return Gateway(_endpoints(plan), Journal(pilot_path(plan, home)), patience_seconds())
 
 
 def _endpoints(plan: Plan) -> list[Endpoint]:
     return [*endpoints_of(plan.jobs), *([plan.suite.judge.build()] if plan.suite.judge else [])]
 
 
-def _pilot_path(plan: Plan, home: Home) -> Path:
+def pilot_path(plan: Plan, home: Home) -> Path:
     return recent_journal(home, f"pilot-{digest(plan.suite.name)}")
 
 

@@ -69,7 +69,7 @@ class BoundedKubeCluster(KubeCluster):  # type: ignore[misc]
 @contextmanager
 def start_cluster(options: Mapping[str, Any], workers: int, wait: float) -> Iterator[Cluster]:
     with BoundedKubeCluster(wait, **options) as cluster:
-        yield Cluster(cluster, workers, wait, advice="see their pods' events and logs")
+        yield Cluster(cluster, workers, wait, advice=lambda: "see their pods' events and logs")
 
 
 def missing_options(given: Mapping[str, Any]) -> list[str]:

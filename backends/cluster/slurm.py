@@ -6,8 +6,9 @@ therefore has to include the site's.
 
 import logging
 import re
+import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dask
@@ -44,9 +45,14 @@ def start_cluster(options: Mapping[str, Any], workers: int, wait: float) -> Iter
             cluster.worker_spec.update(cluster.new_worker_spec())
         await cluster  # which submits the jobs, and raises what sbatch says
 
-    advice = f"see their logs in {options['log_directory']}"
-    if options["scheduler_options"].get("host") == LOOPBACK:
-        advice += ". Workers on other nodes cannot reach the scheduler unless you give interface"
+    def advice() -> str:
+        if reasons := _why_pending([job.job_id for job in cluster.workers.values() if job.job_id]):
+            return f"Slurm keeps their jobs pending, and its reason is {reasons}"
+        text = f"see their logs in {options['log_directory']}"
+        if options["scheduler_options"].get("host") == LOOPBACK:
+            text += ". Workers on other nodes cannot reach the scheduler unless you give interface"
+        return text
+
     with SLURMCluster(**{**options, "n_workers": 0, "job_cls": _Job}) as cluster:
         try:
             cluster.sync(submit)
@@ -56,6 +62,14 @@ def start_cluster(options: Mapping[str, Any], workers: int, wait: float) -> Iter
             for name in ("ca_file", "cert", "key"):  # the workers' TLS files must not outlast the run
                 if file := getattr(cluster, f"_job_{name}", None):
                     file.close()
+
+
+def _why_pending(jobs: Sequence[str]) -> str:
+    command = ["squeue", "--noheader", "--states=PENDING", "--format=%r", f"--jobs={','.join(jobs)}"]
+    with suppress(OSError, subprocess.SubprocessError):
+        listed = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
+        return ", ".join(dict.fromkeys(listed.splitlines()))
+    return ""
 
 
 def missing_options(given: Mapping[str, Any]) -> list[str]:

@@ -35,7 +35,7 @@ class Cluster:
     size: int  # the workers that were asked for; 0 if they are the user's own
     wait: float  # seconds without a worker, after which the run stops
     processes: tuple[ChildProcess, ...] = ()  # the workers on this machine
-    advice: str = "see their logs"  # if no worker starts
+    advice: Callable[[], str] = lambda: "see their logs"  # if no worker starts
     replenish: Callable[[], object] = lambda: None  # replaces lost workers, where nothing else does
 
 
@@ -79,7 +79,7 @@ class WorkerPool:
         deadline = time.monotonic() + seconds
         while not self.refresh(_raise_problem):
             if time.monotonic() > deadline and self.cluster.size:
-                raise ServiceError(f"no worker has started after {seconds:g} s; {self.cluster.advice}")
+                raise ServiceError(f"no worker has started after {seconds:g} s; {self.cluster.advice()}")
             require(
                 time.monotonic() <= deadline or self.cluster.size,
                 f"the scheduler at {self.cluster.scheduler} has no workers; start one with `dask worker`",

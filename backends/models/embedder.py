@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
@@ -34,10 +34,12 @@ class Embedder:
 
     files: Mapping[str, ModelFiles]  # by the name that a store uses
     device: str = "cpu"
+    # Overlapping jobs may use more models than the cache holds, and a store's time must include no load.
+    _held: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def load(self) -> int:
         """Loads the models now, so that no store's time includes that. Returns the bytes of their weights."""
-        models = [_load(files, self.device) for files in self.files.values()]
+        models = [self._model(name) for name in self.files]
         return sum(weight.nbytes for model in models for weight in model.parameters())
 
     def embed(self, name: str, texts: Sequence[str], side: Side = None) -> Encoded:
@@ -87,7 +89,9 @@ class Embedder:
 
     def _model(self, name: str) -> Any:
         require(name in self.files, f'a store uses "{name}"; return that name from its embedding_models()')
-        return _load(self.files[name], self.device)
+        if name not in self._held:
+            self._held[name] = _load(self.files[name], self.device)
+        return self._held[name]
 
 
 @functools.lru_cache(maxsize=4)

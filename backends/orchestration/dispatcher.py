@@ -13,13 +13,12 @@ from functools import partial
 from pickle import PicklingError
 from typing import Any, Generic, Self, TypeVar
 
-import cloudpickle
-
 from memhorizon.backends.cluster.worker_pool import WorkerPool
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.orchestration.relay import Relay
 from memhorizon.backends.orchestration.remote_call import RemoteCall, Uploads
 from memhorizon.backends.worker.messages import Assignment
+from memhorizon.backends.worker.payloads import WorkPickler
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.job import Job, JobFailure, Workload
 from memhorizon.core.suite.endpoint import Endpoint
@@ -79,6 +78,7 @@ class Dispatcher(Generic[W]):
     ) -> Iterator[tuple[W, Any | JobFailure]]:
         """Empties the queues, the earlier ones first, and yields each work with its result as it ends."""
         pool, self._queues = self._pool, queues
+        self._pickler = WorkPickler(cls for queue in queues for work in queue for cls in work.classes)
         runnable_at = refresh_at = time.monotonic()
         while any(queues) or self._in_flight:
             self._gateway.check()
@@ -157,13 +157,18 @@ class Dispatcher(Generic[W]):
         if not exclusive:
             return pool.workers
         spare = pool.workers - pool.gpu_workers
-        return (
-            spare if spare and all(map(pool.wants_gpu, exclusive)) else set(sorted(spare or pool.workers)[:1])
-        )
+        if spare and all(map(pool.wants_gpu, exclusive)):
+            return spare
+        return set(sorted(self._with_shared_jobs() or spare or pool.workers)[:1])
+
+    def _with_shared_jobs(self) -> set[str]:
+        return self._pool.workers & {each.worker for each in list(self._in_flight)}
 
     def _exclusive_workers(self) -> set[str]:
-        has_shared = any(map(_is_shared, self._left()))
-        return self._pool.workers - self._shared_workers() if has_shared else self._pool.workers
+        """A local model's job would hold up every history that shares its process."""
+        if not any(map(_is_shared, self._left())):
+            return self._pool.workers
+        return self._pool.workers - self._shared_workers() - self._with_shared_jobs()
 
     def _place(self, entry: _InFlight[W]) -> set[str] | None:
         with self._placing:
@@ -181,7 +186,7 @@ class Dispatcher(Generic[W]):
         if isinstance(work, Job):
             loaded = replace(work, shard=work.shard.loaded())
             group = f"{work.info.system} on {work.info.benchmark}"
-        payload = cloudpickle.dumps((self._function, loaded))
+        payload = self._pickler.dumps((self._function, loaded))
         assignment = Assignment(self._pool.name, payload, self._bounds, _is_shared(work), group)
         place, gpu = partial(self._place, entry), self._pool.wants_gpu(work)
         entry.call = RemoteCall(assignment, self._pool, self._uploads, place, self._stop, gpu=gpu)

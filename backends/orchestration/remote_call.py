@@ -4,8 +4,9 @@ import pickle
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -102,7 +103,7 @@ class RemoteCall:
             if not outcome.missing:
                 return pickle.loads(outcome.result) if outcome.result else JobFailure(outcome.error or "")
             try:
-                self._uploads.upload(outcome.worker, outcome.missing, known)
+                self._unless_stopped(partial(self._uploads.upload, outcome.worker, outcome.missing, known))
             except (InputError, OSError) as error:
                 return JobFailure(f"the worker {outcome.worker} could not be given the model: {error}")
         return JobFailure(f"it was tried {lost} times, and each time its worker went away")
@@ -124,13 +125,27 @@ class RemoteCall:
             while not workers or workers & self._pool.workers:
                 if self._wait(done):
                     with suppress(TimeoutError):  # its worker died with the result, so it runs again
-                        outcome: Outcome = future.result(
-                            _POLL_SECONDS if future.status == "lost" else _FETCH_SECONDS
-                        )
+                        outcome: Outcome = self._unless_stopped(partial(future.result, _FETCH_SECONDS))
                         return outcome
             return None
         finally:
             future.release()
+
+    def _unless_stopped(self, call: Callable[[], Any]) -> Any:
+        """Makes a long call in a thread of its own, since Prefect waits for this one after Ctrl-C."""
+        result, done = Future[Any](), threading.Event()
+
+        def run() -> None:
+            try:
+                result.set_result(call())
+            except BaseException as error:
+                result.set_exception(error)
+            done.set()
+
+        threading.Thread(target=run, daemon=True).start()
+        while not self._wait(done):
+            pass
+        return result.result()
 
     def _wait(self, event: threading.Event) -> bool:
         is_set = event.wait(_POLL_SECONDS)

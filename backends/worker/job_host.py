@@ -1,11 +1,12 @@
 """Runs a worker's jobs in its job process, and decides what becomes of them when that process ends."""
 
+import pickle
 import threading
 from collections import Counter
 from dataclasses import replace
 
 from memhorizon.backends.worker.job_process import Forward, JobProcess, Lost
-from memhorizon.backends.worker.messages import Assignment, Outcome
+from memhorizon.backends.worker.messages import Assignment, Outcome, WorkerInfo
 
 _MAX_CRASHES = 3  # of one job
 _MAX_HANGS = 2  # of a group's jobs in a row, after which its others are not started
@@ -15,7 +16,8 @@ _MAX_RESTARTS = 100  # of one job, for the faults of others
 class JobHost:
     """Runs that share a worker share its job process, so that the GPU never holds a model for each.
 
-    A job that ended a shared process runs again in one of its own, as do the others of its group.
+    A job that ended a shared process runs again in one of its own, as do the others of its group until one
+    succeeds.
     The jobs that were lost with it start again, and get the replies that they had from the journal.
     """
 
@@ -27,7 +29,8 @@ class JobHost:
         self._hangs: Counter[tuple[str, str]] = Counter()
         self._last_hang: dict[tuple[str, str], str] = {}
         self._ended_runs: set[str] = set()
-        self._lock, self._isolation = threading.Lock(), threading.Lock()
+        self._checks: dict[str, bytes] = {}
+        self._lock, self._isolation, self._checking = threading.Lock(), threading.Lock(), threading.Lock()
 
     def main_process(self) -> JobProcess:
         with self._lock:
@@ -42,37 +45,72 @@ class JobHost:
             if process and process.has_job_of(run):
                 process.stop()
 
+    def check(self, run: str, check: bytes) -> WorkerInfo:
+        """Runs a run's check, and keeps it for each new process, which imports the plug-ins anew."""
+        self._checks[run] = check
+        for _ in range(_MAX_CRASHES):  # another run's job may end the process
+            if not isinstance(info := self._check(self.main_process(), run), Lost):
+                return info
+            reason = info.detail
+        return _problem(reason or "it was stopped")
+
+    def _check(self, process: JobProcess, run: str) -> WorkerInfo | Lost:
+        with self._checking:
+            if run not in process.checked:
+                process.import_libraries()
+                if isinstance(ended := process.run(Assignment(run, self._checks[run]), "call"), Lost):
+                    return replace(ended, is_suspect=None)
+                process.checked[run] = (
+                    pickle.loads(ended.result) if ended.result else _problem(ended.error or "")
+                )
+            return process.checked[run]
+
     def run(self, assignment: Assignment) -> Outcome:
-        group, notes = (assignment.run, assignment.group), list[str]()
+        group, notes, unexplained = (assignment.run, assignment.group), list[str](), 0
         for _ in range(_MAX_RESTARTS):
             ended = self._attempt(assignment, group)
             if isinstance(ended, Outcome):
                 if ended.result:
                     self._hangs.pop(group, None)
+                    self._suspects.discard(group)
                 return replace(ended, notes=tuple(notes))
-            if not ended.is_suspect:
+            unexplained += ended.is_suspect is None
+            if not (ended.is_suspect or (ended.is_suspect is None and unexplained > 1)):
                 continue
             self._suspects.add(group)
-            if ended.cause == "hang":
+            if ended.cause == "hang" and ended.is_suspect:
                 return Outcome(error=ended.detail)
             if (ended.cause == "memory" and ended.was_alone) or len(notes) + 1 == _MAX_CRASHES:
                 tries = f", in each of {len(notes) + 1} tries" if ended.cause == "crash" else ""
                 return Outcome(error=ended.detail + tries)
-            notes.append(f"{ended.detail.splitlines()[-1]}; it was started again")
+            notes.append(f"{_last_line(ended.detail)}; it was started again")
         return Outcome(error=f"other jobs ended its process {_MAX_RESTARTS} times")
 
     def _attempt(self, assignment: Assignment, group: tuple[str, str]) -> Outcome | Lost:
-        if not (assignment.shared and group in self._suspects):
-            return self._refusal(group) or self._count_hang(group, self.main_process().run(assignment))
-        with self._isolation:
-            if refusal := self._refusal(group):
-                return refusal
-            process = self._isolated = JobProcess(self._folder, self._forward)
-            try:
-                ended = self._count_hang(group, process.run(assignment))
-            finally:
-                process.stop()
-            return ended
+        if assignment.shared and group in self._suspects:
+            with self._isolation:
+                if group in self._suspects:  # or one of its jobs has succeeded meanwhile
+                    return self._refusal(group) or self._run_isolated(assignment, group)
+        return self._refusal(group) or self._run_in(self.main_process(), assignment, group)
+
+    def _run_isolated(self, assignment: Assignment, group: tuple[str, str]) -> Outcome | Lost:
+        process = self._isolated = JobProcess(self._folder, self._forward)
+        try:
+            return self._run_in(process, assignment, group)
+        finally:
+            process.stop()
+
+    def _run_in(self, process: JobProcess, assignment: Assignment, group: tuple[str, str]) -> Outcome | Lost:
+        if assignment.run in self._checks:
+            if isinstance(info := self._check(process, assignment.run), Lost):
+                return info
+            if info["problem"]:
+                return Outcome(error=f"its process was restarted, and now {info['problem']}")
+        ended = process.run(assignment)
+        if isinstance(ended, Lost) and ended.is_suspect and ended.cause == "hang":
+            self._hangs[group] += 1
+            self._last_hang[group] = _last_line(ended.detail)
+        return ended
 
     def _refusal(self, group: tuple[str, str]) -> Outcome | None:
         if group[0] in self._ended_runs:
@@ -82,8 +120,10 @@ class JobHost:
             return Outcome(error=f"it was not started, since {hung}; in the last, {self._last_hang[group]}")
         return None
 
-    def _count_hang(self, group: tuple[str, str], ended: Outcome | Lost) -> Outcome | Lost:
-        if isinstance(ended, Lost) and ended.is_suspect and ended.cause == "hang":
-            self._hangs[group] += 1
-            self._last_hang[group] = ended.detail.splitlines()[-1]
-        return ended
+
+def _problem(error: str) -> WorkerInfo:
+    return WorkerInfo(machine="", gpus=(), problem=f"a worker cannot run jobs: {_last_line(error)}")
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

@@ -30,6 +30,7 @@ from memhorizon.backends.models.job_resources import JobResources
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.backends.worker.messages import Outcome
 from memhorizon.backends.worker.model_copies import ModelNotOnWorkerError, find_on_worker
+from memhorizon.backends.worker.payloads import load_work
 from memhorizon.core.process import heartbeat
 from memhorizon.core.process.turns import Turns
 from memhorizon.core.run.versions import code_version
@@ -79,7 +80,7 @@ class JobServer:
         turn = self._turns.take(number)
         with turn.held():
             with heartbeat.loading():
-                function, work = pickle.loads(payload)
+                function, work = load_work(payload)
                 work = work.with_files(self._locate)
             return function(work, JobResources(self._models, partial(self._ask, number), turn))
 

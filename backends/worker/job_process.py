@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -22,7 +23,7 @@ from typing import IO, Literal, TypeAlias
 import psutil
 from distributed.system import MEMORY_LIMIT
 
-from memhorizon.backends.worker.messages import Assignment, Outcome
+from memhorizon.backends.worker.messages import Assignment, Outcome, WorkerInfo
 from memhorizon.core.process import heartbeat
 from memhorizon.core.run.home import SCRATCH_VARIABLE
 
@@ -34,6 +35,7 @@ _POLL_SECONDS = 0.1
 _LOADING_SECONDS = 3600
 _MAX_MEMORY_SHARE = 0.9  # of the machine's memory, or its container's
 _MIN_FREE_SHARE = 0.03  # under it, a process with over a quarter of the memory is ended before it all swaps
+_GROWTH_POLLS, _GROWTH_BYTES = 30, 50_000_000  # but only while it grows, since another may be the cause
 _FRAMES = 8
 
 
@@ -43,7 +45,7 @@ class Lost:
 
     cause: Cause
     detail: str
-    is_suspect: bool
+    is_suspect: bool | None  # None if no job was computing
     was_alone: bool  # no other job had run in the process
 
 
@@ -61,6 +63,7 @@ class JobProcess:
         self._outgoing: SimpleQueue[object] = SimpleQueue()  # a hung process takes no messages
         self._numbers = count(1)
         self._jobs_started = 0
+        self.checked: dict[str, WorkerInfo] = {}  # by run
         self._stop = threading.Event()
         self._lock = threading.Lock()
         # The kernel ends the process with the thread that started it.
@@ -97,7 +100,7 @@ class JobProcess:
             self.has_ended = True
             left, self._running = self._running, {}
         for number, running in left.items():
-            is_suspect = cause != "stopped" and (number == job or (job not in left and cause != "hang"))
+            is_suspect = cause != "stopped" and (number == job if job in left else None)
             running.outcome.set_result(Lost(cause, detail, is_suspect, self._jobs_started == 1))
 
     def _start_and_watch(self, stack: ExitStack) -> tuple[Cause, str, int]:
@@ -121,7 +124,7 @@ class JobProcess:
             )
         stack.callback(self._outgoing.put, None)
         stack.callback(_shut_down, ours)
-        stack.callback(_kill_with_children, process)
+        stack.callback(_kill_with_children, process, scratch)
         for target in (self._read, self._write):
             threading.Thread(target=target, args=(Connection(os.dup(ours.fileno())),), daemon=True).start()
         cause, detail = self._watch(process, counters)
@@ -137,6 +140,7 @@ class JobProcess:
     def _watch(self, process: psutil.Popen, counters: memoryview) -> tuple[Cause, str]:
         """Counts polls and not the clock, so that a machine which was suspended has not hung."""
         beats, stalled, children = 0, 0.0, list[psutil.Process]()
+        recent: deque[int] = deque(maxlen=_GROWTH_POLLS)
         for poll in count():
             if self._stop.wait(_POLL_SECONDS):
                 break
@@ -155,10 +159,12 @@ class JobProcess:
                 return "hang", f"it made no progress for {timeout:g} s (job_timeout)"
             with suppress(psutil.Error):
                 children = children if poll % 10 else process.children(recursive=True)
-            used = sum(map(_private_bytes, children), _private_bytes(process))
-            if reason := _over_memory(
-                used, min((each.memory for each in running if each.memory), default=None)
-            ):
+            recent.append(sum(map(_private_bytes, children), _private_bytes(process)))
+            limit = min((each.memory for each in running if each.memory), default=None)
+            over = partial(_over_memory, limit=limit, grows=recent[-1] > recent[0] + _GROWTH_BYTES)
+            if over(used := recent[-1]) and children:  # forked ones count the pages that they share
+                used = sum(map(_exact_bytes, children), _exact_bytes(process))
+            if reason := over(used):
                 return "memory", f"it took {used / 1e9:.2f} GB of memory, {reason}"
         return "stopped", ""
 
@@ -189,11 +195,17 @@ def _shut_down(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RDWR)
 
 
-def _kill_with_children(process: psutil.Popen) -> None:
+def _kill_with_children(process: psutil.Popen, scratch: str) -> None:
+    """The children of a process that has crashed are known only by the variable that they inherited."""
+    found: list[psutil.Process | psutil.Popen] = [process]
     with suppress(psutil.Error):
-        for each in [process, *process.children(recursive=True)]:
-            with suppress(psutil.Error):
-                each.kill()
+        found += process.children(recursive=True)
+    for each in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            found += [each] if each.environ().get(SCRATCH_VARIABLE) == scratch else []
+    for doomed in found:
+        with suppress(psutil.Error):
+            doomed.kill()
     with suppress(psutil.TimeoutExpired):  # a call into a driver can outlast even SIGKILL
         process.wait(30)
 
@@ -206,13 +218,21 @@ def _private_bytes(process: psutil.Process | psutil.Popen) -> int:
     return 0
 
 
-def _over_memory(used: int, limit: int | None) -> str | None:
+def _exact_bytes(process: psutil.Process | psutil.Popen) -> int:
+    with suppress(psutil.Error):
+        memory = process.memory_full_info()
+        return min(_private_bytes(process), int(getattr(memory, "pss", memory.uss)))
+    return 0
+
+
+def _over_memory(used: int, limit: int | None, *, grows: bool) -> str | None:
     if limit and used > limit:
         return f"and job_memory is {limit / 1e9:g} GB"
     if used > _MAX_MEMORY_SHARE * MEMORY_LIMIT:
         return f"and the worker has {MEMORY_LIMIT / 1e9:.1f} GB"
     if (
-        used > MEMORY_LIMIT / 4
+        grows
+        and used > MEMORY_LIMIT / 4
         and (machine := psutil.virtual_memory()).available < _MIN_FREE_SHARE * machine.total
     ):
         return "and the machine had none left"

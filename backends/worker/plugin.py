@@ -49,15 +49,7 @@ class MemhorizonPlugin(WorkerPlugin):
         call = pickle.dumps(
             partial(call_pickled, self.check, name, offers_gpu=GPU in worker.state.total_resources)
         )
-        host.main_process().import_libraries()
-        for _ in range(3):  # another run's job may end the process
-            if isinstance(ended := host.main_process().run(Assignment(self.name, call), "call"), Outcome):
-                break
-        if isinstance(ended, Outcome) and ended.result:
-            info: WorkerInfo = pickle.loads(ended.result)
-            return info
-        reason = (ended.error if isinstance(ended, Outcome) else ended.detail) or "it was stopped"
-        return WorkerInfo(machine="", gpus=(), problem=f"{name} cannot run jobs: {reason.splitlines()[-1]}")
+        return host.check(self.name, call)
 
 
 class RunOnScheduler(SchedulerPlugin):

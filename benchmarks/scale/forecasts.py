@@ -42,7 +42,10 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=96)
     args = parser.parse_args()
     cases: dict[str, Any] = {
-        "longmemeval": (["recompute", "dense", "retrieval", "compaction", "files"], {"tracks": ["answers"]}),
+        "longmemeval": (
+            ["recompute", "dense", "retrieval", "compaction", "files"],
+            {"tracks": ["answers"], "answers": "free"},
+        ),
         "toolargs": (["recompute", "compaction", "proactive"], {}),
     }
     for benchmark, (systems, options) in cases.items():

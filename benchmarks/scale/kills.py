@@ -4,8 +4,10 @@ The mock server counts what was sent twice and what it billed. A second run has 
 """
 
 import argparse
+import json
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +27,7 @@ from memhorizon.core.run.home import Home
 SAMPLES = """SELECT variant, system, track, condition, sample_id, answer, notes, correct, status, judge_reply
              FROM samples ORDER BY ALL"""
 _COSTS = "SELECT system, benchmark, variant, round(cost, 9), round(judge_cost, 9) FROM costs ORDER BY ALL"
+_ARRIVAL_SECONDS = 1  # for which a killed driver's requests may still arrive; the next sends none so soon
 PRICES = {"input_price": 1.0, "output_price": 4.0}
 
 
@@ -37,7 +40,16 @@ def suite_of(url: str, tokenizer: str, samples: int, caps: dict[str, float] | No
         "seed": 1000,
         "budget": {"window": 512, "read_tokens": 128, "write_tokens": 128},
         "systems": ["recompute", {"compaction": {"memory_model": endpoint | {"name": "memory"}}}],
-        "benchmarks": [{"longmemeval": {"samples": samples, "distances": [1, 2], "tracks": ["answers"]}}],
+        "benchmarks": [
+            {
+                "longmemeval": {
+                    "samples": samples,
+                    "distances": [1, 2],
+                    "tracks": ["answers"],
+                    "answers": "free",
+                }
+            }
+        ],
     }
 
 
@@ -61,9 +73,19 @@ class Trial:
     home: Home
 
     def in_flight(self) -> int:
-        """Returns the requests that the server had open at a kill of the driver, over all of them."""
+        """Returns the requests of killed drivers that the server had yet to answer, over all kills."""
         times = [at for what, at in self.kills if what == "driver"]
-        return sum(entry["began"] <= at < entry["ended"] for at in times for entry in self.log)
+        return sum(
+            entry["began"] - _ARRIVAL_SECONDS <= at < entry["ended"] for at in times for entry in self.log
+        )
+
+    def oldest_repeat(self) -> float:
+        """Returns how long before its kill the server had ended a repeated request, at most."""
+        last = {entry["prompt"]: entry for entry in self.log}
+        times = [at for what, at in self.kills if what == "driver"]
+        repeated = (entry for entry in self.log if entry is not last[entry["prompt"]])
+        ages = (min(at for at in times if at > e["began"] - _ARRIVAL_SECONDS) - e["ended"] for e in repeated)
+        return float(max(ages, default=0))
 
     def repeats(self) -> int:
         return len(self.log) - len({entry["prompt"] for entry in self.log})
@@ -89,10 +111,11 @@ def run_with_kills(
         time.sleep(rng.uniform(0, 0.2))
         if driver.poll() is not None:
             break
-        _find(driver, what).kill()
+        victim, at = _find(driver, what), time.time()
+        victim.kill()
         if what == "driver" and driver.wait() != -signal.SIGKILL:
             break
-        kills.append((what, time.time()))
+        kills.append((what, at))
         time.sleep(0.1)
         seen += len(mock.log(seen))
         driver = start() if what == "driver" else driver
@@ -119,6 +142,11 @@ def rows(home: Home, query: str) -> list[dict[str, Any]]:
     return found
 
 
+def read_json(home: Home, name: str) -> Any:
+    arguments = [sys.executable, "-m", "memhorizon", name, "--json", "--home", str(home.path)]
+    return json.loads(subprocess.run(arguments, check=True, capture_output=True).stdout)
+
+
 def differences(calm: Trial, rough: Trial) -> list[str]:
     views = {"samples": SAMPLES, "metered costs": _COSTS}
     return [name for name, query in views.items() if rows(calm.home, query) != rows(rough.home, query)]
@@ -142,9 +170,11 @@ def main() -> None:
         print(f"Undisturbed: {len(calm.log):,} requests, {calm.repeats()} of them twice; billed {whole}")
         print(f"Kills: {dict(Counter(what for what, _ in rough.kills))}; exit status {rough.status}")
         print(f"Sent twice: {rough.repeats()}. In flight at the kills: {rough.in_flight()}")
+        unread = sum(line["open"] for line in read_json(rough.home, "status")["spend"])
+        print(f"Not ended in the journal: {unread}. Oldest repeat: {rough.oldest_repeat():.3f} s")
         print(f"Differing from the undisturbed run: {', '.join(differing) or 'nothing'}", flush=True)
 
-        caps = {name: 0.75 * cost for name, cost in whole.items()} | {"judge": whole["judge"] / 10}
+        caps = {name: cost / 2 for name, cost in whole.items()}
         suite = suite_of(mock.url, TOKENIZER, args.samples, caps)
         capped = run_with_kills(folder / "capped", mock, suite, plan, step // 4, args.seed)
         shares = {name: cost / caps[name] for name, cost in billed(capped.log).items()}
@@ -153,7 +183,7 @@ def main() -> None:
         for each in (calm, rough):
             if each.status:
                 print((each.home.path.parent / "output").read_text(encoding="utf-8")[-3000:], file=sys.stderr)
-    sys.exit(bool(differing) or rough.repeats() > rough.in_flight() or max(shares.values()) > 1)
+    sys.exit(bool(differing) or rough.repeats() > unread or max(shares.values()) > 1)
 
 
 if __name__ == "__main__":

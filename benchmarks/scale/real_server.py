@@ -45,7 +45,7 @@ def suite_of(reader: str, url: str, judge_url: str, samples: int) -> dict[str, A
         "systems": ["recompute", memory],
         "benchmarks": [
             {"threeh": few | {"tracks": ["access", "utility"], "systems": ["recompute"]}},
-            {"longmemeval": few | {"tracks": ["answers"]}},
+            {"longmemeval": few | {"tracks": ["answers"], "answers": "free"}},
             {"toolargs": few | {"systems": ["recompute"]}},
         ],
     }

@@ -35,6 +35,7 @@ def show_results(results: "Results", home: Home) -> None:
     costs = [results.costs[column] for column in ("cost", "aside_cost", "judge_cost")]
     if any(column.count() for column in costs):
         reused = ", with reused jobs" if results.jobs["reused"].any() else ""
-        say(f"Cost:      {sum(column.sum() for column in costs):.4g} at the suite's prices{reused}")
+        total = sum(column.sum() for column in costs)
+        say(f"Cost:      {total:.4g} at the suite's prices, as if each system ran alone{reused}")
     say(f"Run:       {results.run}")
     say(f"Dashboard: {home.dashboard}")

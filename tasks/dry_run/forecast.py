@@ -106,6 +106,8 @@ def forecast(plan: Plan, group_of: Callable[[Job], object], pilot: Gateway | Non
                 found.gaps.append(
                     f"what the stores of {label} ask a model is left out, since they were not run"
                 )
+            if not pilot and any(each.as_json for sample in samples for each in sample.requests):
+                found.gaps.append(f"{label} will cost more, since it kept nothing of the assumed replies")
             scale = _scales(jobs, samples)
             counted += [(group_of(jobs[0]), r, scale[r.purpose]) for s in samples for r in s.requests]
             stretch = max(1, scale["store"] / scale["question"])  # of a history that was shortened

@@ -33,6 +33,7 @@ class SampledRequest:
     purpose: Purpose
     identity: str  # equal for the requests that a run sends once
     receipt: Receipt
+    as_json: bool
 
 
 @dataclass
@@ -55,7 +56,9 @@ class JobSample:
             for request, receipt in zip(batch.requests, result.receipts, strict=True):
                 purpose: Purpose = "judge" if judge else "store" if request.max_tokens else "question"
                 identity = digest(repr(batch.endpoint), vars(request) | {"aside": None})
-                self.requests.append(SampledRequest(batch.endpoint, purpose, identity, receipt))
+                self.requests.append(
+                    SampledRequest(batch.endpoint, purpose, identity, receipt, request.as_json)
+                )
             self.waited += 0 if judge else max(each.reply.seconds or 0 for each in result.receipts)
             return result
 

@@ -9,9 +9,10 @@ from memhorizon.core.process.turns import Turn
 from memhorizon.core.store import Store
 from memhorizon.core.suite.options import is_built_in
 from memhorizon.tasks.runner.services import MeteredServices
-from memhorizon.tasks.runner.store_files import names_other_paths
+from memhorizon.tasks.runner.store_files import names_other_places
 
 NOT_OVERLAPPED = "histories that overlapped no other, since it may keep its state at a fixed path or port"
+_LOCK_TYPES = (type(threading.Lock()), type(threading.RLock()), threading.Semaphore)
 _locks: dict[str, threading.Lock] = defaultdict(threading.Lock)  # by class
 
 
@@ -19,7 +20,7 @@ def lock_classes(stores: Iterable[Store], turn: Turn | None, stack: ExitStack) -
     """Waits until no other history has one of these plug-ins to itself. It precedes their `open`."""
     if turn is None or turn.server is None:
         return
-    for name in sorted({type(store).__qualname__ for store in stores if not is_built_in(type(store))}):
+    for name in sorted({_family(type(store)) for store in stores if not is_built_in(type(store))}):
         if not _locks[name].acquire(blocking=False):
             with turn.paused():
                 _locks[name].acquire()
@@ -33,4 +34,19 @@ def may_collide(store: Store, services: MeteredServices) -> bool:
         return False
     declares_outside_state = cls.size is not Store.size or cls.shares_state is not Store.shares_state
     holds_a_connection = cls.fork is Store.fork and store.fork() is store
-    return declares_outside_state or holds_a_connection or names_other_paths(store, services)
+    # Held across a request, a lock that all its instances share would stop the history that computes.
+    shared = [*vars(cls).values(), *getattr(cls.write, "__globals__", {}).values()]
+    has_a_shared_lock = any(isinstance(value, _LOCK_TYPES) for value in shared)
+    return (
+        declares_outside_state
+        or holds_a_connection
+        or has_a_shared_lock
+        or names_other_places(store, services)
+    )
+
+
+def _family(cls: type[Store]) -> str:
+    """Returns the name of its first base that is a plug-in, since a subclass uses the same places."""
+    return next(
+        base for base in reversed(cls.__mro__) if issubclass(base, Store) and not is_built_in(base)
+    ).__name__

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from memhorizon.core.budget import Budget
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.meter import Meter
+from memhorizon.core.process import heartbeat
 from memhorizon.core.reader import Completion, Messages, Reader
 from memhorizon.core.run.home import SCRATCH_VARIABLE
 from memhorizon.core.store import Services
@@ -106,6 +107,7 @@ class MeteredServices(Services):
             self._model = self._model.adapted(adapter)
 
     def charge(self, tokens: int) -> None:
+        heartbeat.beat()
         if self._mode != "replay":
             self.model_tokens += max(0, tokens)
         elif tokens > 0:
@@ -117,10 +119,12 @@ class MeteredServices(Services):
             self.tally(OMITTED, count)
 
     def log(self, action: str, text: str, reason: str = "") -> None:
+        heartbeat.beat()
         if self._mode != "replay":
             self._log.decision(self.name, action, text, reason)
 
     def tally(self, name: str, amount: int = 1, *, fault: bool = False) -> None:
+        heartbeat.beat()
         if self._mode != "replay":
             self._meter.tally(name, int(amount), fault=fault)
 

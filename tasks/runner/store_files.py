@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +13,10 @@ from memhorizon.core.meter import Unmetered
 from memhorizon.core.store import Store
 from memhorizon.tasks.runner.services import MeteredServices
 
-_LIKE_A_PATH = re.compile(r"(/|~/|\.\.?/).+|[\w/.-]+\.(db|sqlite3?|jsonl?|txt|pkl|csv|parquet|index)")
+_LIKE_A_PLACE = re.compile(r"\S*[/\\]\S*|\S+\.[a-z]\w+|/.+|\S+:\d+")  # a path, a file's name or an address
+_NAMES_A_PLACE = re.compile(
+    r"path|dir|folder|file|(^|_)db|database|ur[li]|host|port$|collection|table|index", re.I
+)
 _CLOCK_SLACK_SECONDS = 2  # of a file's modification time
 _MAX_FOLDER_ENTRIES = 10_000
 _PATH_DEPTH = 3  # of the attributes in which paths are looked for
@@ -32,23 +35,35 @@ def file_states(store: Store, services: MeteredServices, since: float) -> dict[P
     return states
 
 
-def names_other_paths(store: Store, services: MeteredServices) -> bool:
-    """Returns whether its attributes name a file or folder outside its own, even one yet to be made."""
-    paths = (Path(text) for text in _texts(store) if isinstance(text, Path) or _LIKE_A_PATH.fullmatch(text))
-    return any(not path.is_relative_to(services.folder) for path in paths)
+def names_other_places(store: Store, services: MeteredServices) -> bool:
+    """Returns whether an attribute may name a file outside its folder, even a future one, or a service."""
+    for name, text in _texts(store, _PATH_DEPTH):
+        is_place = (
+            isinstance(text, Path) or _LIKE_A_PLACE.fullmatch(text) or (text and _NAMES_A_PLACE.search(name))
+        )
+        if (is_place or os.path.exists(text)) and str(services.folder) not in str(text):  # noqa: PTH110
+            return True
+    return False
 
 
-def _texts(owner: object, depth: int = _PATH_DEPTH) -> Iterator[str | Path]:
-    for value in getattr(owner, "__dict__", {}).values():
+def _texts(owner: object, depth: int, *, in_collections: bool = True) -> Iterator[tuple[str, str | Path]]:
+    """Yields the texts and paths among an object's attributes, each with its name."""
+    items: Iterable[tuple[object, object]] = getattr(owner, "__dict__", {}).items()
+    if in_collections and isinstance(owner, dict | list | tuple):
+        items = owner.items() if isinstance(owner, dict) else enumerate(owner)
+    elif in_collections and isinstance(owner, Store):
+        constants = (pair for cls in type(owner).__mro__ for pair in vars(cls).items() if pair[0][:2] != "__")
+        items = (dict(constants) | vars(owner)).items()
+    for name, value in items:
         if isinstance(value, str | Path):
-            yield value
+            yield str(name), value
         elif depth > 1 and not isinstance(value, Unmetered | type | ModuleType):
-            yield from _texts(value, depth - 1)
+            yield from _texts(value, depth - 1, in_collections=in_collections)
 
 
 def _named_files(store: Store) -> Iterator[Path]:
     """Yields the files that a store's attributes name, directly or by their folder."""
-    for value in _texts(store):
+    for _, value in _texts(store, _PATH_DEPTH, in_collections=False):  # which hold its notes by now
         # Unlike Path's methods, these take any text, however long.
         if os.path.isfile(value):  # noqa: PTH113
             yield Path(value)

@@ -14,7 +14,7 @@ _NEGATED = re.compile(r"(\b(not|never|no longer|rather than|instead of)|n't) (in
 _ANSWER_MARK = re.compile(r"\banswer(?:\W{0,3}:| is\b:?)\s*(.+)|\\boxed\{(.+)\}|<answer>\s*(.+)", re.I)
 _SPACE_MARKS = str.maketrans("Ġ▁Ċ’", "  \n'")  # some servers give tokens as their vocabulary spells them
 _DECORATION = " \n\t\"'*`"
-_MIN_SHARE = 0.01  # of the probability that the options must have, or their order is noise
+_MIN_SHARE = 0.5  # of the probability that the options must have, unless the reply starts with one
 
 
 def option_probabilities(options: Sequence[str], body: dict[str, Any], text: str) -> tuple[float, ...]:
@@ -48,7 +48,7 @@ def option_probabilities(options: Sequence[str], body: dict[str, Any], text: str
             break
     for index in own:
         found[index] += so_far
-    return tuple(found) if sum(found) >= _MIN_SHARE else ()
+    return tuple(found) if own or sum(found) >= _MIN_SHARE else ()
 
 
 def _listed_tokens(step: dict[str, Any]) -> dict[str, float]:
@@ -75,6 +75,10 @@ def _leads_to(options: Sequence[str], start: str) -> list[int]:
     ]
 
 
+def starts_with_option(options: Sequence[str], text: str) -> bool:
+    return any(_starts_with(_plain(text), _plain(option).rstrip()) for option in options)
+
+
 def choose(options: Sequence[str], text: str, probabilities: Sequence[float]) -> tuple[Answer, bool]:
     """Returns the choice, and whether the probabilities made it.
 
@@ -82,7 +86,7 @@ def choose(options: Sequence[str], text: str, probabilities: Sequence[float]) ->
     its word, and so is one that starts with an option and then settles on another.
     """
     said = parse_choice(options, text)
-    is_explained = said.text in options and not _starts_with(_plain(text), _plain(said.text or "").rstrip())
+    is_explained = said.text in options and not starts_with_option([said.text or ""], text)
     if not probabilities or is_explained:
         return said, False
     scores = tuple(map(math.log, probabilities)) if all(probabilities) else ()

@@ -18,8 +18,10 @@ from memhorizon.backends.models.endpoint.limits.throttle import StoppedError, Th
 from memhorizon.backends.models.endpoint.prompt_checks import PromptChecks
 from memhorizon.backends.models.endpoint.reply import Reply, without_answer
 from memhorizon.backends.models.endpoint.request import Draft, Feature, Request, refuses
+from memhorizon.backends.models.endpoint.steps import Steps
 from memhorizon.backends.models.endpoint.text_calls import calls_in_text
 from memhorizon.backends.models.endpoint.usage import Bill
+from memhorizon.core.run.versions import digest
 from memhorizon.core.sample import RETRYABLE, Status
 from memhorizon.core.suite.endpoint import MIN_SECRET_LENGTH, Endpoint
 from memhorizon.core.tools import Call
@@ -87,9 +89,14 @@ class Client:
         self._throttle.close()
         self._connection.close()
 
-    def send(self, request: Request, payer: Payer) -> tuple[Reply, Bill]:
-        bill = Bill()
-        ask = partial(self._with_retries, payer, bill)
+    def send(self, request: Request, payer: Payer, steps: Steps | None = None) -> tuple[Reply, Bill]:
+        taken = steps or Steps()
+
+        def ask(request: Request, allowance: int = 0) -> Reply:
+            name = digest(vars(request), allowance, sorted(self._refused & {"tools", "json_object"}))
+            send = partial(self._with_retries, payer, request=request, allowance=allowance)
+            return taken.take(name, lambda bill: self._redact(send(bill)))
+
         has_native_tools = bool(request.tools) and "tools" not in self._refused
         has_bare_json = request.as_json and not self._refused & {"json_object", "response_format"}
         reply = self._with_reasoning(request, ask)
@@ -103,11 +110,13 @@ class Client:
             reply = self._with_reasoning(request, ask)
         if self._checks.was_cut(request, reply, ask):
             detail = f"the server read {reply.prompt_tokens:,} of {request.tokens:,} tokens"
-            reply = Reply(status="truncated", detail=f"{detail}; raise its context length")
+            reply = Reply(
+                status="truncated", detail=f"{detail}; raise its context length", needs_context=True
+            )
         if request.tools and not (reply.status or reply.calls):
             schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in request.tools}
             reply = replace(reply, calls=calls_in_text(reply.text, schemas))
-        return self._redact(reply), bill
+        return taken.unanswered or reply, taken.bill
 
     def _with_reasoning(self, request: Request, ask: _Ask) -> Reply:
         """A limit includes reasoning, so a model that has shown some gets `reasoning_tokens` more."""
@@ -205,13 +214,15 @@ class Client:
         )
         if (unexplained or may_be_logprobs) and not self._took_logprobs and draft.drop("logprobs"):
             return True
-        return unexplained and not self._took_system_role and draft.drop("system")
+        if dropped := unexplained and not self._took_system_role and draft.drop("system"):
+            draft.refused -= {"logprobs"} - self._refused  # so they may not have been the cause
+        return dropped
 
     def _error_reply(self, draft: Draft, error: ServerError, backoff: float) -> Reply:
         """Returns the reply for a server's error, or raises if the request should be retried."""
         cause, delay = error.cause, error.delay
         if status := _FINAL_STATUS.get(cause):
-            return Reply(status=status, detail=str(error))
+            return Reply(status=status, detail=str(error), needs_context=cause == "too_long")
         if cause == "key":
             return self._give_up(f"HTTP {error.status or 401}: {self._key_advice()}: {error.message}")
         if draft.uses("temperature") and refuses(error, "temperature"):

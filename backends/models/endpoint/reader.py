@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
-from memhorizon.backends.models.endpoint.choices import choose
+from memhorizon.backends.models.endpoint.choices import choose, starts_with_option
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
@@ -160,7 +160,9 @@ class EndpointSession:
         if not prompt.options:
             return Answer(reply.text)
         answer, by_logprobs = choose(prompt.options, reply.text, reply.probabilities)
-        if reply.status and not by_logprobs:  # an explanation that was cut might have ended otherwise
+        if reply.status and not (
+            by_logprobs and starts_with_option(prompt.options, reply.text)
+        ):  # an explanation that was cut might have ended otherwise
             return Answer(None, status=reply.status, detail=reply.detail)
         if by_logprobs and not prompt.aside:
             self._reader.endpoint.tally(BY_LOGPROBS)

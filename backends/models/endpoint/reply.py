@@ -37,6 +37,7 @@ class Reply:
     from_llama_cpp: bool = False
     reasoned: bool = False
     at_limit: bool = False  # it ended because it reached its limit
+    needs_context: bool = False  # the server's context was too short, which the user may mend
     transient: bool = False  # it failed in a way that a retry may cure
 
     @property
@@ -83,7 +84,7 @@ def parse_reply(body: dict[str, Any], usage: Usage, limit: int) -> Reply:
         )
         if reply.from_llama_cpp and usage.output is not None and usage.output < limit:
             detail = f"the server's context was full after {usage.output:,} tokens; raise its length"
-            return replace(reply, detail=detail, at_limit=False)
+            return replace(reply, detail=detail, at_limit=False, needs_context=True)
         return reply if text.strip() or calls else without_answer(reply)
     if calls:
         return replace(reply, text=text, calls=calls)

@@ -104,7 +104,7 @@ def _show_endpoints(plan: Plan, found: Forecast, pilot: Gateway | None) -> None:
         spent = f" and has spent {pilot.spent:.4g}" if pilot.spent else ""
         say(
             f"The pilot got {pilot.counts['answered']:,} replies{spent}. "
-            "A run of this suite within a day uses them."
+            "A new run of this suite within a day uses them."
         )
     else:
         say(

@@ -118,10 +118,11 @@ def test_no_host_is_added_beside_an_interface(home, site, given):
 
 @pytest.fixture
 def slurm(tmp_path, monkeypatch):
-    """Puts an sbatch with this body on the path, and a scancel that only notes its job."""
+    """Puts an sbatch and an squeue with these bodies on the path, and a scancel that only notes its job."""
 
-    def install(sbatch):
-        for name, body in (("sbatch", sbatch), ("scancel", f'echo "$1" >> "{tmp_path}/cancelled"')):
+    def install(sbatch, squeue=""):
+        scancel = f'echo "$1" >> "{tmp_path}/cancelled"'
+        for name, body in (("sbatch", sbatch), ("squeue", squeue), ("scancel", scancel)):
             (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
             (tmp_path / name).chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
@@ -164,6 +165,16 @@ def test_workers_that_never_come_are_cancelled_with_advice(home, slurm, tmp_path
     assert set((tmp_path / "cancelled").read_text().split()) == {"7"}
     assert ".dask-jobqueue.worker.key" in (tmp_path / "seen").read_text()
     assert not list(home.path.glob(".dask-jobqueue*"))
+
+
+def test_slurm_s_reason_is_given_for_jobs_that_stay_pending(home, slurm):
+    slurm("echo Submitted batch job 7", squeue='[ "$4" = --jobs=7 ] && echo PartitionConfig')
+    with (
+        pytest.raises(ServiceError, match="pending, and its reason is PartitionConfig"),
+        read(home, SIZE, wait=0.5).start(home) as cluster,
+        connect_pool(cluster, [], ProgressListener()),
+    ):
+        pass
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ import pytest
 
 from memhorizon.backends.worker.job_host import JobHost
 from memhorizon.backends.worker.messages import Assignment
+from memhorizon.backends.worker.payloads import WorkPickler, load_work
 from memhorizon.core.process import heartbeat
 from memhorizon.core.suite.limits import JobBounds
 from tests.flows.commands import assert_gone, eventually
@@ -33,7 +34,7 @@ def worker(tmp_path):
         threading.Thread(target=lambda: on_result(pickle.dumps(found.ask(pickle.loads(batch))))).start()
 
     def submit(function, group="", timeout=60, memory=None, run="run"):
-        payload = cloudpickle.dumps(
+        payload = WorkPickler([]).dumps(
             (lambda _, resources: function(resources), SimpleNamespace(with_files=id))
         )
         return pool.submit(host.run, Assignment(run, payload, JobBounds(timeout, memory), True, group))
@@ -146,3 +147,51 @@ def test_the_end_of_a_run_ends_its_jobs_with_their_programs_and_files_and_spares
     assert ended.result(60).error == "its run was stopped" and other.result(60).result
     assert_gone([program])
     assert not list(tmp_path.rglob("index"))
+
+
+def test_a_crash_leaves_no_program_running(worker, tmp_path):
+    def starts_a_program_and_dies(_):
+        (tmp_path / f"{subprocess.Popen(['sleep', '3600']).pid}.pid").touch()
+        os.kill(os.getpid(), 9)
+
+    assert "in each of 3 tries" in worker.submit(starts_a_program_and_dies).result(60).error
+    pids = [int(path.stem) for path in tmp_path.glob("*.pid")]
+    assert len(pids) == 3
+    assert_gone([process for process in psutil.process_iter() if process.pid in pids])
+
+
+def test_memory_that_forked_children_share_counts_once(worker):
+    def forks(_):
+        held = b"x" * 200_000_000
+        for _ in range(8):
+            if not os.fork():
+                time.sleep(2.5)
+                os._exit(0)
+        time.sleep(2.5)
+        return len(held)
+
+    assert worker.submit(forks, memory=10**9).result(60).error is None
+
+
+def test_a_new_process_is_checked_again_since_the_code_may_have_changed(worker, tmp_path):
+    def check():
+        return {
+            "machine": "",
+            "gpus": (),
+            "problem": "it differs" if (tmp_path / "edited").exists() else None,
+        }
+
+    assert worker.host.check("run", cloudpickle.dumps(check))["problem"] is None
+    (tmp_path / "edited").touch()
+    assert worker.submit(waits_for_a_reply).result(60).result
+    worker.submit(sleeps, "hangs", timeout=1).result(60)
+    assert "it differs" in worker.submit(waits_for_a_reply).result(120).error
+
+
+def test_a_script_s_class_is_defined_once_for_all_jobs():
+    scope = {"__name__": "__main__"}
+    exec("class Counting:\n    opened = 0", scope)
+    pickler = WorkPickler([scope["Counting"]])
+    first, second = (pickler.dumps((number, scope["Counting"])) for number in range(2))
+    load_work(first)[1].opened += 1
+    assert load_work(second)[1].opened == 1

@@ -3,6 +3,7 @@
 import threading
 import time
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,9 +13,11 @@ from memhorizon.core.reader import Completion
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.plan import make_plan
+from memhorizon.tasks.runner.exclusive_stores import may_collide
 from memhorizon.tasks.runner.overlap.histories import play_overlapping
 from memhorizon.tasks.runner.overlap.store_clock import StoreClock
 from tests.datafiles import longmemeval, write
+from tests.plugins import Talkative
 from tests.server import completion, serving
 
 
@@ -102,3 +105,20 @@ def test_a_plug_in_overlaps_unless_it_keeps_its_state_at_a_fixed_path(suite, tmp
         samples = run_job(make_plan(load_suite(suite)).jobs[0]).samples
     assert [sample.notes for sample in samples] == [f"Fact {n}.0\nFact {n}.1\nFact {n}.2\n" for n in range(6)]
     assert (server.most_open == 1) == fixed
+
+
+@pytest.mark.parametrize(
+    ("attributes", "collides"),
+    [
+        *(
+            ({"where": text}, True)
+            for text in ("data/index", "notes.log", "sqlite:///a.db", "localhost:6333")
+        ),
+        ({"persist_dir": "chroma"}, True),
+        ({"config": {"store": {"at": "/data/x"}}}, True),
+        ({"search": "bm25", "prompt": "Sum it up. Be brief.", "k": 3, "notes": []}, False),
+    ],
+)
+def test_the_signs_of_state_at_a_fixed_place(tmp_path, attributes, collides):
+    vars(store := Talkative()).update(attributes, own=tmp_path / "index")
+    assert may_collide(store, SimpleNamespace(folder=tmp_path)) == collides

@@ -12,7 +12,8 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Prompt
 from memhorizon.core.suite import registry
 from memhorizon.core.suite.system import ORACLE, system_names
-from memhorizon.tasks.runner import metered_stores, store_clock
+from memhorizon.tasks.runner import metered_stores
+from memhorizon.tasks.runner.overlap import store_clock
 from tests import plugins, tiny
 from tests.scripted import ScriptedReader, episodes_of, lent, play, script, shards
 

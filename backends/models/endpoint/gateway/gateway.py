@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, Self
 
 from memhorizon.backends.models.endpoint.client import STOPPED, Client
-from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt
+from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, cap_name
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
 from memhorizon.backends.models.endpoint.gateway.prefix_queue import PrefixQueue, Queued, prefixes
 from memhorizon.backends.models.endpoint.limits.spend_cap import Payer, SpendCap
 from memhorizon.backends.models.endpoint.limits.throttle import Throttle
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
+from memhorizon.backends.models.endpoint.steps import Steps
 from memhorizon.backends.models.endpoint.usage import Bill
 from memhorizon.core.run.versions import digest, source_version
 from memhorizon.core.sample import RETRYABLE
@@ -56,7 +57,10 @@ class Gateway:
         specs = defaultdict(list)
         for endpoint in endpoints:
             specs[endpoint.account].append(endpoint)
-        self._servers = {account: _Server(Throttle(each)) for account, each in specs.items()}
+        self._servers = {
+            account: _Server(Throttle(each, self._journal.levels.get(cap_name(each[0]), 0)))
+            for account, each in specs.items()
+        }
         self._clients: dict[Endpoint, tuple[Client, str]] = {}
         self._pending: dict[str, _Pending] = {}
         self._ranks: dict[str, int] = {}  # the job that asked first is served first, so that it ends first
@@ -202,8 +206,12 @@ class Gateway:
         owner = batch.job, batch.cap
         if self._crash or not wanted:
             return Receipt(self._given_up.get(owner, STOPPED), Bill())
-        reply, bill = self._client(batch.endpoint)[0].send(pending.request, payer)
-        if reply.status not in RETRYABLE:
+        steps = Steps(partial(self._recall_step, pending.key))
+        reply, bill = self._client(batch.endpoint)[0].send(pending.request, payer, steps)
+        if reply.status in RETRYABLE:
+            for step, paid in steps.answered.items():
+                self._journal.put(f"{pending.key} {step}", Receipt(*paid), pinned=False)
+        elif not reply.needs_context:
             self._journal.put(pending.key, Receipt(reply, bill), pinned=bool(batch.endpoint.version))
         with self._lock:
             self._failures[owner] = self._failures[owner] + 1 if reply.status == "failed" else 0
@@ -214,8 +222,14 @@ class Gateway:
                 self._given_up.setdefault(owner, Reply(status="failed", detail=detail))
         return Receipt(reply, bill)
 
+    def _recall_step(self, key: str, step: str) -> tuple[Reply, Bill] | None:
+        kept = self._journal.get(f"{key} {step}")
+        return (kept.reply, kept.bill) if kept else None
+
     def _record(self, batch: Batch, kind: str, fields: Mapping[str, Any]) -> None:
         line = {"cap": batch.cap, "max_cost": batch.max_cost, "job": batch.job, **fields}
+        if kind == "ended":
+            line |= {"server": cap_name(batch.endpoint), "concurrency": self.concurrency(batch.endpoint)}
         self._journal.append(kind, line, sync=kind == "sent" and batch.max_cost is not None)
 
     def _finish(self, pending: _Pending, receipt: Receipt) -> None:

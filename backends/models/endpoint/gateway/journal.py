@@ -3,7 +3,7 @@
 | `kind` | Written | Fields |
 |---|---|---|
 | sent | Before a request goes out | `cap`, `max_cost`, `job`, `reserved`: the most that it can cost |
-| ended | When it has ended | The same, `cost`, `overrun`, `seconds`, and the `load` at which it was sent |
+| ended | When it has ended | The same, `cost`, `overrun`, `seconds`, `load`, `server`, `concurrency` |
 | reply | When its reply is final | `request`: a hash of the request; `reply`, `bill`, `pinned` |
 
 A request that was sent and has not ended may have been billed, so it counts at what it reserved.
@@ -55,6 +55,7 @@ class Journal:
             path.parent.mkdir(parents=True, exist_ok=True)
         self.charges: dict[tuple[str, str], float] = defaultdict(float)  # of earlier commands, by cap and job
         self.overruns: dict[str, float] = defaultdict(float)
+        self.levels: dict[str, int] = {}  # the concurrency last found for each server
         self._file: IO[bytes] = path.open("a+b") if path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._files: list[IO[bytes]] = [self._file]
         self._places: dict[str, tuple[IO[bytes], int, int]] = {}
@@ -74,6 +75,7 @@ class Journal:
             elif line["kind"] != "reply" and file is self._file:
                 self.charges[line["cap"], line["job"]] += charge_of(line)
                 self.overruns[line["cap"]] = max(self.overruns[line["cap"]], line.get("overrun", 0))
+                self.levels |= {line["server"]: line["concurrency"]} if "server" in line else {}
 
     def close(self) -> None:
         with self._lock:

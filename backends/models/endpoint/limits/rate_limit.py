@@ -1,5 +1,6 @@
 """Limits on the requests and tokens that are sent in a minute."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ class RateLimit:
         self._requests, self._tokens = requests, tokens
         self._sent: deque[Entry] = deque()
         self._total = 0  # of the tokens in `_sent`
+        self._usual = math.inf  # a running mean of what requests really took
 
     def delay(self, now: float, tokens: int) -> float:
         """Returns the seconds to wait before asking again. A request over the limit gets an empty minute."""
@@ -33,7 +35,8 @@ class RateLimit:
             return self._sent[0].time + MINUTE - now
         last = self._sent[-1]
         share = max(
-            1 / self._requests if self._requests else 0, last.tokens / self._tokens if self._tokens else 0
+            1 / self._requests if self._requests else 0,
+            min(last.tokens, self._usual) / self._tokens if self._tokens else 0,
         )
         return max(0.0, last.time + min(1, share) * MINUTE - now)
 
@@ -48,3 +51,4 @@ class RateLimit:
         if self._sent and entry.time >= self._sent[0].time:
             self._total += tokens - entry.tokens
         entry.tokens = tokens
+        self._usual = tokens if self._usual == math.inf else 0.9 * self._usual + 0.1 * tokens

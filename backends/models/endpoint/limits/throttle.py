@@ -28,12 +28,13 @@ class Slot:
 class Throttle:
     """Where several endpoints name one server and model, the lowest of each limit holds."""
 
-    def __init__(self, specs: Sequence[Endpoint]) -> None:
+    def __init__(self, specs: Sequence[Endpoint], start: int = 0) -> None:
+        """`start` is the concurrency that an earlier command had found."""
         self.in_flight = 0
         self.closed = threading.Event()
         self._fixed = _lowest(spec.concurrency for spec in specs)
         ceiling, timeout = min(s.max_concurrency for s in specs), min(spec.timeout for spec in specs)
-        self._adaptive = AdaptiveLimit(ceiling, timeout)
+        self._adaptive = AdaptiveLimit(ceiling, timeout, start)
         self._rate = RateLimit(
             _lowest(spec.requests_per_minute for spec in specs),
             _lowest(spec.tokens_per_minute for spec in specs),

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from memhorizon.backends.models.endpoint.choices import choose, option_probabilities
-from tests.backends.models.endpoint.sending import ASK, send
+from tests.backends.models.endpoint.sending import ASK, RULED, send
 from tests.server import completion, error, serving
 
 OPTIONS = (" New York", " New Delhi", " Thebes", " Paris")
@@ -29,13 +29,13 @@ def with_logprobs(*steps, text=None):
             '"Thebes"',
             (0, 0, 0.4, 0.2),
         ),
-        ([{"The": 0.7, "Paris": 0.2}, {" text": 0.9, "bes": 0.1}], "The text", (0, 0, 0.07, 0.2)),
+        ([{"The": 0.55, "Paris": 0.4}, {" text": 0.6, "bes": 0.4}], "The text", (0, 0, 0.22, 0.4)),
         (
             [{"<think>": 1, "a": 1e-9}, {"Thebes?</think>": 1, "a": 1e-9}, {"ĠParis": 0.7, "ĠTheb": 0.3}],
             "Paris",
             (0, 0, 0.3, 0.7),
         ),
-        ([{"Sorry": 0.999, "Paris": 0.001}], "Sorry", ()),
+        ([{"Sorry": 0.9, "Paris": 0.05}], "Sorry", ()),
         ([{"Paris": 0.9}], "Paris", ()),
     ],
 )
@@ -85,3 +85,11 @@ def test_they_are_asked_for_only_in_a_choice_and_can_be_turned_off():
         send(server, [CHOICE], logprobs=False)
     assert [body.get("logprobs") for body in server.bodies] == [True, None, None]
     assert [reply.probabilities for reply in found] == [pytest.approx((0, 0, 0.3, 0.6)), ()]
+
+
+def test_they_are_still_asked_for_after_a_refusal_that_was_of_the_system_message():
+    with serving(
+        lambda body: (500, "") if body["messages"][0]["role"] == "system" else completion()
+    ) as server:
+        send(server, [replace(RULED, options=OPTIONS)] * 2, concurrency=1, retries=0)
+    assert server.bodies[-1]["logprobs"]

@@ -12,7 +12,7 @@ import pytest
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
-from memhorizon.backends.models.endpoint.limits import rate_limit
+from memhorizon.backends.models.endpoint.limits import concurrency, rate_limit
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.meter import Meter
 from memhorizon.core.suite.endpoint import Endpoint
@@ -231,3 +231,39 @@ def test_each_line_of_a_journal_is_json(tmp_path):
         endpoint.send([ASK])
     lines = [*map(json.loads, (tmp_path / "j").read_text().splitlines())]
     assert [line["kind"] for line in lines] == ["sent", "ended", "reply"] and lines[1]["load"] == 1
+
+
+def test_a_check_without_a_reply_is_a_gap_and_the_first_step_is_not_paid_for_again(tmp_path):
+    long = Request([{"role": "user", "content": "word " * 2000}], 2000)
+
+    def reply(body):
+        is_check = "and so on" in body["messages"][0]["content"]
+        return error(500) if is_check and is_down else completion("Paris", usage=(1300 + 30 * is_check, 5))
+
+    with serving(reply) as server:
+        found = []
+        for is_down in (True, False):  # noqa: B007
+            with connected(Endpoint("m", server.url, retries=0), Journal(tmp_path / "j")) as (endpoint, _):
+                found += endpoint.send([long])
+    assert [(each.status, each.text) for each in found] == [("failed", ""), (None, "Paris")]
+    assert (len(server.bodies), endpoint.meter.input_tokens) == (3, 1300)
+
+
+def test_a_prompt_that_was_too_long_is_sent_again_by_the_next_command(tmp_path):
+    with serving(in_turn(error(400, "the maximum context length is 2 tokens"), completion())) as server:
+        found = []
+        for _ in range(2):
+            with connected(Endpoint("m", server.url), Journal(tmp_path / "j")) as (endpoint, _):
+                found += endpoint.send([ASK])
+    assert [each.status for each in found] == ["unsupported", None]
+
+
+def test_the_next_command_starts_at_the_concurrency_that_was_found(tmp_path, monkeypatch):
+    with serving() as server:
+        spec = Endpoint("m", server.url)
+        with monkeypatch.context() as patch:
+            patch.setattr(concurrency, "START", 32)
+            with connected(spec, Journal(tmp_path / "j")) as (endpoint, _):
+                endpoint.send([ASK])
+        with connected(spec, Journal(tmp_path / "j")) as (_, gateway):
+            assert gateway.concurrency(spec) == 32

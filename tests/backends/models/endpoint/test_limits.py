@@ -102,3 +102,14 @@ def test_after_a_limit_by_the_minute_the_concurrency_is_back_within_a_few_rounds
     for accepted in reversed(range(64)):
         limit.refused(accepted)
     assert limit.limit == 1 and replies_until(64) < 100
+
+
+def test_short_replies_that_come_late_still_use_most_of_the_tokens_a_minute():
+    limit, now, open_ = RateLimit(None, 600_000), 0.0, []
+    for _ in range(10_000):
+        while delay := limit.delay(now, 1300):
+            now += min(delay, 0.1) + 1e-9
+            while open_ and open_[0].time < now - 0.5:
+                limit.correct(open_.pop(0), 210)
+        open_.append(limit.add(now, 1300))
+    assert now < 1.2 * 60 * 10_000 * 210 / 600_000

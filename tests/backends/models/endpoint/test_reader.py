@@ -56,7 +56,8 @@ def test_an_endpoint_sees_the_last_window_and_the_notes_and_nothing_else(plan, d
             longest = max(len(tiny.tokenizer().encode(in_view(body))) for body in server.bodies)
             assert (250 <= longest <= 256) == ("recompute" in name), name
             assert (result.meter.keys_attended > 256) == (name == "dense")
-            assert (result.meter.device_bytes, result.meter.input_tokens) == (None, 100 * len(server.bodies))
+            assert (result.meter.device_bytes, result.meter.input_tokens) == (None, 100 * 8)
+            assert len(server.bodies) == (4 if name == "none" else 8) or name == "recompute"
     remembering = dict.fromkeys(["retrieval(context=recompute)", "dense", "oracle"], 8)
     assert right == remembering | {"recompute": in_window, "none": 0}
 
