@@ -19,6 +19,7 @@ import memhorizon
 from benchmarks import faults
 from memhorizon.backends import warehouse
 from memhorizon.backends.cluster.child_process import free_port, python_module
+from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.cluster.servers import Server, without_docker
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.backends.tracking import connection, outbox
@@ -67,6 +68,7 @@ def ran(monkeypatch, shared_prefect):
                 recorder.add(job, failure or run_job(job, MODELS))
 
     monkeypatch.setattr("memhorizon.flows.run.run_jobs", here)
+    monkeypatch.setattr(Placement, "is_local", False)  # so that no worker is started ahead
     monkeypatch.setenv("MEMHORIZON_PATIENCE", "0")
     return found
 

@@ -1,10 +1,12 @@
 """The one place from which a run's requests are sent, so that every limit holds over all its workers."""
 
+import resource
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -25,6 +27,7 @@ from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
 
 _MAX_FAILURES = 8  # of one job in a row, after which its other requests are not sent
+_OPEN_FILES = 8192
 _DRAIN_SECONDS = 2  # for which a run that is stopped waits for replies that are already paid for
 
 
@@ -54,6 +57,7 @@ class Gateway:
         self.counts: Counter[str] = Counter()  # of requests: answered, shared and unanswered
         self._journal = journal or Journal()
         self._patience = patience
+        _raise_open_file_limit()
         specs = defaultdict(list)
         for endpoint in endpoints:
             specs[endpoint.account].append(endpoint)
@@ -240,3 +244,13 @@ class Gateway:
                 self.counts["shared"] += answered * (len(pending.waiting) - 1)
                 for _, deliver in pending.waiting:
                     deliver(receipt)
+
+
+def _raise_open_file_limit() -> None:
+    """Each request in flight takes a socket, and macOS allows a process 256 files until it asks for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
+            )
