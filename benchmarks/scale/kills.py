@@ -24,15 +24,23 @@ from benchmarks.scale.throughput import TOKENIZER, command
 from memhorizon.backends import warehouse
 from memhorizon.core.run.home import Home
 
-SAMPLES = """SELECT variant, system, track, condition, sample_id, answer, notes, correct, status, judge_reply
+_ANSWERS = """SELECT variant, system, track, condition, sample_id, answer, notes, correct, status, judge_reply
              FROM samples ORDER BY ALL"""
 _COSTS = "SELECT system, benchmark, variant, round(cost, 9), round(judge_cost, 9) FROM costs ORDER BY ALL"
 _ARRIVAL_SECONDS = 1  # for which a killed driver's requests may still arrive; the next sends none so soon
+_SAMPLES = 240
+_CAPS = {"reader": 0.3, "judge": 0.05}  # the whole run costs 0.66 and 0.25
 PRICES = {"input_price": 1.0, "output_price": 4.0}
 
 
-def suite_of(url: str, tokenizer: str, samples: int, caps: dict[str, float] | None = None) -> dict[str, Any]:
-    endpoint = {"url": url, "max_tokens": 96, "reasoning_tokens": 0, **PRICES}
+def suite_of(
+    url: str,
+    tokenizer: str,
+    samples: int,
+    caps: dict[str, float] | None = None,
+    concurrency: int | None = None,
+) -> dict[str, Any]:
+    endpoint = {"url": url, "max_tokens": 96, "reasoning_tokens": 0, "concurrency": concurrency, **PRICES}
     cap = {name: {"max_cost": limit} for name, limit in (caps or {}).items()}
     return {
         "model": endpoint | {"name": "reader", "tokenizer": tokenizer} | cap.get("reader", {}),
@@ -109,9 +117,9 @@ def run_with_kills(
             seen += len(mock.log(seen))
             time.sleep(0.02)
         time.sleep(rng.uniform(0, 0.2))
+        victim, at = _find(driver, what), time.time()
         if driver.poll() is not None:
             break
-        victim, at = _find(driver, what), time.time()
         victim.kill()
         if what == "driver" and driver.wait() != -signal.SIGKILL:
             break
@@ -148,42 +156,49 @@ def read_json(home: Home, name: str) -> Any:
 
 
 def differences(calm: Trial, rough: Trial) -> list[str]:
-    views = {"samples": SAMPLES, "metered costs": _COSTS}
+    views = {"samples": _ANSWERS, "metered costs": _COSTS}
     return [name for name, query in views.items() if rows(calm.home, query) != rows(rough.home, query)]
 
 
+def count_repeats(folder: Path, mock: Mock, plan: list[str], seed: int) -> bool:
+    suite = suite_of(mock.url, TOKENIZER, _SAMPLES)
+    calm = run_with_kills(folder / "calm", mock, suite, [], 0, seed)
+    rough = run_with_kills(folder / "rough", mock, suite, plan, len(calm.log) // (len(plan) + 4), seed)
+    differing = differences(calm, rough)
+    unread = sum(line["open"] for line in read_json(rough.home, "status")["spend"])
+    print(f"Undisturbed: {len(calm.log):,} requests, {calm.repeats()} twice; billed {billed(calm.log)}")
+    print(f"Kills: {dict(Counter(what for what, _ in rough.kills))}; exit status {rough.status}")
+    print(f"Sent twice: {rough.repeats()}. In flight at the kills: {rough.in_flight()}")
+    print(f"Not ended in the journal: {unread}. Oldest repeat: {rough.oldest_repeat():.3f} s")
+    print(f"Differing from the undisturbed run: {', '.join(differing) or 'nothing'}", flush=True)
+    return not differing and rough.repeats() <= unread
+
+
+def reach_caps(folder: Path, mock: Mock, plan: list[str], seed: int) -> bool:
+    """Each kill uses up what its requests had reserved, so few are in flight, or the caps would not last."""
+    suite = suite_of(mock.url, TOKENIZER, _SAMPLES, _CAPS, concurrency=2)
+    capped = run_with_kills(folder / "capped", mock, suite, plan, 12, seed)
+    print(f"Kills: {dict(Counter(what for what, _ in capped.kills))}; exit status {capped.status}")
+    counted = [line["spent"] / line["max_cost"] for line in read_json(capped.home, "status")["spend"]]
+    shares = {name: cost / _CAPS[name] for name, cost in billed(capped.log).items()}
+    print("Billed, of each cap: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
+    print("Counted by the journal: " + ", ".join(f"{share:.1%}" for share in counted))
+    return max(shares.values()) <= 1
+
+
 def main() -> None:
+    parts = {"repeats": count_repeats, "caps": reach_caps}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=20, help="of the driver, in each of the two runs")
-    parser.add_argument("--samples", type=int, default=240)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--kills", type=int, default=20, help="of the driver, in each part")
     parser.add_argument("--seed", type=int, default=1000)
     args = parser.parse_args()
     plan = ["driver"] * args.kills
     for at, what in enumerate(["worker", "job process"] * 2):
         plan.insert(1 + at * len(plan) // 4, what)
     with tempfile.TemporaryDirectory() as name, mock_server(0.3, 32) as mock:
-        folder, suite = Path(name), suite_of(mock.url, TOKENIZER, args.samples)
-        calm = run_with_kills(folder / "calm", mock, suite, [], 0, args.seed)
-        step, whole = len(calm.log) // (len(plan) + 4), billed(calm.log)
-        rough = run_with_kills(folder / "rough", mock, suite, plan, step, args.seed)
-        differing = differences(calm, rough)
-        print(f"Undisturbed: {len(calm.log):,} requests, {calm.repeats()} of them twice; billed {whole}")
-        print(f"Kills: {dict(Counter(what for what, _ in rough.kills))}; exit status {rough.status}")
-        print(f"Sent twice: {rough.repeats()}. In flight at the kills: {rough.in_flight()}")
-        unread = sum(line["open"] for line in read_json(rough.home, "status")["spend"])
-        print(f"Not ended in the journal: {unread}. Oldest repeat: {rough.oldest_repeat():.3f} s")
-        print(f"Differing from the undisturbed run: {', '.join(differing) or 'nothing'}", flush=True)
-
-        caps = {name: cost / 2 for name, cost in whole.items()}
-        suite = suite_of(mock.url, TOKENIZER, args.samples, caps)
-        capped = run_with_kills(folder / "capped", mock, suite, plan, step // 4, args.seed)
-        shares = {name: cost / caps[name] for name, cost in billed(capped.log).items()}
-        print(f"Kills: {dict(Counter(what for what, _ in capped.kills))}; exit status {capped.status}")
-        print("Billed, of each cap: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
-        for each in (calm, rough):
-            if each.status:
-                print((each.home.path.parent / "output").read_text(encoding="utf-8")[-3000:], file=sys.stderr)
-    sys.exit(bool(differing) or rough.repeats() > unread or max(shares.values()) > 1)
+        passed = [parts[part](Path(name), mock, plan, args.seed) for part in args.only]
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":

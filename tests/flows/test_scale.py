@@ -27,9 +27,7 @@ def test_kills_repeat_only_requests_in_flight_and_change_no_sample_or_cost(
 ):
     monkeypatch.setenv("PYTHONPATH", ROOT)
     with mock_server(0.2, 8) as mock:
-        suite = kills.suite_of(mock.url, str(model_folder), 24)
-        for entry in (suite["model"], suite["judge"], suite["systems"][1]["compaction"]["memory_model"]):
-            entry["concurrency"] = 2
+        suite = kills.suite_of(mock.url, str(model_folder), 24, concurrency=2)
         calm = kills.run_with_kills(tmp_path / "calm", mock, suite, [], 0, 1000)
         plan = ["driver", "job process", "worker", "driver"]
         rough = kills.run_with_kills(tmp_path / "rough", mock, suite, plan, len(calm.log) // 8, 1000)
