@@ -84,9 +84,10 @@ def plan_jobs(run: Run, driver: Driver, keep_open: Callable[[Gateway], Gateway])
         driver.progress.note(f"resuming {run.mlflow_run.name}")
     with get_client(sync_client=True) as client:
         client.set_flow_run_name(flow_run.id, run.mlflow_run.name)
+    takes_over_pilot = not (run.fresh or run.mlflow_run.journal_path.exists())
     run.gateway = keep_open(open_gateway(plan, driver.home, run.mlflow_run, fresh=run.fresh))
     judge = check_judge(plan, run.gateway, run.mlflow_run, driver.progress)
-    if not run.fresh:
+    if takes_over_pilot:
         pilot_path(plan, driver.home).unlink(missing_ok=True)
     hardware = partial(run.placement.hardware, driver.workers)
     return Recorder(

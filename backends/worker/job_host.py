@@ -25,12 +25,13 @@ class JobHost:
         self._folder, self._forward = worker_folder, forward
         self._main: JobProcess | None = None
         self._isolated: JobProcess | None = None
-        self._suspects: set[tuple[str, str]] = set()  # by run and group, like the next two
+        self._suspects: set[tuple[str, str]] = set()  # by run and group, like the next three
+        self._large: set[tuple[str, str]] = set()  # these stay suspects, since their jobs may only fit alone
         self._hangs: Counter[tuple[str, str]] = Counter()
         self._last_hang: dict[tuple[str, str], str] = {}
         self._ended_runs: set[str] = set()
         self._checks: dict[str, bytes] = {}
-        self._lock, self._isolation, self._checking = threading.Lock(), threading.Lock(), threading.Lock()
+        self._lock, self._isolation = threading.Lock(), threading.Lock()
 
     def main_process(self) -> JobProcess:
         with self._lock:
@@ -55,7 +56,7 @@ class JobHost:
         return _problem(reason or "it was stopped")
 
     def _check(self, process: JobProcess, run: str) -> WorkerInfo | Lost:
-        with self._checking:
+        with process.checking[run]:
             if run not in process.checked:
                 process.import_libraries()
                 if isinstance(ended := process.run(Assignment(run, self._checks[run]), "call"), Lost):
@@ -68,16 +69,17 @@ class JobHost:
     def run(self, assignment: Assignment) -> Outcome:
         group, notes, unexplained = (assignment.run, assignment.group), list[str](), 0
         for _ in range(_MAX_RESTARTS):
-            ended = self._attempt(assignment, group)
+            ended = self._attempt(assignment, group, was_blamed=bool(notes))
             if isinstance(ended, Outcome):
                 if ended.result:
                     self._hangs.pop(group, None)
-                    self._suspects.discard(group)
+                    self._suspects -= {group} - self._large
                 return replace(ended, notes=tuple(notes))
             unexplained += ended.is_suspect is None
             if not (ended.is_suspect or (ended.is_suspect is None and unexplained > 1)):
                 continue
             self._suspects.add(group)
+            self._large |= {group} if ended.cause == "memory" else set()
             if ended.cause == "hang" and ended.is_suspect:
                 return Outcome(error=ended.detail)
             if (ended.cause == "memory" and ended.was_alone) or len(notes) + 1 == _MAX_CRASHES:
@@ -86,10 +88,10 @@ class JobHost:
             notes.append(f"{_last_line(ended.detail)}; it was started again")
         return Outcome(error=f"other jobs ended its process {_MAX_RESTARTS} times")
 
-    def _attempt(self, assignment: Assignment, group: tuple[str, str]) -> Outcome | Lost:
-        if assignment.shared and group in self._suspects:
+    def _attempt(self, assignment: Assignment, group: tuple[str, str], *, was_blamed: bool) -> Outcome | Lost:
+        if assignment.shared and (was_blamed or group in self._suspects):
             with self._isolation:
-                if group in self._suspects:  # or one of its jobs has succeeded meanwhile
+                if was_blamed or group in self._suspects:  # or one of its jobs has succeeded meanwhile
                     return self._refusal(group) or self._run_isolated(assignment, group)
         return self._refusal(group) or self._run_in(self.main_process(), assignment, group)
 

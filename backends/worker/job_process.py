@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -64,13 +64,14 @@ class JobProcess:
         self._numbers = count(1)
         self._jobs_started = 0
         self.checked: dict[str, WorkerInfo] = {}  # by run
+        self.checking: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._stop = threading.Event()
         self._lock = threading.Lock()
         # The kernel ends the process with the thread that started it.
         threading.Thread(target=self._supervise, daemon=True).start()
 
     def run(self, assignment: Assignment, kind: Literal["run", "call"] = "run") -> Outcome | Lost:
-        """Waits for a job. A "call" is a plain function, which runs beside the jobs and is not watched."""
+        """Waits for a job. A "call" is a plain function, which runs beside the jobs for a limited time."""
         with self._lock:
             if self.has_ended:
                 return Lost("stopped", "", is_suspect=False, was_alone=False)
@@ -78,7 +79,10 @@ class JobProcess:
             running = self._running[number] = _Running(assignment)
             self._jobs_started += kind == "run"
         self._outgoing.put((kind, number, assignment.payload))
-        return running.outcome.result()
+        try:
+            return running.outcome.result(_LOADING_SECONDS if kind == "call" else None)
+        except TimeoutError:
+            return Outcome(error=f"its check did not end in {_LOADING_SECONDS} s")
 
     def import_libraries(self) -> None:
         self._outgoing.put(("import", 0, None))

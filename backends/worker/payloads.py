@@ -8,15 +8,16 @@ import io
 import pickle
 from collections.abc import Iterable
 from typing import Any
+from uuid import uuid4
 
 import cloudpickle
 
 
 class WorkPickler:
     def __init__(self, classes: Iterable[type[Any]]) -> None:
-        own = list(dict.fromkeys(cls for cls in classes if cls.__module__ == "__main__"))
+        own = [cls for cls in dict.fromkeys(classes) if cls.__module__ == "__main__" and _can_pickle(cls)]
         self._numbers = {id(cls): number for number, cls in enumerate(own)}
-        self._definitions: bytes = cloudpickle.dumps(own)
+        self._definitions = uuid4().hex, cloudpickle.dumps(own)  # each run defines them anew
 
     def dumps(self, work: object) -> bytes:
         numbers = self._numbers
@@ -33,13 +34,24 @@ class WorkPickler:
 
 def load_work(payload: bytes) -> Any:
     file = io.BytesIO(payload)
-    classes = _define(pickle.load(file))
+    definitions = pickle.load(file)
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
-            return classes[number]
+            return _define(*definitions)[number]
 
     return Unpickler(file).load()
 
 
-_define = functools.lru_cache(maxsize=16)(pickle.loads)
+@functools.lru_cache(maxsize=16)
+def _define(_run: str, definitions: bytes) -> Any:
+    return pickle.loads(definitions)
+
+
+def _can_pickle(cls: type[Any]) -> bool:
+    """A class that cannot be pickled fails its own jobs later, and no others."""
+    try:
+        cloudpickle.dumps(cls)
+    except (pickle.PicklingError, TypeError):
+        return False
+    return True

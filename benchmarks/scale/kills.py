@@ -179,10 +179,11 @@ def reach_caps(folder: Path, mock: Mock, plan: list[str], seed: int) -> bool:
     suite = suite_of(mock.url, TOKENIZER, _SAMPLES, _CAPS, concurrency=2)
     capped = run_with_kills(folder / "capped", mock, suite, plan, 12, seed)
     print(f"Kills: {dict(Counter(what for what, _ in capped.kills))}; exit status {capped.status}")
-    counted = [line["spent"] / line["max_cost"] for line in read_json(capped.home, "status")["spend"]]
+    spend = read_json(capped.home, "status")["spend"]
+    counted = [f"{line['cap'].split()[0]} {line['spent'] / line['max_cost']:.1%}" for line in spend]
     shares = {name: cost / _CAPS[name] for name, cost in billed(capped.log).items()}
     print("Billed, of each cap: " + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
-    print("Counted by the journal: " + ", ".join(f"{share:.1%}" for share in counted))
+    print("Counted by the journal: " + ", ".join(counted))
     return max(shares.values()) <= 1
 
 

@@ -35,7 +35,10 @@ def may_collide(store: Store, services: MeteredServices) -> bool:
     declares_outside_state = cls.size is not Store.size or cls.shares_state is not Store.shares_state
     holds_a_connection = cls.fork is Store.fork and store.fork() is store
     # Held across a request, a lock that all its instances share would stop the history that computes.
-    shared = [*vars(cls).values(), *getattr(cls.write, "__globals__", {}).values()]
+    shared = [
+        *(value for base in cls.__mro__ for value in vars(base).values()),
+        *getattr(cls.write, "__globals__", {}).values(),
+    ]
     has_a_shared_lock = any(isinstance(value, _LOCK_TYPES) for value in shared)
     return (
         declares_outside_state

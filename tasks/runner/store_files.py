@@ -15,7 +15,7 @@ from memhorizon.tasks.runner.services import MeteredServices
 
 _LIKE_A_PLACE = re.compile(r"\S*[/\\]\S*|\S+\.[a-z]\w+|/.+|\S+:\d+")  # a path, a file's name or an address
 _NAMES_A_PLACE = re.compile(
-    r"path|dir|folder|file|(^|_)db|database|ur[li]|host|port$|collection|table|index", re.I
+    r"(path|dir|directory|folder|file|db|database|ur[li]|host|collection|table|index)(_|$)", re.I
 )
 _CLOCK_SLACK_SECONDS = 2  # of a file's modification time
 _MAX_FOLDER_ENTRIES = 10_000
@@ -37,6 +37,8 @@ def file_states(store: Store, services: MeteredServices, since: float) -> dict[P
 
 def names_other_places(store: Store, services: MeteredServices) -> bool:
     """Returns whether an attribute may name a file outside its folder, even a future one, or a service."""
+    if any(name.endswith("port") and type(value) is int for name, value in vars(store).items()):
+        return True
     for name, text in _texts(store, _PATH_DEPTH):
         is_place = (
             isinstance(text, Path) or _LIKE_A_PLACE.fullmatch(text) or (text and _NAMES_A_PLACE.search(name))

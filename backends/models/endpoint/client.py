@@ -16,7 +16,7 @@ from memhorizon.backends.models.endpoint.errors import ServerError, hide_secrets
 from memhorizon.backends.models.endpoint.limits.spend_cap import Payer
 from memhorizon.backends.models.endpoint.limits.throttle import StoppedError, Throttle
 from memhorizon.backends.models.endpoint.prompt_checks import PromptChecks
-from memhorizon.backends.models.endpoint.reply import Reply, without_answer
+from memhorizon.backends.models.endpoint.reply import TIMED_OUT, Reply, without_answer
 from memhorizon.backends.models.endpoint.request import Draft, Feature, Request, refuses
 from memhorizon.backends.models.endpoint.steps import Steps
 from memhorizon.backends.models.endpoint.text_calls import calls_in_text
@@ -43,7 +43,7 @@ _THOUGHT_START = re.compile(
 
 
 class _Ask(Protocol):
-    def __call__(self, request: Request, allowance: int = 0) -> Reply:
+    def __call__(self, request: Request, allowance: int = 0, *, may_time_out: bool = False) -> Reply:
         """Sends a request, with `allowance` more tokens for its reply."""
 
 
@@ -92,10 +92,10 @@ class Client:
     def send(self, request: Request, payer: Payer, steps: Steps | None = None) -> tuple[Reply, Bill]:
         taken = steps or Steps()
 
-        def ask(request: Request, allowance: int = 0) -> Reply:
+        def ask(request: Request, allowance: int = 0, *, may_time_out: bool = False) -> Reply:
             name = digest(vars(request), allowance, sorted(self._refused & {"tools", "json_object"}))
             send = partial(self._with_retries, payer, request=request, allowance=allowance)
-            return taken.take(name, lambda bill: self._redact(send(bill)))
+            return taken.take(name, lambda bill: self._redact(send(bill)), may_time_out=may_time_out)
 
         has_native_tools = bool(request.tools) and "tools" not in self._refused
         has_bare_json = request.as_json and not self._refused & {"json_object", "response_format"}
@@ -108,7 +108,8 @@ class Client:
             with self._lock:
                 self._refused |= {"tools"}
             reply = self._with_reasoning(request, ask)
-        if self._checks.was_cut(request, reply, ask):
+        if not taken.unanswered and self._checks.was_cut(request, reply, ask):
+            taken.answered.clear()  # a later check could not be compared with it, if the context has changed
             detail = f"the server read {reply.prompt_tokens:,} of {request.tokens:,} tokens"
             reply = Reply(
                 status="truncated", detail=f"{detail}; raise its context length", needs_context=True
@@ -141,8 +142,9 @@ class Client:
         """A cut thought may have no marker and no typical words, so one cut reply is left to run on."""
         with self._reasoning_check:
             if not self._checked_for_reasoning:
-                longer = ask(replace(request, aside=True), self.spec.reasoning_tokens)
-                self._checked_for_reasoning = longer.status not in RETRYABLE
+                longer = ask(replace(request, aside=True), self.spec.reasoning_tokens, may_time_out=True)
+                # A model that runs on until the time-out has shown no end of a thought.
+                self._checked_for_reasoning = longer.status not in RETRYABLE or longer.detail == TIMED_OUT
                 self._ended_without_reasoning = longer.status is None and not longer.reasoned
                 self._reasons |= longer.reasoned
         return self._reasons

@@ -19,7 +19,7 @@ from memhorizon.backends.models.endpoint.choices import option_probabilities
 from memhorizon.backends.models.endpoint.errors import ServerError, find_error
 from memhorizon.backends.models.endpoint.limits.spend_cap import Payer
 from memhorizon.backends.models.endpoint.limits.throttle import Slot, Throttle
-from memhorizon.backends.models.endpoint.reply import Reply, is_completion, parse_reply
+from memhorizon.backends.models.endpoint.reply import TIMED_OUT, Reply, is_completion, parse_reply
 from memhorizon.backends.models.endpoint.request import Draft, Request
 from memhorizon.backends.models.endpoint.usage import Bill, Usage, read_usage
 from memhorizon.core.run.versions import VERSION
@@ -98,7 +98,7 @@ class Connection:
                     cost = 0.0 if cause.startswith("Connect") else cost
                     if isinstance(failure, httpx.TimeoutException):
                         self._throttle.timed_out(slot)
-                        raise TransientError("it timed out", outage=cause.startswith("Connect")) from None
+                        raise TransientError(TIMED_OUT, outage=cause.startswith("Connect")) from None
                     detail = f"no connection ({cause}); check url"
                     raise TransientError(detail, outage=cause.startswith("Connect")) from None
                 finally:

@@ -59,7 +59,8 @@ class PromptChecks:
             if again := send(bare).prompt_tokens:
                 # A server that does not really count would give the same for tools as text too.
                 as_text = replace(bare, messages=with_tools_as_text(request))
-                self._drops_tools = again == read and (send(as_text).prompt_tokens or 0) > read
+                longer = send(as_text).prompt_tokens if again == read else 0
+                self._drops_tools = None if longer is None else longer > read
         return bool(self._drops_tools and read)
 
 

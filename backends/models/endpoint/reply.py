@@ -11,6 +11,7 @@ from memhorizon.core.sample import Status
 from memhorizon.core.text.reasoning import ends_in_reasoning, strip_reasoning
 from memhorizon.core.tools import Call
 
+TIMED_OUT = "it timed out"
 _AT_LIMIT = re.compile(r"length|max_?(\w+_)?tokens|limit|context_window")
 _FILTERED = re.compile(r"filter|safety|recitation|blocklist|prohibited|spii|refusal|guardrail|sensitive")
 _ABORTED = re.compile(r"abort|cancel|unloaded")

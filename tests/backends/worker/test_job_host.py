@@ -195,3 +195,12 @@ def test_a_script_s_class_is_defined_once_for_all_jobs():
     first, second = (pickler.dumps((number, scope["Counting"])) for number in range(2))
     load_work(first)[1].opened += 1
     assert load_work(second)[1].opened == 1
+
+
+def test_each_run_gets_its_own_definition_and_a_class_that_cannot_be_sent_stops_no_other():
+    scope, payloads = {"__name__": "__main__", "threading": threading}, []
+    exec("class Reading:\n    def k(self): return K\nclass Locked:\n    lock = threading.Lock()", scope)
+    for scope["K"] in (1, 2, 1):
+        payloads.append(WorkPickler([scope["Reading"], scope["Locked"]]).dumps(scope["Reading"]))
+    found = [load_work(payload)().k() for payload in payloads]
+    assert found == [1, 2, 1]

@@ -115,8 +115,9 @@ def test_a_plug_in_overlaps_unless_it_keeps_its_state_at_a_fixed_path(suite, tmp
             for text in ("data/index", "notes.log", "sqlite:///a.db", "localhost:6333")
         ),
         ({"persist_dir": "chroma"}, True),
+        ({"port": 6333}, True),
         ({"config": {"store": {"at": "/data/x"}}}, True),
-        ({"search": "bm25", "prompt": "Sum it up. Be brief.", "k": 3, "notes": []}, False),
+        ({"search": "bm25", "prompt": "Sum it up. Be brief.", "k": 3, "direction": "up", "notes": []}, False),
     ],
 )
 def test_the_signs_of_state_at_a_fixed_place(tmp_path, attributes, collides):

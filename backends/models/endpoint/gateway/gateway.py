@@ -215,7 +215,7 @@ class Gateway:
         if reply.status in RETRYABLE:
             for step, paid in steps.answered.items():
                 self._journal.put(f"{pending.key} {step}", Receipt(*paid), pinned=False)
-        elif not reply.needs_context:
+        else:
             self._journal.put(pending.key, Receipt(reply, bill), pinned=bool(batch.endpoint.version))
         with self._lock:
             self._failures[owner] = self._failures[owner] + 1 if reply.status == "failed" else 0

@@ -70,9 +70,13 @@ class Journal:
     def _load(self, file: IO[bytes]) -> None:
         file.seek(0)
         for line, offset, length in read_lines(file):
-            if line["kind"] == "reply" and (file is self._file or line["pinned"]):
-                self._places[line["request"]] = file, offset, length
-            elif line["kind"] != "reply" and file is self._file:
+            if line["kind"] == "reply":
+                # The user may have raised the server's context since. A text is kept, as a store has used it.
+                reply = line["reply"]
+                is_own = file is self._file and (reply["text"] or not reply["needs_context"])
+                if is_own or (line["pinned"] and not reply["needs_context"]):
+                    self._places[line["request"]] = file, offset, length
+            elif file is self._file:
                 self.charges[line["cap"], line["job"]] += charge_of(line)
                 self.overruns[line["cap"]] = max(self.overruns[line["cap"]], line.get("overrun", 0))
                 self.levels |= {line["server"]: line["concurrency"]} if "server" in line else {}

@@ -29,7 +29,7 @@ class AdaptiveLimit:
     """
 
     def __init__(self, ceiling: int, timeout: float, start: int = 0) -> None:
-        self.limit = self.settled = min(max(START, start), ceiling)  # they differ during a trial
+        self.limit = self.settled = min(start or START, ceiling)  # they differ during a trial
         self.period = 0  # it changes with the limit, and a reply counts only in the period that sent it
         self._ceiling, self._timeout = ceiling, timeout
         self._at_settled: deque[_Timing] = deque(maxlen=_REMEMBERED)

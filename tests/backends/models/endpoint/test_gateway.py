@@ -233,7 +233,7 @@ def test_each_line_of_a_journal_is_json(tmp_path):
     assert [line["kind"] for line in lines] == ["sent", "ended", "reply"] and lines[1]["load"] == 1
 
 
-def test_a_check_without_a_reply_is_a_gap_and_the_first_step_is_not_paid_for_again(tmp_path):
+def test_a_check_without_a_reply_is_a_gap_and_is_never_compared_with_a_later_one(tmp_path):
     long = Request([{"role": "user", "content": "word " * 2000}], 2000)
 
     def reply(body):
@@ -246,7 +246,7 @@ def test_a_check_without_a_reply_is_a_gap_and_the_first_step_is_not_paid_for_aga
             with connected(Endpoint("m", server.url, retries=0), Journal(tmp_path / "j")) as (endpoint, _):
                 found += endpoint.send([long])
     assert [(each.status, each.text) for each in found] == [("failed", ""), (None, "Paris")]
-    assert (len(server.bodies), endpoint.meter.input_tokens) == (3, 1300)
+    assert (len(server.bodies), endpoint.meter.input_tokens) == (4, 1300)
 
 
 def test_a_prompt_that_was_too_long_is_sent_again_by_the_next_command(tmp_path):
@@ -254,8 +254,8 @@ def test_a_prompt_that_was_too_long_is_sent_again_by_the_next_command(tmp_path):
         found = []
         for _ in range(2):
             with connected(Endpoint("m", server.url), Journal(tmp_path / "j")) as (endpoint, _):
-                found += endpoint.send([ASK])
-    assert [each.status for each in found] == ["unsupported", None]
+                found += endpoint.send([ASK]) + endpoint.send([ASK])
+    assert ([each.status for each in found], len(server.bodies)) == (["unsupported"] * 2 + [None] * 2, 2)
 
 
 def test_the_next_command_starts_at_the_concurrency_that_was_found(tmp_path, monkeypatch):
@@ -267,3 +267,41 @@ def test_the_next_command_starts_at_the_concurrency_that_was_found(tmp_path, mon
                 endpoint.send([ASK])
         with connected(spec, Journal(tmp_path / "j")) as (_, gateway):
             assert gateway.concurrency(spec) == 32
+
+
+def test_a_reasoning_model_s_first_step_is_kept_when_the_cap_stops_its_second(tmp_path):
+    def reply(body):
+        return completion("", "length", (9, 20)) if body["max_tokens"] == 20 else completion("Paris")
+
+    with serving(reply) as server:
+        found = []
+        for cap in (0.05, 0.05, 5):
+            spec = Endpoint("m", server.url, max_cost=cap, **PRICED | {"reasoning_tokens": 100})
+            with connected(spec, Journal(tmp_path / "j")) as (endpoint, _):
+                found += endpoint.send([ASK])
+    assert [each.status for each in found] == ["capped", "capped", None]
+    assert ([body["max_tokens"] for body in server.bodies], endpoint.meter.output_tokens) == ([20, 120], 30)
+
+
+def test_a_store_keeps_its_cut_reply_if_the_test_for_reasoning_times_out():
+    release = threading.Event()
+    with serving(
+        lambda body: (body["max_tokens"] == 16 or release.wait(60)) and completion("On and", "length")
+    ) as server:
+        found, _, _ = send(server, [replace(ASK, max_tokens=16)] * 2, timeout=2, retries=0, concurrency=1)
+        release.set()
+    assert ([each.text for each in found], len(server.bodies)) == (["On and"] * 2, 3)
+
+
+def test_a_check_for_dropped_tools_that_failed_is_made_again():
+    def reply(body):
+        as_text = "To call a tool" in str(body)
+        if as_text and len(server.bodies) == 3:
+            return error(500)
+        return completion(
+            '{"name": "unlock", "arguments": {}}' if as_text else "No.", usage=(90 if as_text else 20, 5)
+        )
+
+    with serving(reply) as server:
+        found, _, _ = send(server, [ACT] * 2, retries=0, concurrency=1)
+    assert [(each.status, len(each.calls)) for each in found] == [("failed", 0), (None, 1)]
