@@ -59,6 +59,9 @@ def local_cluster(home: Home, count: int, gpus: Sequence[int]) -> Iterator[Clust
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="memhorizon-"))
         # Without a time to live, a worker that is busy in one long call is not taken for dead.
         stack.enter_context(dask.config.set({"distributed.scheduler.worker-ttl": None}))
+        log = logging.getLogger("distributed")  # Prefect would print its every step until the flow starts
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.WARNING)
         scheduler = LocalCluster(
             n_workers=0,
             host=LOOPBACK,

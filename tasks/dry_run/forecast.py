@@ -132,7 +132,9 @@ def _choose(jobs: Sequence[Job], share: float) -> list[tuple[Job, int]]:
     """Returns evenly spaced jobs, each with the number of its histories to play."""
     histories = sum(job.shard.work.histories for job in jobs)
     length = sum(job.shard.work.stream_tokens for job in jobs) / histories
-    least = min(_MIN_HISTORIES, math.ceil(_SAMPLED_TOKENS / max(1, length)))
+    least = min(
+        _MIN_HISTORIES, math.ceil(_SAMPLED_TOKENS / max(1, length)), math.ceil(_MAX_SHARE * histories)
+    )
     wanted = max(least, round(share * histories))
     count = min(len(jobs), wanted, max(_JOBS_SAMPLED, math.ceil(wanted * len(jobs) / histories)))
     return [(jobs[(2 * at + 1) * len(jobs) // (2 * count)], math.ceil(wanted / count)) for at in range(count)]

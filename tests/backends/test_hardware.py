@@ -1,10 +1,9 @@
 """The choice of devices and workers, on machines whose GPUs and memory are made up."""
 
-import asyncio
 import gc
 import weakref
 from types import SimpleNamespace
-from unittest.mock import AsyncMock, Mock
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -13,13 +12,11 @@ from transformers import AutoConfig
 from memhorizon.backends import hardware
 from memhorizon.backends.cluster import local
 from memhorizon.backends.cluster.placement import Placement
-from memhorizon.backends.cluster.worker_plugin import MemhorizonPlugin
 from memhorizon.backends.engine import cpu_fusion
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.models.devices import choose_device, load_on_device, model_size
+from memhorizon.backends.worker.checks import WorkerCheck
 from memhorizon.core.errors import InputError
-from memhorizon.core.run.home import Home
-from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.suite.model import ModelFiles, ModelSpec, ScratchSpec
 from tests import tiny
 
@@ -66,14 +63,11 @@ def machine(monkeypatch):
 
 
 def check(*work):
-    Placement().check(work, ProgressListener())
+    Placement().check(work)
 
 
 def worker_problem(*work):
-    worker = Mock(address="w", state=Mock(nthreads=1, total_resources={"GPU": 1}), extensions={})
-    worker.scheduler, worker.set_resources = AsyncMock(), AsyncMock()
-    asyncio.run(MemhorizonPlugin("name", work, None).setup(worker))
-    return worker.scheduler.set_metadata.call_args.kwargs["value"]["problem"]
+    return WorkerCheck(work)("the worker w", offers_gpu=True)["problem"]
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda", "cuda:1"])
@@ -168,7 +162,7 @@ def test_default_workers_go_only_where_the_model_fits(machine, job, tmp_path, gp
     check(*(work := [job(device=device)]))
     chosen = local.local_gpus(work)
     count = local.local_worker_count(work, chosen)
-    environments = [local._environment(Home(tmp_path), index, count, chosen) for index in range(count)]
+    environments = [local._environment(index, count, chosen) for index in range(count)]
     assert [each.get("CUDA_VISIBLE_DEVICES") for each in environments] == visible
 
 

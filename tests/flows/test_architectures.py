@@ -19,7 +19,10 @@ def test_each_network_is_trained_once_tracked_and_scored(tmp_path):
     run = "run", "s.yaml", "--set", "symbolic.tracks=[access]", "--set", "budget.state_bytes=4KB"
     code, output = command(tmp_path, *run, "--workers", "2")
     assert code == 0 and "training 2 networks" in output and "state bytes" in output, output
-    assert (output.count("starting Prefect"), output.count("starting Dask")) == (1, 1)
+    assert [
+        sum(line.startswith(f"starting {name}") for line in output.splitlines())
+        for name in ("Prefect", "Dask")
+    ] == [1, 1]
     home = Home(tmp_path / HOME)
 
     def rows(query):

@@ -56,7 +56,7 @@ def test_a_cap_a_fault_a_judge_and_an_export(tmp_path, model_folder, monkeypatch
         assert (code, len(server.bodies), set(server.keys)) == (1, 7, {f"Bearer {KEY}"}), output
         assert "is incomplete on longmemeval/answers" in output
         assert "since it could pass max_cost" in output
-        assert "Cost:      0.06 " in output
+        assert "the run has spent 0.06\n" in output
 
         results = memhorizon.run(suite, tmp_path / HOME, overrides=["model.max_cost=1"])
         accuracy = results.scores.filter(metric="accuracy", condition="plain")

@@ -46,7 +46,7 @@ def test_a_pilot_and_a_reached_cap_are_not_paid_for_again(tmp_path, model_folder
         assert mock.log() == [] and not (tmp_path / HOME).exists()
         forecast = forecasts.read_forecast(command(tmp_path, "run", "suite.yaml", "--dry-run", "--pilot")[1])
 
-        caps = {name: 1.5 * cost for name, cost in kills.billed(mock.log()).items()}
+        caps = {name: 1.3 * cost for name, cost in kills.billed(mock.log()).items()}
         capped = memhorizon.run(kills.suite_of(mock.url, str(model_folder), 24, caps), tmp_path / HOME)
         billed, found = kills.billed(mock.log()), status()
         assert capped.unfinished.height and all(billed[name] <= caps[name] for name in caps)
@@ -76,10 +76,10 @@ def test_a_hang_and_a_glutton_fail_alone(suite, tmp_path):
         (tmp_path / "suite.yaml").write_text(json.dumps(suite))
         code, output = command(tmp_path, "run", "suite.yaml")
     assert code == 1
-    assert re.search(r"Spinning failed .*no progress for 8 s .*plugins.py\", line \d+ in write", output), (
+    assert re.search(r"Spinning.* failed .*no progress for 8 s .*plugins.py\", line \d+ in write", output), (
         output
     )
-    assert re.search(r"Gluttonous failed .*job_memory is 1.2 GB, at .*plugins.py", output), output
+    assert re.search(r"Gluttonous.* failed .*job_memory is 1.2 GB, at .*plugins.py", output), output
     found = kills.rows(
         Home(tmp_path / HOME), "SELECT DISTINCT status FROM jobs WHERE system NOT LIKE 'tests%'"
     )

@@ -59,9 +59,8 @@ def test_a_fact_is_written_through_mem0_and_read_back(mem0, model_folder, monkey
     assert answers[0].sources == {"fact"}
     system, user = (message["content"] for message in model.bodies[0]["messages"])
     assert "## Observation Date\n2021-03-04\n" in user and f"[4 March 2021] {FACT.text}" in user
-    assert model.bodies[0] == model.bodies[1] and model.bodies[0]["response_format"] == {
-        "type": "json_object"
-    }
+    assert len(model.bodies) == 1  # both histories make the same request, and each is charged
+    assert model.bodies[0]["response_format"] == {"type": "json_object"}
     meter, sent = result.meter, len(tiny.tokenizer().encode(system)) + len(tiny.tokenizer().encode(user))
     assert 2 * sent < meter.write_model_tokens < 2 * sent + 200 and sent > 5000
     assert (meter.tallies, meter.faults) == ({"writes": 2, "empty writes": 0}, {})
