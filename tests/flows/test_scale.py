@@ -15,7 +15,10 @@ from benchmarks.scale import forecasts, kills, real_server
 from benchmarks.scale.mock_server import mock_server
 from memhorizon.core.errors import InputError
 from memhorizon.core.run.home import Home
-from scripts.llama_server import llama_server
+from memhorizon.core.suite.schema import load_suite
+from memhorizon.tasks.job import run_job
+from memhorizon.tasks.planning.plan import make_plan
+from scripts.llama_server import MODEL, llama_server
 from tests.flows.commands import HOME, ROOT, assert_gone, command, started
 from tests.server import completion, serving
 
@@ -106,9 +109,12 @@ def test_a_run_that_waits_shows_its_progress_and_ends_at_ctrl_c(suite, tmp_path)
     assert_gone(children)
 
 
-@pytest.mark.skipif(
+needs_llama_cpp = pytest.mark.skipif(
     not shutil.which(os.environ.get("LLAMA_SERVER") or "llama-server"), reason="needs llama.cpp"
 )
+
+
+@needs_llama_cpp
 def test_against_llama_cpp(tmp_path, shared_prefect):
     model = "HuggingFaceTB/SmolLM2-360M-Instruct"
     with llama_server(model, threads=1) as url:
@@ -122,5 +128,15 @@ def test_against_llama_cpp(tmp_path, shared_prefect):
         "longmemeval",
         "toolargs",
     }
-    assert samples["called"].any() and "scored by log-probabilities" in "".join(costs["counts"].drop_nulls())
+    assert "scored by log-probabilities" in "".join(costs["counts"].drop_nulls())
     assert costs["memory_output_tokens"].sum() > 0 and costs["cached_input_tokens"].sum() > 0
+
+
+@needs_llama_cpp
+def test_a_real_tool_call_through_llama_cpp():
+    with llama_server(threads=1) as url:  # the smaller model only repeats the transcript
+        jobs = make_plan(load_suite(real_server.suite_of(MODEL, url, url, 2))).jobs
+        result = run_job(
+            next(job for job in jobs if (job.info.benchmark, job.info.system) == ("toolargs", "oracle"))
+        )
+    assert any(sample.called for sample in result.samples) and not result.meter.faults
