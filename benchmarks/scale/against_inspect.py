@@ -48,7 +48,7 @@ def evaluate(url: str, connections: int, tasks_at_once: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--settings", nargs="+", default=["64/4", "96/4", "128/4", "96/40"], help="connections/tasks"
+        "--settings", nargs="+", default=["64/4", "96/4", "128/4", "96/40", "64/40"], help="connections/tasks"
     )
     parser.add_argument("--url", help=argparse.SUPPRESS)
     args = parser.parse_args()
