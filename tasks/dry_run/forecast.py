@@ -159,13 +159,13 @@ def _scales(jobs: Sequence[Job], samples: Sequence[JobSample]) -> dict[Purpose, 
 def _add_up(
     found: Forecast, counted: Sequence[tuple[object, SampledRequest, float]], pilot: Gateway | None
 ) -> None:
-    first_job: dict[str, object] = {}
+    seen: set[str] = set()
     by_server: dict[tuple[str, str], list[tuple[SampledRequest, float]]] = defaultdict(list)
     for group, request, times in counted:
         if request.receipt.reply.status in RETRYABLE:
             found.gaps.append(f"requests without a reply are left out: {request.receipt.reply.detail}")
-        elif request.identity not in first_job:
-            first_job[request.identity] = group
+        elif request.identity not in seen:
+            seen.add(request.identity)
             for usage in (found.total, found.judge if request.purpose == "judge" else found.by_group[group]):
                 usage.add(request, times)
             by_server[request.endpoint.account].append((request, times))

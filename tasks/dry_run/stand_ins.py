@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt
+from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, cap_name
 from memhorizon.backends.models.endpoint.reader import EndpointReader, EndpointSession
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
@@ -13,6 +13,7 @@ from memhorizon.core.episode import Event, Note
 from memhorizon.core.store import Query, Store
 from memhorizon.tasks.planning.estimate import SECONDS_PER_REQUEST
 from memhorizon.tasks.scoring.grading import Case, Grade
+from memhorizon.tasks.scoring.judge.llm import JUDGE
 
 ANSWER_TOKENS = 24  # a store's reply is taken to use half of its limit
 _SHORT_TOKENS = 4  # of a choice or a verdict
@@ -25,7 +26,7 @@ def assumed_replies(batch: Batch) -> BatchResult:
 
 
 def _assumed(request: Request, batch: Batch) -> Receipt:
-    is_short = request.options or batch.cap.startswith("judge ")
+    is_short = request.options or batch.cap == cap_name(batch.endpoint, JUDGE)
     tokens = request.max_tokens // 2 if request.max_tokens else _SHORT_TOKENS if is_short else ANSWER_TOKENS
     text = " ".join(request.messages[-1]["content"][-_CHARS_PER_TOKEN * max(1, tokens) :].split()) or "."
     bill = Bill()
