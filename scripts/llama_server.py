@@ -8,7 +8,6 @@ import argparse
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+
+from memhorizon.backends.cluster.child_process import free_port
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SLOTS = 2
@@ -49,7 +50,7 @@ def llama_server(
     """
     if min(slots, context) < 1:
         raise LlamaServerError(f"slots is {slots} and context is {context}; both must be above 0")
-    program, weights, port = find_program(), gguf_file(model), _free_port()
+    program, weights, port = find_program(), gguf_file(model), free_port()
     options = {
         "--model": weights,
         "--alias": model,
@@ -96,12 +97,6 @@ def gguf_file(model: str = MODEL) -> Path:
         if subprocess.run(command, check=False).returncode:
             raise LlamaServerError(f"{model} could not be converted; the reason is above")
     return path
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((_HOST, 0))
-        return int(probe.getsockname()[1])
 
 
 def _wait_until_ready(server: subprocess.Popen[bytes], port: int) -> str | None:

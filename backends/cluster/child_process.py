@@ -63,11 +63,6 @@ def python_module(
         popen.communicate()  # closes the supervisor's pipe, and waits for it
 
 
-def same_imports() -> dict[str, str]:
-    """Returns the environment in which a child finds the plug-ins that this process does."""
-    return {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path)}  # noqa: PTH100
-
-
 def free_port(wanted: int | None = None) -> int:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -13,10 +13,11 @@ from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
 from memhorizon.backends.capacity import largest_on, memory_bytes
-from memhorizon.backends.cluster.child_process import START_SECONDS, python_module, same_imports
+from memhorizon.backends.cluster.child_process import START_SECONDS, python_module
 from memhorizon.backends.cluster.worker_pool import Cluster, worker_arguments
 from memhorizon.backends.http_proxy import LOOPBACK
 from memhorizon.backends.models.devices import gpu_bytes, gpu_count, total_bytes
+from memhorizon.core.process.environment import same_imports
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Workload, required_devices
 from memhorizon.core.suite.model import ScratchSpec

@@ -2,8 +2,8 @@
 
 import pickle
 import threading
-from collections import Counter
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 from memhorizon.backends.worker.job_process import Forward, JobProcess, Lost
 from memhorizon.backends.worker.messages import Assignment, Outcome, WorkerInfo
@@ -13,22 +13,28 @@ _MAX_HANGS = 2  # of a group's jobs in a row, after which its others are not sta
 _MAX_RESTARTS = 100  # of one job, for the faults of others
 
 
+@dataclass
+class _Group:
+    """What is known of the jobs of one system and benchmark in a run."""
+
+    is_suspect: bool = False
+    is_large: bool = False  # it stays a suspect, since its jobs may only fit in memory alone
+    hangs: int = 0  # in a row
+    last_hang: str = ""
+
+
 class JobHost:
     """Runs that share a worker share its job process, so that the GPU never holds a model for each.
 
     A job that ended a shared process runs again in one of its own, as do the others of its group until one
-    succeeds.
-    The jobs that were lost with it start again, and get the replies that they had from the journal.
+    succeeds. The jobs that were lost with it start again, and get their earlier replies from the journal.
     """
 
     def __init__(self, worker_folder: str, forward: Forward) -> None:
         self._folder, self._forward = worker_folder, forward
         self._main: JobProcess | None = None
         self._isolated: JobProcess | None = None
-        self._suspects: set[tuple[str, str]] = set()  # by run and group, like the next three
-        self._large: set[tuple[str, str]] = set()  # these stay suspects, since their jobs may only fit alone
-        self._hangs: Counter[tuple[str, str]] = Counter()
-        self._last_hang: dict[tuple[str, str], str] = {}
+        self._groups: dict[tuple[str, str], _Group] = defaultdict(_Group)  # by run and name
         self._ended_runs: set[str] = set()
         self._checks: dict[str, bytes] = {}
         self._lock, self._isolation = threading.Lock(), threading.Lock()
@@ -67,19 +73,18 @@ class JobHost:
             return process.checked[run]
 
     def run(self, assignment: Assignment) -> Outcome:
-        group, notes, unexplained = (assignment.run, assignment.group), list[str](), 0
+        group, notes, unexplained = self._groups[assignment.run, assignment.group], list[str](), 0
         for _ in range(_MAX_RESTARTS):
             ended = self._attempt(assignment, group, was_blamed=bool(notes))
             if isinstance(ended, Outcome):
                 if ended.result:
-                    self._hangs.pop(group, None)
-                    self._suspects -= {group} - self._large
+                    group.hangs, group.is_suspect = 0, group.is_large
                 return replace(ended, notes=tuple(notes))
             unexplained += ended.is_suspect is None
             if not (ended.is_suspect or (ended.is_suspect is None and unexplained > 1)):
                 continue
-            self._suspects.add(group)
-            self._large |= {group} if ended.cause == "memory" else set()
+            group.is_suspect = True
+            group.is_large |= ended.cause == "memory"
             if ended.cause == "hang" and ended.is_suspect:
                 return Outcome(error=ended.detail)
             if (ended.cause == "memory" and ended.was_alone) or len(notes) + 1 == _MAX_CRASHES:
@@ -88,21 +93,21 @@ class JobHost:
             notes.append(f"{_last_line(ended.detail)}; it was started again")
         return Outcome(error=f"other jobs ended its process {_MAX_RESTARTS} times")
 
-    def _attempt(self, assignment: Assignment, group: tuple[str, str], *, was_blamed: bool) -> Outcome | Lost:
-        if assignment.shared and (was_blamed or group in self._suspects):
+    def _attempt(self, assignment: Assignment, group: _Group, *, was_blamed: bool) -> Outcome | Lost:
+        if assignment.shared and (was_blamed or group.is_suspect):
             with self._isolation:
-                if was_blamed or group in self._suspects:  # or one of its jobs has succeeded meanwhile
-                    return self._refusal(group) or self._run_isolated(assignment, group)
-        return self._refusal(group) or self._run_in(self.main_process(), assignment, group)
+                if was_blamed or group.is_suspect:  # or one of its jobs has succeeded meanwhile
+                    return self._refusal(assignment.run, group) or self._run_isolated(assignment, group)
+        return self._refusal(assignment.run, group) or self._run_in(self.main_process(), assignment, group)
 
-    def _run_isolated(self, assignment: Assignment, group: tuple[str, str]) -> Outcome | Lost:
+    def _run_isolated(self, assignment: Assignment, group: _Group) -> Outcome | Lost:
         process = self._isolated = JobProcess(self._folder, self._forward)
         try:
             return self._run_in(process, assignment, group)
         finally:
             process.stop()
 
-    def _run_in(self, process: JobProcess, assignment: Assignment, group: tuple[str, str]) -> Outcome | Lost:
+    def _run_in(self, process: JobProcess, assignment: Assignment, group: _Group) -> Outcome | Lost:
         if assignment.run in self._checks:
             if isinstance(info := self._check(process, assignment.run), Lost):
                 return info
@@ -110,16 +115,16 @@ class JobHost:
                 return Outcome(error=f"its process was restarted, and now {info['problem']}")
         ended = process.run(assignment)
         if isinstance(ended, Lost) and ended.is_suspect and ended.cause == "hang":
-            self._hangs[group] += 1
-            self._last_hang[group] = _last_line(ended.detail)
+            group.hangs += 1
+            group.last_hang = _last_line(ended.detail)
         return ended
 
-    def _refusal(self, group: tuple[str, str]) -> Outcome | None:
-        if group[0] in self._ended_runs:
+    def _refusal(self, run: str, group: _Group) -> Outcome | None:
+        if run in self._ended_runs:
             return Outcome(error="its run was stopped")
-        if self._hangs[group] >= _MAX_HANGS:
+        if group.hangs >= _MAX_HANGS:
             hung = f"{_MAX_HANGS} jobs of this system and benchmark hung in a row"
-            return Outcome(error=f"it was not started, since {hung}; in the last, {self._last_hang[group]}")
+            return Outcome(error=f"it was not started, since {hung}; in the last, {group.last_hang}")
         return None
 
 

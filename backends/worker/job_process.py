@@ -25,6 +25,7 @@ from distributed.system import MEMORY_LIMIT
 
 from memhorizon.backends.worker.messages import Assignment, Outcome, WorkerInfo
 from memhorizon.core.process import heartbeat
+from memhorizon.core.process.environment import same_imports
 from memhorizon.core.run.home import SCRATCH_VARIABLE
 
 # Passes a run's batch of requests to its driver, with the function that takes the result.
@@ -119,11 +120,10 @@ class JobProcess:
         stack.enter_context(ours)
         with theirs:
             descriptors = [theirs.fileno(), counters_file.fileno(), stacks.fileno()]
-            path = os.pathsep.join(os.path.abspath(each) for each in sys.path)  # noqa: PTH100
             process = psutil.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.job_main", *map(str, descriptors), self._folder],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": path, SCRATCH_VARIABLE: scratch},
+                env=os.environ | same_imports() | {SCRATCH_VARIABLE: scratch},
                 pass_fds=descriptors,
             )
         stack.callback(self._outgoing.put, None)

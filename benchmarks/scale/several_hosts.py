@@ -17,7 +17,8 @@ from huggingface_hub import snapshot_download
 
 from benchmarks.scale.kills import PRICES
 from benchmarks.scale.throughput import TOKENIZER
-from benchmarks.testbed.hosts import Host, Network, Process, dask_cluster, network, wait_until
+from benchmarks.testbed.dask_cluster import dask_cluster
+from benchmarks.testbed.hosts import Host, Network, Process, network, wait_until
 from benchmarks.testbed.slurm import slurm
 
 _SAMPLES = """SELECT model, variant, system, benchmark, track, condition, sample_id, answer, notes, correct,

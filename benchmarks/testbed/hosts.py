@@ -1,4 +1,4 @@
-"""Test hosts on one Linux machine, with no shared disk, and a Dask cluster on them. Needs root and iproute2.
+"""Test hosts on one Linux machine, with no shared disk. Needs root and iproute2.
 
 Each host has its own network, mount, process and host name namespaces. Their bridge has a network namespace
 too, and no route leads out. The namespaces have no names: each lasts until its first process reads the end of
@@ -20,7 +20,6 @@ from pathlib import Path
 import psutil
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TLS_FOLDER = "/srv/dask-tls"
 
 Command = Sequence[str | Path]
 Environment = Mapping[str, str]
@@ -28,7 +27,6 @@ Environment = Mapping[str, str]
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SYSTEM_FOLDERS = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64")
 _DEVICES = ("null", "zero", "full", "random", "urandom")
-_NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
 def require_programs(packages: Mapping[str, str]) -> None:
@@ -323,55 +321,3 @@ def network() -> Iterator[Network]:
         bridge = _Namespaces(["--net"], ["ip link add name bridge up type bridge"])
         stack.callback(bridge.close)
         yield Network(folder, bridge, stack)
-
-
-class DaskCluster:
-    """`dask scheduler` and `dask worker` with TLS, as docs/guides/deployment.md starts them."""
-
-    def __init__(self, host: Host, env: Environment | None = None) -> None:
-        self.host = host
-        self.address = f"tls://{host.address}:8786"
-        self.env = {"DASK_CONFIG": f"{TLS_FOLDER}/dask.yaml", **(env or {})}
-        self.workers: dict[Host, Process] = {}
-        host.run([CHECKOUT / "infra" / "tls.sh", TLS_FOLDER])
-        command = ["dask", "scheduler", "--protocol", "tls", "--host", host.address, *_NO_DASHBOARD]
-        self.scheduler = host.start(command, self.env)
-
-    def copy_tls(self, host: Host) -> dict[str, str]:
-        """Gives a host the TLS files, and returns the environment for a client or a worker there."""
-        if host is not self.host:
-            host.put(self.host.path(TLS_FOLDER), TLS_FOLDER)
-        return dict(self.env)
-
-    def add_worker(self, host: Host, *options: str, env: Environment | None = None) -> Process:
-        """Starts a worker and waits until it has joined. The options are added to `dask worker`."""
-        if host in self.workers:
-            raise ValueError(f"{host.name} has a worker already; remove it first")
-        command = ["dask", "worker", self.address, "--host", host.address, *_NO_DASHBOARD]
-        command += ["--nthreads", "1", "--memory-limit", "0", *options]
-        self.workers[host] = host.start(command, {**self.copy_tls(host), **(env or {})})
-        self.workers[host].wait_for("Registered to:")
-        return self.workers[host]
-
-    def remove_worker(self, host: Host) -> None:
-        self.workers.pop(host).stop()
-
-    def close(self) -> None:
-        for host in list(self.workers):
-            self.remove_worker(host)
-        self.scheduler.stop()
-
-
-@contextmanager
-def dask_cluster(
-    scheduler: Host, workers: Sequence[Host] = (), env: Environment | None = None
-) -> Iterator[DaskCluster]:
-    """Yields a cluster whose workers have joined. `env` is for the scheduler and every worker."""
-    cluster = DaskCluster(scheduler, env)
-    try:
-        cluster.scheduler.wait_for("Scheduler at:")
-        for host in workers:
-            cluster.add_worker(host)
-        yield cluster
-    finally:
-        cluster.close()

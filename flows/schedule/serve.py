@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from memhorizon.backends.cluster.child_process import python_module, same_imports
+from memhorizon.backends.cluster.child_process import python_module
 from memhorizon.backends.cluster.servers import prefect_environment
 from memhorizon.backends.disk import file_lock
 from memhorizon.backends.notifications import WEBHOOK, load_block, notify
@@ -15,6 +15,7 @@ from memhorizon.backends.orchestration.nightly_config import NightlyConfig
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.backends.webhooks import Notification
 from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.process.environment import same_imports
 from memhorizon.dashboards.serve import serve_pages
 from memhorizon.flows.schedule.cron import check_schedule
 from memhorizon.tasks.planning.plan import Plan
