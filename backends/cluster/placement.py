@@ -64,7 +64,7 @@ class Placement:
         return workers().hardware() if self.scheduler else [describe_hardware()]
 
     def start_cluster(self, home: Home, work: Sequence[Workload]) -> AbstractContextManager["Cluster"]:
-        from memhorizon.backends.cluster.local import local_cluster, local_gpus, local_worker_count
+        from memhorizon.backends.cluster.local import local_cluster, local_gpus
         from memhorizon.backends.cluster.managed import ClusterFile
         from memhorizon.backends.cluster.worker_pool import Cluster
 
@@ -72,5 +72,9 @@ class Placement:
             return nullcontext(Cluster(self.scheduler, 0, patience_seconds()))
         if self.cluster:
             return ClusterFile.read(self.cluster).start(home)
-        gpus = local_gpus(work)
-        return local_cluster(home, min(len(work), self.workers or local_worker_count(work, gpus)), gpus)
+        return local_cluster(home, self.local_workers(work), local_gpus(work))
+
+    def local_workers(self, work: Sequence[Workload]) -> int:
+        from memhorizon.backends.cluster.local import local_gpus, local_worker_count
+
+        return min(len(work), self.workers or local_worker_count(work, local_gpus(work)))

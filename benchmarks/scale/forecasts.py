@@ -1,4 +1,7 @@
-"""Compares `--dry-run`, with and without `--pilot`, with the run itself, as the mock server counted it."""
+"""Compares `--dry-run` with the run itself, as the mock server counted it.
+
+It is run in an empty home, with `--pilot`, and in a home that holds a run of half the size with another seed.
+"""
 
 import argparse
 import re
@@ -12,6 +15,12 @@ from benchmarks.scale.mock_server import mock_server
 from benchmarks.scale.throughput import TOKENIZER, command
 
 _UNITS = {"s": 1, "min": 60, "h": 3600}
+_FREE_ANSWERS = {"tracks": ["answers"], "answers": "free"}
+_CASES: dict[str, tuple[list[str], str, dict[str, Any]]] = {
+    "longmemeval": (["recompute", "dense", "retrieval", "compaction", "files"], "longmemeval", _FREE_ANSWERS),
+    "toolargs": (["recompute", "compaction", "proactive"], "toolargs", {}),
+    "mem0": (["mem0"], "longmemeval", _FREE_ANSWERS),
+}
 
 
 def read_forecast(output: str) -> dict[str, float]:
@@ -25,58 +34,55 @@ def read_forecast(output: str) -> dict[str, float]:
     return {"requests": requests, "tokens": read + written, "cost": cost, "seconds": time * _UNITS[found[6]]}
 
 
-def compare(folder: Path, suite: dict[str, Any], actual: dict[str, float]) -> None:
-    """Each forecast has a home of its own, so that no reply is shared."""
-    for options in (["--dry-run"], ["--dry-run", "--pilot"]):
-        (own := folder / options[-1].strip("-")).mkdir()
-        done = subprocess.run(command(own, suite, *options), check=True, capture_output=True, text=True)
-        errors = (
-            f"{name} {value / actual[name] - 1:+.0%}" for name, value in read_forecast(done.stdout).items()
-        )
-        print(f"  {' '.join(options)}: {', '.join(errors)}", flush=True)
+def suite_of(case: str, url: str, seed: int, samples: int) -> dict[str, Any]:
+    systems, benchmark, options = _CASES[case]
+    endpoint = {"name": "m", "url": url, **PRICES}
+    return {
+        "model": endpoint | {"tokenizer": TOKENIZER},
+        "judge": endpoint,
+        "seed": seed,
+        "budget": {"window": 512, "read_tokens": 128, "write_tokens": 128, "read_model_tokens": 16384},
+        "systems": systems,
+        "benchmarks": [{benchmark: {"samples": samples, "distances": [1, 4], **options}}],
+    }
+
+
+def run(folder: Path, suite: dict[str, Any], *options: str) -> str:
+    folder.mkdir(exist_ok=True)
+    return subprocess.run(command(folder, suite, *options), check=True, capture_output=True, text=True).stdout
+
+
+def totals(log: list[dict[str, Any]]) -> dict[str, float]:
+    read, written = (sum(entry[f"{kind}_tokens"] for entry in log) for kind in ("prompt", "completion"))
+    return {
+        "requests": len(log),
+        "tokens": read + written,
+        "cost": (read * PRICES["input_price"] + written * PRICES["output_price"]) / 1e6,
+        "seconds": max(entry["ended"] for entry in log) - min(entry["began"] for entry in log),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument("--samples", type=int, default=96)
+    parser.add_argument("--seed", type=int, default=2000)
+    parser.add_argument("--samples", type=int, default=192)
+    parser.add_argument("--cases", nargs="+", default=list(_CASES), choices=list(_CASES))
     args = parser.parse_args()
-    cases: dict[str, Any] = {
-        "longmemeval": (
-            ["recompute", "dense", "retrieval", "compaction", "files"],
-            {"tracks": ["answers"], "answers": "free"},
-        ),
-        "toolargs": (["recompute", "compaction", "proactive"], {}),
-    }
-    for benchmark, (systems, options) in cases.items():
+    for case in args.cases:
         with tempfile.TemporaryDirectory() as name, mock_server(0.5, 32) as mock:
-            endpoint = {"name": "m", "url": mock.url, **PRICES}
-            suite = {
-                "model": endpoint | {"tokenizer": TOKENIZER},
-                "judge": endpoint,
-                "seed": args.seed,
-                "budget": {
-                    "window": 512,
-                    "read_tokens": 128,
-                    "write_tokens": 128,
-                    "read_model_tokens": 16384,
-                },
-                "systems": systems,
-                "benchmarks": [{benchmark: {"samples": args.samples, "distances": [1, 4], **options}}],
-            }
-            subprocess.run(command(Path(name), suite), check=True, capture_output=True)
-            log = mock.log()
-            read, written = (
-                sum(entry[f"{kind}_tokens"] for entry in log) for kind in ("prompt", "completion")
-            )
-            actual = {
-                "requests": len(log),
-                "tokens": read + written,
-                "cost": (read * PRICES["input_price"] + written * PRICES["output_price"]) / 1e6,
-                "seconds": max(entry["ended"] for entry in log) - min(entry["began"] for entry in log),
-            }
-            print(f"{benchmark}: " + ", ".join(f"{name} {value:,.4g}" for name, value in actual.items()))
-            compare(Path(name), suite, actual)
+            folder, suite = Path(name), suite_of(case, mock.url, args.seed, args.samples)
+            run(folder / "actual", suite)
+            actual = totals(mock.log())
+            print(f"{case}: " + ", ".join(f"{name} {value:,.4g}" for name, value in actual.items()))
+            run(folder / "used", suite_of(case, mock.url, args.seed + 1, args.samples // 2))
+            for label, home, options in (
+                ("after an earlier run", "used", []),
+                ("with --pilot", "pilot", ["--pilot"]),
+                ("in an empty home", "empty", []),
+            ):
+                found = read_forecast(run(folder / home, suite, "--dry-run", *options))
+                errors = (f"{name} {value / actual[name] - 1:+.0%}" for name, value in found.items())
+                print(f"  {label}: {', '.join(errors)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,9 +36,10 @@ def reply_to(body: dict[str, Any], digest: str) -> str:
         wanted = re.findall(r"\w+", (case["reference"] or "not").lower())[-1:]
         return "yes" if set(wanted) <= set(re.findall(r"\w+", case["answer"].lower())) else "no"
     words, number = re.findall(r"\w+", last), int(digest[:8], 16)
-    return (
-        " ".join(words[number % len(words) :][: min(4 + number % 40, body.get("max_tokens", 99) // 2)]) + "."
-    )
+    text = " ".join(words[number % len(words) :][: min(4 + number % 40, body.get("max_tokens", 99) // 2)])
+    if "response_format" in body and '"memory"' in body["messages"][0]["content"]:  # Mem0's extraction
+        return json.dumps({"memory": [{"id": "0", "text": text}] * (number % 2)})
+    return f"{text}."
 
 
 def make_app(seconds: float, slots: int, overflow: str) -> Starlette:

@@ -79,7 +79,7 @@ def run(
             plan = _plan(suite, overrides or ())
         from memhorizon.cli.commands.dry_run import dry_run as show_plan
 
-        show_plan(plan, place, pilot=pilot)
+        show_plan(plan, place, placement, pilot=pilot)
         return
     with early_prefect(place) as prefect, progress.Reporter() as reporter:
         plan = _plan(suite, overrides or ())

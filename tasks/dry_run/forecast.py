@@ -1,192 +1,87 @@
 """Scales a sample of each system's histories up to the whole plan: requests, tokens, money and time."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
 
-from memhorizon.backends.models.endpoint.gateway.batch import Send
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
-from memhorizon.core.errors import first_line
-from memhorizon.core.process.turns import Turns
 from memhorizon.core.run.job import Job
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
-from memhorizon.tasks.dry_run.sample import JobSample, Purpose, SampledRequest, has_unknown_store, play_sample
-from memhorizon.tasks.dry_run.stand_ins import NoScorer, assumed_replies
+from memhorizon.tasks.dry_run.duration import Counted, run_seconds
+from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
+from memhorizon.tasks.dry_run.groups import Group, Sampler
+from memhorizon.tasks.dry_run.sample import has_unknown_store
+from memhorizon.tasks.dry_run.usage import Usage
 from memhorizon.tasks.planning.estimate import ASSUMED_CONCURRENCY
 from memhorizon.tasks.planning.plan import Plan
-from memhorizon.tasks.scoring.job_outcome import score_job
-from memhorizon.tasks.scoring.judge.calibration import calibration_cases
-from memhorizon.tasks.scoring.judge.llm import LLMJudge
-
-_SAMPLED_REQUESTS = 1000  # in all; enough to find a server's concurrency
-_MAX_SHARE = 0.25
-_MIN_HISTORIES = 4  # of a group
-_SAMPLED_TOKENS = 100_000  # of history, past which a group needs no more than one
-_JOBS_SAMPLED = 4  # of a group
-_MAX_AT_ONCE = 256
-
-
-@dataclass
-class Usage:
-    """What endpoints are sent. A request that several systems make counts for the first."""
-
-    requests: float = 0.0
-    read: float = 0.0
-    written: float = 0.0
-    cost: float = 0.0
-    unpriced: bool = False
-    seconds: float = 0.0  # the sum of the latencies
-
-    def add(self, request: SampledRequest, times: float) -> None:
-        counts, endpoint = request.receipt.bill.counts, request.endpoint
-        read, written, cached = (
-            counts[f"{kind}_tokens"] + counts[f"aside_{kind}_tokens"]
-            for kind in ("input", "output", "cached_input")
-        )
-        self.requests += times
-        self.read += times * read
-        self.written += times * written
-        self.cost += times * endpoint.cost(read, written, cached)
-        self.unpriced |= endpoint.input_price is None
-        self.seconds += times * (request.receipt.reply.seconds or 0)
 
 
 @dataclass
 class Forecast:
     total: Usage = field(default_factory=Usage)
-    by_group: dict[object, Usage] = field(default_factory=lambda: defaultdict(Usage))
+    by_row: dict[object, Usage] = field(default_factory=lambda: defaultdict(Usage))
     judge: Usage = field(default_factory=Usage)
     seconds: float = 0.0
-    concurrency: dict[str, int] = field(default_factory=dict)  # by the model's name
+    concurrency: dict[Endpoint, int] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)  # what the figures leave out
 
 
-def forecast(plan: Plan, group_of: Callable[[Job], object], pilot: Gateway | None = None) -> Forecast:
-    """With a `pilot`, the sample is really sent there. Otherwise its replies are assumed."""
-    groups: dict[object, list[Job]] = defaultdict(list)
+def forecast(
+    plan: Plan, row_of: Callable[[Job], object], replies: Gateway | EarlierReplies, workers: int = 1
+) -> Forecast:
+    """With a gateway, the sample is really sent. `row_of` names the row of `by_row` that a job counts in."""
+    groups: dict[object, Group] = defaultdict(Group)
     for job in {job.info.job_key: job for job in plan.jobs if job.billed_model or plan.suite.judge}.values():
-        groups[group_of(job), job.info.condition].append(job)
-    send, found = pilot.send if pilot else assumed_replies, Forecast()
-    judge = plan.suite.judge
-    share = min(
-        _MAX_SHARE, _SAMPLED_REQUESTS / max(1, sum(_rough_requests(j) for g in groups.values() for j in g))
-    )
-    turns, counted = Turns(), list[tuple[object, SampledRequest, float]]()
+        groups[row_of(job), job.info.condition].jobs.append(job)
+    is_pilot = isinstance(replies, Gateway)
+    readers = {job.model for job in plan.jobs}
+    has_answers = all(isinstance(model, Endpoint) and _is_measured(model, replies) for model in readers)
+    sampler = Sampler(replies.send, plan.suite.judge, all_stores=is_pilot, times_scorer=has_answers)
+    sampler.play(groups)
 
-    def judged(sample: JobSample, send: Send) -> LLMJudge | None:
-        noted = sample.noting(send, judge=True)
-        return LLMJudge(judge.label, judge.build(), noted, NoScorer()) if judge else None
-
-    def play(number: int, job: Job, count: int) -> JobSample:
-        turn = turns.take(number)
-        with turn.held():
-            sample = play_sample(job, count, send, turn, all_stores=bool(pilot))
-        if judge:
-            score_job(job, sample.result, judged(sample, send), regrade=True)
-        return sample
-
-    played: dict[object, list[Future[JobSample]]] = {}
-    pool = ThreadPoolExecutor(_MAX_AT_ONCE)
-    try:
-        for number, (key, jobs) in enumerate(groups.items()):
-            played[key] = [pool.submit(play, number, job, count) for job, count in _choose(jobs, share)]
-        longest_wait = 0.0
-        for key, jobs in groups.items():
-            label = jobs[0].info.system
-            try:
-                samples = [future.result() for future in played[key]]
-            except Exception as error:
-                found.gaps.append(f"{label} is left out, since its sample failed: {first_line(error)}")
-                continue
-            if has_unknown_store(jobs[0]) and not pilot:
-                found.gaps.append(
-                    f"what the stores of {label} ask a model is left out, since they were not run"
-                )
-            if not pilot and any(each.as_json for sample in samples for each in sample.requests):
-                found.gaps.append(f"{label} will cost more, since it kept nothing of the assumed replies")
-            scale = _scales(jobs, samples)
-            counted += [(group_of(jobs[0]), r, scale[r.purpose]) for s in samples for r in s.requests]
-            stretch = max(1, scale["store"] / scale["question"])  # of a history that was shortened
-            longest_wait = max(longest_wait, *(stretch * s.waited / max(1, s.histories) for s in samples))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    if calibration := groups and judged(once := JobSample(plan.jobs[0]), send):
-        calibration.grade(list(calibration_cases()))
-        counted += [(None, request, 1) for request in once.requests]
-    _add_up(found, counted, pilot)
-    found.seconds = max(found.seconds, longest_wait)
-    found.gaps = list(dict.fromkeys(found.gaps))
+    sampled: list[Counted] = []
+    for key, group in groups.items():
+        scales = group.scales()
+        sampled += [Counted(key, r, scales[r.purpose]) for each in group.samples for r in each.requests]
+    sampled += [Counted(None, request, 1) for request in (sampler.judge_test(plan.jobs[0]) if groups else ())]
+    gaps = [gap for group in groups.values() for gap in _gaps(group, is_pilot=is_pilot)]
+    found, sent = Forecast(), dict[str, Counted]()
+    for each in sampled:
+        request, reply = each.request, each.request.receipt.reply
+        if reply.status in RETRYABLE:
+            gaps.append(f"requests without a reply are left out: {reply.detail}")
+        elif request.identity not in sent:
+            sent[request.identity] = each
+            is_judges = request.purpose == "judge"
+            row = found.judge if is_judges else found.by_row[row_of(groups[each.group].jobs[0])]
+            for usage in (found.total, row):
+                usage.add(request, each.times)
+    endpoints = dict.fromkeys(each.request.endpoint for each in sent.values())
+    for endpoint in endpoints:  # those that name one server share its lowest limit
+        same = [other for other in endpoints if other.account == endpoint.account]
+        found.concurrency[endpoint] = _concurrency(same, replies)
+    found.seconds = run_seconds(groups, list(sent.values()), found.concurrency, workers)
+    found.gaps = list(dict.fromkeys(gaps))
     return found
 
 
-def _rough_requests(job: Job) -> float:
-    work = job.shard.work
-    return work.questions + work.stream_tokens * any(part.cls.write_cost for part in job.system.stores) / 200
+def _is_measured(endpoint: Endpoint, replies: Gateway | EarlierReplies) -> bool:
+    return isinstance(replies, Gateway) or replies.knows(endpoint)
 
 
-def _choose(jobs: Sequence[Job], share: float) -> list[tuple[Job, int]]:
-    """Returns evenly spaced jobs, each with the number of its histories to play."""
-    histories = sum(job.shard.work.histories for job in jobs)
-    length = sum(job.shard.work.stream_tokens for job in jobs) / histories
-    least = min(
-        _MIN_HISTORIES, math.ceil(_SAMPLED_TOKENS / max(1, length)), math.ceil(_MAX_SHARE * histories)
-    )
-    wanted = max(least, round(share * histories))
-    count = min(len(jobs), wanted, max(_JOBS_SAMPLED, math.ceil(wanted * len(jobs) / histories)))
-    return [(jobs[(2 * at + 1) * len(jobs) // (2 * count)], math.ceil(wanted / count)) for at in range(count)]
+def _concurrency(endpoints: list[Endpoint], replies: Gateway | EarlierReplies) -> int:
+    if fixed := [endpoint.concurrency for endpoint in endpoints if endpoint.concurrency]:
+        return min(fixed)
+    found = replies.concurrency(endpoints[0]) or ASSUMED_CONCURRENCY
+    return min(found, *(endpoint.max_concurrency for endpoint in endpoints))
 
 
-def _scales(jobs: Sequence[Job], samples: Sequence[JobSample]) -> dict[Purpose, float]:
-    """Returns how many of the group's requests each sampled one stands for."""
-
-    def ratio(whole: float, part: float) -> float:
-        return whole / part if whole and part else 1.0
-
-    asked = sum(
-        (s.job.shard.work.questions or s.all_histories) * s.histories / max(1, s.all_histories)
-        for s in samples
-    )
-    by_questions = ratio(sum(job.shard.work.questions or job.shard.work.histories for job in jobs), asked)
-    streamed = sum(sample.meter.stream_tokens for sample in samples)
-    by_length = ratio(sum(job.shard.work.stream_tokens for job in jobs), streamed)
-    return {"question": by_questions, "judge": by_questions, "store": by_length}
-
-
-def _add_up(
-    found: Forecast, counted: Sequence[tuple[object, SampledRequest, float]], pilot: Gateway | None
-) -> None:
-    seen: set[str] = set()
-    by_server: dict[tuple[str, str], list[tuple[SampledRequest, float]]] = defaultdict(list)
-    for group, request, times in counted:
-        if request.receipt.reply.status in RETRYABLE:
-            found.gaps.append(f"requests without a reply are left out: {request.receipt.reply.detail}")
-        elif request.identity not in seen:
-            seen.add(request.identity)
-            for usage in (found.total, found.judge if request.purpose == "judge" else found.by_group[group]):
-                usage.add(request, times)
-            by_server[request.endpoint.account].append((request, times))
-    for requests in by_server.values():
-        endpoint, usage = requests[0][0].endpoint, Usage()
-        for request, times in requests:
-            usage.add(request, times)
-        level = pilot.concurrency(endpoint) if pilot else _assumed_concurrency(endpoint)
-        found.concurrency[endpoint.name] = level
-        # A server is slower under its full load, which only the end of the pilot reached.
-        replies = [request.receipt.reply for request, _ in requests]
-        highest = min(level, max(reply.load or 0 for reply in replies))
-        loaded = [reply.seconds or 0 for reply in replies if 0.75 * highest <= (reply.load or 0) <= level]
-        slowdown = fmean(loaded) / fmean(reply.seconds or 0 for reply in replies) if any(loaded) else 1
-        found.seconds = max(
-            found.seconds,
-            slowdown * usage.seconds / level,
-            60 * usage.requests / (endpoint.requests_per_minute or math.inf),
-            60 * (usage.read + usage.written) / (endpoint.tokens_per_minute or math.inf),
-        )
-
-
-def _assumed_concurrency(endpoint: Endpoint) -> int:
-    return endpoint.concurrency or min(endpoint.max_concurrency, ASSUMED_CONCURRENCY)
+def _gaps(group: Group, *, is_pilot: bool) -> Iterator[str]:
+    label = group.jobs[0].info.system
+    if group.error:
+        yield f"{label} is left out, since its sample failed: {group.error}"
+    elif has_unknown_store(group.jobs[0]) and not is_pilot:
+        yield f"what the stores of {label} ask a model is left out, since they were not run"
+    if any(each.as_json and each.is_assumed for sample in group.samples for each in sample.requests):
+        yield f"{label} will cost more, since it kept nothing of the assumed replies"

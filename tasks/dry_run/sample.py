@@ -1,6 +1,8 @@
 """Plays some of a job's histories with its real stores, and notes each request that they make."""
 
 import functools
+import math
+import time
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -18,7 +20,7 @@ from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.options import Component, is_built_in
-from memhorizon.tasks.dry_run.stand_ins import FullNotes, UnloadedModel, assumed_replies
+from memhorizon.tasks.dry_run.stand_ins import ASSUMED, FullNotes, UnloadedModel, assumed_replies
 from memhorizon.tasks.runner.overlap.histories import play_overlapping
 from memhorizon.tasks.runner.runner import Runner
 
@@ -35,6 +37,10 @@ class SampledRequest:
     receipt: Receipt
     as_json: bool
 
+    @property
+    def is_assumed(self) -> bool:
+        return self.receipt.reply.detail == ASSUMED
+
 
 @dataclass
 class JobSample:
@@ -45,6 +51,8 @@ class JobSample:
     samples: list[Sample] = field(default_factory=list)
     requests: list[SampledRequest] = field(default_factory=list)
     waited: float = 0.0  # the seconds for which its histories waited for replies, one batch after another
+    computed: float = 0.0  # the processor seconds of its histories
+    scored: list[float] = field(default_factory=list)  # the offline scorer's seconds on each answer
 
     @property
     def result(self) -> JobResult:
@@ -71,7 +79,7 @@ def has_unknown_store(job: Job) -> bool:
 
 
 def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: bool) -> JobSample:
-    """Plays `count` evenly spaced histories. Without `all_stores`, an unknown store gets a stand-in."""
+    """Plays `count` of the job's histories. Without `all_stores`, an unknown store gets a stand-in."""
     sample, system, tokenizer = JobSample(job), job.system, _tokenizer(job.files)
     if has_unknown_store(job) and not all_stores:
         system = replace(system, stores=(Component("notes", FullNotes, {}),))
@@ -84,23 +92,36 @@ def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: boo
         return EndpointReader(MeteredEndpoint(spec, Meter(), noted, key, billed=job.billed_model), tokenizer)
 
     readers, embedder = [*map(connect, job.models)], Embedder(job.embedding_files)
+    embedder.load()
     episodes = list(job.shard.loaded().episodes(tokenizer))
     sample.histories, sample.all_histories = min(count, len(episodes)), len(episodes)
     may_cut = system.stores and system.context.build().in_view(job.budget.window) is not None
 
+    chosen = _neighbours(sample.histories, len(episodes))
+
     def play(number: int, own: Turn) -> list[Sample]:
-        index = (2 * number + 1) * len(episodes) // (2 * sample.histories)
+        index, start = chosen[number], time.thread_time()
         reader, model = (readers[at].for_history(index, own) for at in (0, -1))
         runner = Runner(
             system, reader, embedder, job.budget, sample.meter, memory_model=model, history=index, turn=own
         )
-        return runner.play(_shortened(episodes[index]) if may_cut else episodes[index])
+        samples = runner.play(_shortened(episodes[index]) if may_cut else episodes[index])
+        sample.computed += time.thread_time() - start
+        return samples
 
     server = job.busiest_endpoint.account if job.busiest_endpoint else "none"
     if job.busiest_endpoint and job.busiest_endpoint.concurrency == 1:
         turn.turns.set_room(server, 1)
     sample.samples = [each for own in play_overlapping(sample.histories, play, turn, server) for each in own]
     return sample
+
+
+def _neighbours(count: int, total: int) -> list[int]:
+    """Returns `count` indices in evenly spaced pairs, since twins are neighbours and share many requests."""
+    pairs, all_pairs = math.ceil(count / 2), math.ceil(total / 2)
+    starts = [2 * ((2 * number + 1) * all_pairs // (2 * pairs)) for number in range(pairs)]
+    chosen = [index for start in starts for index in (start, start + 1) if index < total]
+    return [*chosen, *(index for index in range(total) if index not in chosen)][:count]
 
 
 def _shortened(episode: Episode) -> Episode:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, cap_name
+from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt
 from memhorizon.backends.models.endpoint.reader import EndpointReader, EndpointSession
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
@@ -18,20 +18,22 @@ from memhorizon.tasks.scoring.judge.llm import JUDGE
 ANSWER_TOKENS = 24  # a store's reply is taken to use half of its limit
 _SHORT_TOKENS = 4  # of a choice or a verdict
 _CHARS_PER_TOKEN = 4
+OPEN_HISTORIES = 64
+ASSUMED = "assumed"  # the detail of a reply that no model gave
 
 
 def assumed_replies(batch: Batch) -> BatchResult:
-    """Answers each request with the end of its prompt, at the assumed length."""
-    return BatchResult([_assumed(request, batch) for request in batch.requests], histories=64)
+    return BatchResult([assumed_reply(request, batch) for request in batch.requests], OPEN_HISTORIES)
 
 
-def _assumed(request: Request, batch: Batch) -> Receipt:
-    is_short = request.options or batch.cap == cap_name(batch.endpoint, JUDGE)
+def assumed_reply(request: Request, batch: Batch) -> Receipt:
+    """Answers with the end of the prompt, at the assumed length."""
+    is_short = request.options or batch.role == JUDGE
     tokens = request.max_tokens // 2 if request.max_tokens else _SHORT_TOKENS if is_short else ANSWER_TOKENS
     text = " ".join(request.messages[-1]["content"][-_CHARS_PER_TOKEN * max(1, tokens) :].split()) or "."
     bill = Bill()
     bill.counts.update(requests=1, input_tokens=request.tokens, output_tokens=tokens)
-    return Receipt(Reply(text, seconds=SECONDS_PER_REQUEST, tokens=tokens), bill)
+    return Receipt(Reply(text, detail=ASSUMED, seconds=SECONDS_PER_REQUEST, tokens=tokens), bill)
 
 
 class UnloadedModel(EndpointReader):

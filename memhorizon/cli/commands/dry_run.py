@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import ExitStack
 
+from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.cli.progress import Reporter
 from memhorizon.cli.terminal import duration, say, show_table
@@ -10,14 +11,16 @@ from memhorizon.core.errors import require
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Job, endpoints_of
 from memhorizon.core.suite.endpoint import Endpoint
-from memhorizon.tasks.dry_run.forecast import Forecast, Usage, forecast
+from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies, recent_journals
+from memhorizon.tasks.dry_run.forecast import Forecast, forecast
 from memhorizon.tasks.dry_run.stand_ins import ANSWER_TOKENS
+from memhorizon.tasks.dry_run.usage import Usage
 from memhorizon.tasks.planning.estimate import SECONDS_PER_REQUEST, estimated_seconds
 from memhorizon.tasks.planning.plan import Plan
 from memhorizon.tasks.run_services import open_pilot
 
 
-def dry_run(plan: Plan, home: Home, *, pilot: bool) -> None:
+def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> None:
     jobs = list({job.info.job_key: job for job in plan.jobs}.values())
     swept = [
         axis for axis in ("model", "budget", "variant") if len({getattr(j.info, axis) for j in jobs}) > 1
@@ -32,12 +35,17 @@ def dry_run(plan: Plan, home: Home, *, pilot: bool) -> None:
         rows.setdefault(row_of(job), []).append(job)
     has_endpoints = bool(endpoints_of(jobs) or plan.suite.judge)
     require(has_endpoints or not pilot, "--pilot is for a suite with an endpoint or a judge")
-    found, gateway = Forecast(), None
+    found, workers = Forecast(), 1
+    replies: Gateway | EarlierReplies = EarlierReplies()
     if has_endpoints:
         with Reporter() as reporter, ExitStack() as stack:
             reporter.stage(f"{'sending' if pilot else 'playing'} a sample of the histories")
-            gateway = stack.enter_context(open_pilot(plan, home)) if pilot else None
-            found = forecast(plan, row_of, gateway)
+            if pilot:
+                replies = stack.enter_context(open_pilot(plan, home))
+            else:
+                replies = EarlierReplies(recent_journals(home))
+            workers = placement.local_workers(jobs) if placement.is_local else 1
+            found = forecast(plan, row_of, replies, workers)
 
     local = [job for job in jobs if not isinstance(job.model, Endpoint)]
     table = []
@@ -45,7 +53,7 @@ def dry_run(plan: Plan, home: Home, *, pilot: bool) -> None:
         row = [*key, f"{len(group):,}", f"{sum(job.shard.work.questions for job in group):,}"]
         if local:
             row += ["", ""] if isinstance(group[0].model, Endpoint) else _local_cells(group)
-        table.append(row + _endpoint_cells(found.by_group.get(key)) * has_endpoints)
+        table.append(row + _endpoint_cells(found.by_row.get(key)) * has_endpoints)
     header += ["tokens", "time"] * bool(local) + ["requests", "read", "written", "cost"] * has_endpoints
     if found.judge.requests:
         table.append(
@@ -61,7 +69,8 @@ def dry_run(plan: Plan, home: Home, *, pilot: bool) -> None:
         )
         say("apart from starting up and from jobs that can be reused.")
     if has_endpoints:
-        _show_endpoints(plan, found, gateway)
+        _show_endpoints(plan, found, workers)
+        _show_basis(replies)
     for recipe, times in Counter(training.recipe for training in plan.trainings).items():
         what = f"{times} {recipe}s are" if times > 1 else f"{recipe} is"
         say(f"Before them {what} trained, unless the home has {'their' if times > 1 else 'its'} weights.")
@@ -78,19 +87,17 @@ def _endpoint_cells(usage: Usage | None) -> list[str]:
     return [*counts, "no prices" if usage.unpriced else f"{usage.cost:.4g}"]
 
 
-def _show_endpoints(plan: Plan, found: Forecast, pilot: Gateway | None) -> None:
+def _show_endpoints(plan: Plan, found: Forecast, workers: int) -> None:
     total = found.total
     cost = f"Cost: {total.cost:.4g}{', without the endpoints that have no prices' * total.unpriced}."
-    levels = ", ".join(f"{level} at once to {name}" for name, level in found.concurrency.items())
+    levels = dict.fromkeys(f"{level} at once to {model.name}" for model, level in found.concurrency.items())
+    setting = ", ".join([f"{workers} workers" if workers > 1 else "one worker", *levels])
     say(
         f"Endpoints: about {total.requests:,.0f} requests, "
         f"which read {total.read:,.0f} tokens and write {total.written:,.0f}."
     )
     say(f"{cost if total.cost or not total.unpriced else 'Cost: give prices to see it.'}")
-    say(
-        f"Time: {duration(found.seconds)}{f', with {levels}' * bool(levels)}, "
-        "apart from starting up and reused jobs."
-    )
+    say(f"Time: {duration(found.seconds)}, with {setting}, apart from starting up and reused jobs.")
     for line in found.gaps:
         say(f"! {line}")
     caps = {endpoint.account: endpoint.max_cost for job in plan.jobs if (endpoint := job.billed_model)}
@@ -100,15 +107,27 @@ def _show_endpoints(plan: Plan, found: Forecast, pilot: Gateway | None) -> None:
         and total.cost - found.judge.cost > sum(filter(None, caps.values()))
     ):
         say("! That is more than max_cost, so the run would stop before its end.")
-    if pilot:
-        spent = f" and has spent {pilot.spent:.4g}" if pilot.spent else ""
+
+
+def _show_basis(replies: Gateway | EarlierReplies) -> None:
+    if isinstance(replies, Gateway):
+        spent = f" and has spent {replies.spent:.4g}" if replies.spent else ""
         say(
-            f"The pilot got {pilot.counts['answered']:,} replies{spent}. "
+            f"The pilot got {replies.counts['answered']:,} replies{spent}. "
             "A new run of this suite within a day uses them."
         )
+        return
+    measured, assumed, longer = (replies.counts[name] for name in ("measured", "assumed", "far longer"))
+    if longer:
+        say(f"! {longer:,} sampled prompts are far longer than the earlier ones, so the time may be too low.")
+    if not measured:
+        say("Nothing was sent, and no earlier run or pilot has such requests, so this is a guess.")
     else:
+        share = f"{measured:,} of the {measured + assumed:,}" if assumed else "All"
+        say(f"Nothing was sent. {share} sampled requests got the replies of earlier runs or pilots.")
+    if assumed:
         say(
-            f"Nothing was sent. This assumes {SECONDS_PER_REQUEST:g} s a request, answers of "
-            f"{ANSWER_TOKENS} tokens, no reasoning, and that a store's model uses half of its limit. "
-            "To measure these, add --pilot."
+            f"{'For the others it' if measured else 'It'} assumes answers of {ANSWER_TOKENS} tokens, "
+            "no reasoning, that a store's model uses half of its limit, and for an unknown server "
+            f"{SECONDS_PER_REQUEST:g} s a request. To measure these, add --pilot."
         )

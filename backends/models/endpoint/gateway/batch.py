@@ -19,6 +19,7 @@ class Batch:
     job: str
     cap: str  # the name of the spend cap that they count against
     max_cost: float | None
+    role: str = ""  # such as "judge"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from memhorizon.backends.models.endpoint.client import STOPPED, Client
 from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, cap_name
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
 from memhorizon.backends.models.endpoint.gateway.prefix_queue import PrefixQueue, Queued, prefixes
+from memhorizon.backends.models.endpoint.gateway.request_kind import kind_of, model_identity
 from memhorizon.backends.models.endpoint.limits.spend_cap import Payer, SpendCap
 from memhorizon.backends.models.endpoint.limits.throttle import Throttle
 from memhorizon.backends.models.endpoint.reply import Reply
@@ -24,7 +25,6 @@ from memhorizon.backends.models.endpoint.usage import Bill
 from memhorizon.core.run.versions import digest, source_version
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
-from memhorizon.core.suite.options import Component
 
 _MAX_FAILURES = 8  # of one job in a row, after which its other requests are not sent
 _OPEN_FILES = 8192
@@ -174,8 +174,8 @@ class Gateway:
         with self._lock:
             if spec not in self._clients:
                 client = Client(spec, self._servers[spec.account].throttle, patience=self._patience)
-                options = Component(spec.name, Endpoint, asdict(spec)).key_options
-                self._clients[spec] = client, digest(options, source_version("backends/models/endpoint/*.py"))
+                version = source_version("backends/models/endpoint/*.py")
+                self._clients[spec] = client, digest(model_identity(spec), version)
             return self._clients[spec]
 
     def _next(self, server: _Server) -> Queued[_Pending] | None:
@@ -216,7 +216,8 @@ class Gateway:
             for step, paid in steps.answered.items():
                 self._journal.put(f"{pending.key} {step}", Receipt(*paid), pinned=False)
         else:
-            self._journal.put(pending.key, Receipt(reply, bill), pinned=bool(batch.endpoint.version))
+            about = {"request_kind": kind_of(batch, pending.request), "tokens": pending.request.tokens}
+            self._journal.put(pending.key, Receipt(reply, bill), pinned=bool(batch.endpoint.version), **about)
         with self._lock:
             self._failures[owner] = self._failures[owner] + 1 if reply.status == "failed" else 0
             if reply.status == "capped":

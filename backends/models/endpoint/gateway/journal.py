@@ -6,6 +6,8 @@
 | ended | When it has ended | The same, `cost`, `overrun`, `seconds`, `load`, `server`, `concurrency` |
 | reply | When its reply is final | `request`: a hash of the request; `reply`, `bill`, `pinned` |
 
+For dry runs, the reply to a whole request also has its `request_kind` and its prompt's `tokens`.
+
 A request that was sent and has not ended may have been billed, so it counts at what it reserved.
 """
 
@@ -17,7 +19,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,6 +46,13 @@ def charge_of(line: Line) -> float:
     if line["kind"] == "reply":
         return 0.0
     return float(line["reserved"] if line["kind"] == "sent" else line["cost"] - line["reserved"])
+
+
+def receipt_of(line: Line) -> Receipt:
+    reply = line["reply"]
+    calls, probabilities = tuple(Call(**call) for call in reply["calls"]), tuple(reply["probabilities"])
+    bill = Bill(**{name: Counter(counts) for name, counts in line["bill"].items()})
+    return Receipt(Reply(**reply | {"calls": calls, "probabilities": probabilities}), bill)
 
 
 class Journal:
@@ -99,24 +108,18 @@ class Journal:
             os.fsync(number)
         return end - len(text), len(text)
 
-    def put(self, request: str, receipt: Receipt, *, pinned: bool) -> None:
+    def put(self, request: str, receipt: Receipt, *, pinned: bool, **about: object) -> None:
         fields = {
             "request": request,
             "pinned": pinned,
             "reply": asdict(receipt.reply),
             "bill": vars(receipt.bill),
         }
-        self._places[request] = self._file, *self.append("reply", fields)
+        self._places[request] = self._file, *self.append("reply", fields | about)
 
     def get(self, request: str) -> Receipt | None:
         if request not in self._places:
             return None
         file, offset, length = self._places[request]
-        line = json.loads(os.pread(file.fileno(), length, offset))
-        reply = line["reply"]
-        reply |= {
-            "calls": tuple(Call(**call) for call in reply["calls"]),
-            "probabilities": (*reply["probabilities"],),
-        }
-        bill = Bill(**{name: Counter(counts) for name, counts in line["bill"].items()})
-        return Receipt(Reply(**reply), bill, from_other_run=file is not self._file)
+        receipt = receipt_of(json.loads(os.pread(file.fileno(), length, offset)))
+        return replace(receipt, from_other_run=file is not self._file)

@@ -32,7 +32,7 @@ class MeteredEndpoint:
         self.spec, self.meter = spec, meter
         self.has_old_replies = False
         self._send = send
-        self._batch = Batch(spec, (), job, cap_name(billed or spec, role), (billed or spec).max_cost)
+        self._batch = Batch(spec, (), job, cap_name(billed or spec, role), (billed or spec).max_cost, role)
         self._drawn: Counter[str] = Counter()
         self._lock = threading.Lock()
         meter.requests = meter.retries = meter.input_tokens = meter.output_tokens = 0
