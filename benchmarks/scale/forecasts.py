@@ -65,7 +65,7 @@ def totals(log: list[dict[str, Any]]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2000)
-    parser.add_argument("--samples", type=int, default=192)
+    parser.add_argument("--samples", type=int, default=96)
     parser.add_argument("--cases", nargs="+", default=list(_CASES), choices=list(_CASES))
     args = parser.parse_args()
     for case in args.cases:

@@ -53,7 +53,8 @@ def make_app(seconds: float, slots: int, overflow: str) -> Starlette:
         prompt = json.dumps([body["model"], body["messages"]])
         digest = hashlib.sha256(prompt.encode()).hexdigest()
         text = reply_to(body, digest)
-        read = sum(len(message["content"]) for message in body["messages"]) // _CHARS_PER_TOKEN
+        tools = json.dumps(body["tools"]) if "tools" in body else ""
+        read = (len(tools) + sum(len(message["content"]) for message in body["messages"])) // _CHARS_PER_TOKEN
         usage = {"prompt_tokens": read, "completion_tokens": len(text.split())}
         # It is billed from here on, even if nobody waits for the reply.
         log.append(entry := {"prompt": digest, "model": body["model"], "began": time.time(), **usage})

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, cap_name
 from memhorizon.backends.models.endpoint.gateway.journal import read_lines, receipt_of
-from memhorizon.backends.models.endpoint.gateway.request_kind import RequestKind, kind_of, model_identity
+from memhorizon.backends.models.endpoint.gateway.request_kind import kind_of, model_identity
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.backends.models.endpoint.usage import Bill
 from memhorizon.core.run.home import Home, own_tracking_uri
@@ -83,7 +83,7 @@ class EarlierReplies:
         return BatchResult([self._answer(request, batch) for request in batch.requests], OPEN_HISTORIES)
 
     def _answer(self, request: Request, batch: Batch) -> Receipt:
-        kind: RequestKind = kind_of(batch, request)
+        kind = kind_of(batch, request)
         if not (alike := self._by_kind.get(kind) or self._by_kind.get(kind[:2])):
             self.counts["assumed"] += 1
             receipt = assumed_reply(request, batch)
@@ -97,7 +97,8 @@ class EarlierReplies:
         counts = Counter(earlier.receipt.bill.counts)
         for name in ("input_tokens", "cached_input_tokens"):
             counts[name] = round(counts[name] * request.tokens / earlier.tokens)
-        return Receipt(earlier.receipt.reply, Bill(counts))
+        # The probabilities were those of other options.
+        return Receipt(replace(earlier.receipt.reply, probabilities=()), Bill(counts))
 
 
 def _pick(replies: list[_Earlier], request: Request) -> _Earlier:

@@ -133,7 +133,7 @@ def _choose(jobs: Sequence[Job], share: float) -> list[tuple[Job, int]]:
     least = min(
         _MIN_HISTORIES, math.ceil(_SAMPLED_TOKENS / max(1, length)), math.ceil(_MAX_SHARE * histories)
     )
-    together = 2 if histories > len(jobs) else 1
+    together = 2 if histories > len(jobs) and histories >= 4 else 1  # a sample is never over half
     wanted = math.ceil(max(least, round(share * histories)) / together)  # pairs, or single histories
     count = min(len(jobs), wanted, max(_JOBS_SAMPLED, math.ceil(wanted * together * len(jobs) / histories)))
     each = together * math.ceil(wanted / count)

@@ -59,10 +59,13 @@ def test_a_pilot_and_a_reached_cap_are_not_paid_for_again(tmp_path, model_folder
 
         whole = memhorizon.run(suite, tmp_path / HOME)
         log, found = mock.log(), status()
+        from_journal = command(tmp_path, "run", "suite.yaml", "--dry-run")[1]
+        assert "All sampled requests got the replies of earlier runs" in from_journal and mock.log() == log
     assert (whole.run, whole.unfinished.height) == (capped.run, 0)
     assert len({entry["prompt"] for entry in log}) == len(log) == sum(each["sent"] for each in found["spend"])
     assert (found["resumable"], found["jobs"]) == (False, {"finished": whole.jobs.height, "left": 0})
-    assert forecast["cost"] == pytest.approx(sum(kills.billed(log).values()), rel=0.25)
+    for each in (forecast, forecasts.read_forecast(from_journal)):
+        assert each["cost"] == pytest.approx(sum(kills.billed(log).values()), rel=0.25)
     assert not list(Home(tmp_path / HOME).journal.iterdir())
 
 

@@ -1,0 +1,106 @@
+"""Forecasts, against what a mock server counts when the whole plan is really run."""
+
+import gzip
+import json
+from dataclasses import replace
+
+import pytest
+
+from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
+from memhorizon.backends.models.endpoint.gateway.journal import Journal
+from memhorizon.backends.models.job_resources import JobResources
+from memhorizon.backends.models.model_cache import ModelCache
+from memhorizon.core.process.turns import Turns
+from memhorizon.core.run.job import endpoints_of
+from memhorizon.core.suite.schema import load_suite
+from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
+from memhorizon.tasks.dry_run.forecast import forecast
+from memhorizon.tasks.job import run_job_with
+from memhorizon.tasks.planning.plan import make_plan
+from tests.server import completion, serving
+
+REASONING = 700
+
+
+def thinking(body):
+    """Bills three tokens a word, and much hidden reasoning for a store's requests only."""
+    words = sum(len(message["content"].split()) for message in body["messages"])
+    return completion("The key is blue.", usage=(3 * words, 5 if len(body["messages"]) > 1 else REASONING))
+
+
+def plan_of(server, tokenizer, seed, samples, systems=("compaction",), **options):
+    model = {"name": "m", "url": server.url, "tokenizer": str(tokenizer), "concurrency": 4}
+    suite = {
+        "model": model | {"input_price": 1, "output_price": 10} | options,
+        "seed": seed,
+        "budget": {"window": 512, "read_tokens": 128, "write_tokens": 128},
+        "systems": list(systems),
+        "benchmarks": [{"longmemeval": {"samples": samples, "distances": [2], "tracks": ["answers"]}}],
+    }
+    return make_plan(load_suite(suite))
+
+
+def run(plan, journal=None):
+    turn = Turns().take(0)
+    with Gateway(endpoints_of(plan.jobs), Journal(journal)) as gateway, turn.held():
+        for job in plan.jobs:
+            run_job_with(job, JobResources(ModelCache(), gateway.send, turn))
+
+
+def predict(plan, *journals):
+    replies = EarlierReplies(journals)
+    return forecast(plan, lambda job: job.info.system, replies), replies.counts
+
+
+@pytest.fixture(scope="module")
+def earlier(model_folder, tmp_path_factory):
+    """A server, and the journal of a small run on it."""
+    path = tmp_path_factory.mktemp("journal") / "run.jsonl"
+    with serving(thinking) as server:
+        run(plan_of(server, model_folder, 1, 8), path)
+        yield server, path.read_bytes().splitlines()
+
+
+def test_an_earlier_run_gives_the_cost_of_reasoning_and_of_the_servers_tokenizer(earlier, model_folder):
+    server, journal = earlier
+    plan = plan_of(server, model_folder, 2, 32)
+    server.bodies.clear()
+    (found, counts), (guess, _) = predict(plan, journal), predict(plan)
+    assert server.bodies == [] and not found.gaps and counts["measured"] and not counts["assumed"]
+    run(plan)
+    usage = [thinking(body)[1]["usage"] for body in server.bodies]
+    cost = sum(each["prompt_tokens"] + 10 * each["completion_tokens"] for each in usage) / 1e6
+    assert found.total.requests == pytest.approx(len(usage), rel=0.25)
+    assert found.total.cost == pytest.approx(cost, rel=0.25)
+    assert guess.total.cost != pytest.approx(cost, rel=0.25)
+
+
+def test_the_replies_of_a_model_with_other_options_are_not_used(earlier, model_folder):
+    server, journal = earlier
+    _, counts = predict(plan_of(server, model_folder, 2, 4, extra_body={"reasoning_effort": "low"}), journal)
+    assert counts["assumed"] and not counts["measured"]
+
+
+def with_latency(journal, seconds):
+    lines = [json.loads(line) for line in journal]
+    for line in lines:
+        line.get("reply", {}).update(seconds=seconds, load=4)
+    return [json.dumps(line).encode() for line in lines]
+
+
+def test_the_time_follows_the_newest_latency_and_the_rate_limit(earlier, model_folder):
+    server, journal = earlier
+    plan = plan_of(server, model_folder, 2, 64, ["recompute"])
+    found, _ = predict(plan, with_latency(journal, 100), with_latency(journal, 1))
+    assert found.seconds == pytest.approx(found.total.requests * 100 / 4, rel=0.1)
+    slow = [replace(job, model=replace(job.model, requests_per_minute=2)) for job in plan.jobs]
+    found, _ = predict(replace(plan, jobs=slow), with_latency(journal, 1))
+    assert found.seconds == pytest.approx(found.total.requests * 30, rel=0.1)
+
+
+def test_a_damaged_journal_is_passed_over(earlier, model_folder, tmp_path):
+    server, journal = earlier
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"\n".join(journal))[:-40])
+    with gzip.open(tmp_path / "cut.gz") as cut:
+        _, counts = predict(plan_of(server, model_folder, 2, 4), cut, [b"{", *journal])
+    assert counts["measured"] and not counts["assumed"]
