@@ -18,7 +18,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from memhorizon import stream_losses
-from memhorizon.backends.engine.cpu_fusion import prepack
+from memhorizon.backends.engine.model.cpu_fusion import prepack
 
 T = TypeVar("T")
 # The shapes of SmolLM2-135M and Llama-3.1-8B: hidden, intermediate, layers, heads, key heads, vocabulary.

@@ -30,7 +30,7 @@ from memhorizon.telemetry import turn_telemetry_off
 
 if TYPE_CHECKING:
     from memhorizon.backends.contexts.slot_policy import Eviction
-    from memhorizon.backends.engine.slot_cache import Block
+    from memhorizon.backends.engine.cache.slot_cache import Block
     from memhorizon.backends.losses import stream_losses
     from memhorizon.core.text.words import search_terms
     from memhorizon.flows.launch import run
@@ -54,7 +54,7 @@ __all__ = [  # noqa: RUF022
 
 # These pull in large libraries, such as torch, so they are imported on first use.
 _LAZY = {
-    "Block": "memhorizon.backends.engine.slot_cache",
+    "Block": "memhorizon.backends.engine.cache.slot_cache",
     "Case": "memhorizon.tasks.benchmarks.cases",
     "CaseBenchmark": "memhorizon.tasks.benchmarks.cases",
     "Eviction": "memhorizon.backends.contexts.slot_policy",

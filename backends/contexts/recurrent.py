@@ -8,7 +8,7 @@ from torch import Tensor
 
 from memhorizon.backends.contexts import gates
 from memhorizon.backends.contexts.slot_policy import Eviction
-from memhorizon.backends.engine.slot_cache import Block
+from memhorizon.backends.engine.cache.slot_cache import Block
 from memhorizon.core.context import Role
 from memhorizon.core.suite.registry import context
 from memhorizon.core.training.weights import Trainable

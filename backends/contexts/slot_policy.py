@@ -1,4 +1,4 @@
-"""`Eviction`, the base class of policies that choose tokens for the slots of engine/slot_cache.py."""
+"""`Eviction`, the base class of policies that choose tokens for the slots of engine/cache/slot_cache.py."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from torch import Tensor
 
+from memhorizon.backends.engine.cache.slot_cache import Block, SlotCache
 from memhorizon.backends.engine.lazy_prefill import CachedView
-from memhorizon.backends.engine.slot_cache import Block, SlotCache
 from memhorizon.core.context import Context, Segment, SlotContents, View
 from memhorizon.core.engine import Engine, Tokens
 from memhorizon.core.errors import require
@@ -52,7 +52,7 @@ class Eviction(Context):
             slots=self._slots(window),
             block=self._block(window),
             policy=self,
-            frequencies=cast("StreamingEngine", engine).frequencies,
+            ropes=cast("StreamingEngine", engine).backbone.ropes,
         )
         return SlotView(engine, state, prefix, pinned)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from memhorizon.backends.engine.rope import RopeScaling
+from memhorizon.backends.engine.model.rope import RopeScaling
 from memhorizon.backends.engine.sequential import TransformersEngine
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine
@@ -75,7 +75,7 @@ def build_engine(
     A copy shares the weights. If they are `packed`, which is faster, it holds them a second time.
     """
     # These load transformers' model code, which planning does not need.
-    from memhorizon.backends.engine.cpu_fusion import prepack
+    from memhorizon.backends.engine.model.cpu_fusion import prepack
     from memhorizon.backends.engine.streaming import StreamingEngine
 
     if not in_place:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from memhorizon.backends.engine.rope import RopeScaling
+from memhorizon.backends.engine.model.rope import RopeScaling
 from memhorizon.core.engine import Engine, Probe, StateT, Tokens, check_finite
 from memhorizon.core.errors import require
 

@@ -5,18 +5,16 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from memhorizon.backends.engine.attention import ATTN_IMPLEMENTATION, ForwardPass
-from memhorizon.backends.engine.cpu_fusion import fuse
-from memhorizon.backends.engine.kv_cache import KVCache
+from memhorizon.backends.engine.attention.forward_pass import ForwardPass, PackedPasses
+from memhorizon.backends.engine.cache.kv_cache import KVCache
+from memhorizon.backends.engine.model.backbone import Backbone
 from memhorizon.backends.engine.probe_tree import ProbeTree, common_prefix_length, split_into_passes
-from memhorizon.backends.engine.rope import rope_cos_sin
-from memhorizon.backends.engine.slot_cache import SlotCache
 from memhorizon.core.engine import Decoder, Engine, Probe, Tokens, check_finite
 
 _BATCH_KEY_CHUNKS = 40  # a decoding batch grows until its caches hold this many chunks of keys
@@ -35,27 +33,21 @@ class StreamingEngine(Engine[KVCache]):
     """Runs a model's own layers with our attention in them. It changes the model, so give it a copy."""
 
     def __init__(self, model: Any, chunk: int, max_length: int | None) -> None:
-        model.config._attn_implementation = ATTN_IMPLEMENTATION
-        body = model.base_model
+        self.backbone = Backbone(model)
         self.model = model
         self.chunk = chunk
         self.max_length = max_length
-        self._embed = model.get_input_embeddings()
-        self._layers = [fuse(layer) for layer in body.layers]
-        self._norm = body.norm if hasattr(body, "norm") else body.final_layer_norm
-        self._head = model.get_output_embeddings()
-        self._logit_rows = max(1, _MAX_LOGITS.get(model.device.type, 2**27) // self._embed.num_embeddings)
-        self.frequencies = body.rotary_emb.inv_freq.cpu().double()
-        self._rope_scale = body.rotary_emb.attention_scaling
+        self._logits = self.backbone.logits
+        self._logit_rows = max(1, _MAX_LOGITS.get(model.device.type, 2**27) // self.backbone.vocabulary)
 
     def start(self, window: int | None = None, sinks: int = 0) -> KVCache:
         return KVCache(window, sinks)
 
     def receptive_field(self, state: KVCache) -> int | None:
-        if state.window is None or isinstance(state, SlotCache):
+        if state.window is None or type(state) is not KVCache:
             return None
         # Each layer carries a token's influence at most one window farther.
-        return len(self._layers) * (state.window - state.sinks - 1) + 1
+        return len(self.backbone.ropes) * (state.window - state.sinks - 1) + 1
 
     @torch.inference_mode()
     def prefill(self, state: KVCache, tokens: Tokens, targets: Tokens = ()) -> list[float]:
@@ -149,30 +141,23 @@ class StreamingEngine(Engine[KVCache]):
         return [[sum(next(log_probs) for _ in option) for option in probe.options] for probe in probes]
 
     def _pass(self, cache: KVCache, tree: ProbeTree) -> ForwardPass:
-        return ForwardPass(cache, tree, self.frequencies, like=self._embed.weight)
+        return cast(ForwardPass, (cache.pass_class() or ForwardPass)(cache, tree))
 
     def _append(self, cache: KVCache, tokens: Tokens) -> Tensor:
         return self._forward(tokens, [self._pass(cache, ProbeTree(tokens))])
 
     def _forward(self, tokens: Tokens, passes: Sequence[ForwardPass]) -> Tensor:
         """Runs the passes' tokens through the layers together, and returns [tokens, hidden]."""
-        hidden: Tensor = self._embed(torch.tensor([tokens], device=self._embed.weight.device))
-        rope = rope_cos_sin(torch.cat([each.positions for each in passes]), self.frequencies)
-        cos, sin = ((part * self._rope_scale).to(hidden)[None] for part in rope)
-        for layer in self._layers:
-            hidden = layer(hidden, position_embeddings=(cos, sin), passes=passes)
+        packed = PackedPasses(passes)
+        hidden = self.backbone.forward(tokens, packed.positions, packed)
         start = 0
         for each in passes:
             if each.trunk:
                 trunk = slice(start, start + each.trunk)
-                each.cache.after_pass(tokens[trunk], hidden[0, trunk], self._logits)
+                each.cache.after_pass(tokens[trunk], hidden[trunk], self._logits)
             start += len(each.positions)
-            self.keys_attended = max(self.keys_attended, each.keys_attended)
-        return hidden[0]
-
-    def _logits(self, hidden: Tensor) -> Tensor:
-        logits: Tensor = self._head(self._norm(hidden))
-        return logits.float()
+            self.keys_attended = max(self.keys_attended, int(each.key_counts.max()))
+        return hidden
 
 
 def draft_tokens(tokens: Tokens, limit: int) -> list[int]:

@@ -12,8 +12,8 @@ from transformers import AutoConfig
 from memhorizon.backends import hardware
 from memhorizon.backends.cluster import local
 from memhorizon.backends.cluster.placement import Placement
-from memhorizon.backends.engine import cpu_fusion
 from memhorizon.backends.engine.factory import build_engine
+from memhorizon.backends.engine.model import cpu_fusion
 from memhorizon.backends.models.devices import choose_device, load_on_device, model_size
 from memhorizon.backends.worker.checks import WorkerCheck
 from memhorizon.core.errors import InputError

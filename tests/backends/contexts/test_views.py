@@ -9,8 +9,8 @@ from memhorizon.backends.contexts.attention_sinks import Sinks, Window
 from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.contexts.none import NoHistory
 from memhorizon.backends.contexts.recompute import Recompute
-from memhorizon.backends.engine.cpu_fusion import PackedLinear
 from memhorizon.backends.engine.factory import build_engine
+from memhorizon.backends.engine.model.cpu_fusion import PackedLinear
 from memhorizon.backends.footprint import payload_bytes
 from memhorizon.core.context import View
 from memhorizon.core.engine import Probe
@@ -200,7 +200,7 @@ def test_none_sees_no_history():
 @pytest.mark.parametrize("separate_silu", [False, True])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_prepacked_weights_give_the_same_losses(family, separate_silu, monkeypatch):
-    monkeypatch.setattr("memhorizon.backends.engine.cpu_fusion._SEPARATE_SILU", separate_silu)
+    monkeypatch.setattr("memhorizon.backends.engine.model.cpu_fusion._SEPARATE_SILU", separate_silu)
     model, ids = tiny.model(family), tiny.ids(40)
     expected = reference.loop_losses(model, ids, W, 4)
     engine = build_engine(model, packed=True)

@@ -7,7 +7,7 @@ from transformers import LlamaConfig
 from memhorizon import stream_losses
 from memhorizon.backends.contexts.attention_sinks import Sinks
 from memhorizon.backends.contexts.dense import Dense
-from memhorizon.backends.engine import attention_mask
+from memhorizon.backends.engine.attention import mask as attention_mask
 from memhorizon.backends.engine.factory import build_engine, max_chunk
 from memhorizon.backends.models.lora import apply_lora
 from memhorizon.core.engine import Probe

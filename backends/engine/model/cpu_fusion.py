@@ -1,14 +1,13 @@
 """Speeds up float32 models on a CPU, with weights prepacked for oneDNN and fused Llama-like layers."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from memhorizon.backends.engine.attention import ForwardPass, attention
-from memhorizon.backends.engine.rope import apply_rope
+from memhorizon.backends.engine.model.layer import Attention, AttentionLayer
+from memhorizon.backends.engine.model.rope import Rope, apply_rope
 
 _FUSABLE = {f"{family}DecoderLayer" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
 _LINEARS = [f"self_attn.{x}_proj" for x in "qkvo"] + [f"mlp.{x}_proj" for x in ("gate", "up", "down")]
@@ -67,15 +66,20 @@ class FusedLayer:
         attn = layer.self_attn
         # Mistral has one sliding window for all layers, Qwen one for each, and Llama none.
         owner = attn.config if type(layer).__name__.startswith("Mistral") else attn
-        self._options = {"scaling": attn.scaling, "sliding_window": getattr(owner, "sliding_window", None)}
+        self._sliding_window = getattr(owner, "sliding_window", None)
         self._qk_norms = [getattr(attn, name, None) for name in ("q_norm", "k_norm")]
 
     def __call__(
-        self, hidden: Tensor, *, position_embeddings: tuple[Tensor, Tensor], passes: Sequence[ForwardPass]
+        self,
+        hidden: Tensor,
+        *,
+        position_embeddings: tuple[Tensor, Tensor],
+        attention: Attention,
+        ropes: dict[int, Rope],
     ) -> Any:
         layer, attn, mlp = self._layer, self._layer.self_attn, self._layer.mlp
         if any(map(_has_hooks, self._modules)):  # as with a LoRA adapter
-            return layer(hidden, position_embeddings=position_embeddings, passes=passes)
+            return layer(hidden, position_embeddings=position_embeddings, attention=attention, ropes=ropes)
 
         x = _rms_norm(hidden, layer.input_layernorm)
         query, key, value = (
@@ -86,7 +90,8 @@ class FusedLayer:
             apply_rope((_rms_norm(part, norm) if norm else part).transpose(1, 2), *position_embeddings)
             for part, norm in zip((query, key), self._qk_norms, strict=True)
         )
-        y, _ = attention(attn, query, key, value.transpose(1, 2), None, passes=passes, **self._options)
+        options = AttentionLayer(attn.layer_idx, attn.scaling, ropes[attn.layer_idx], self._sliding_window)
+        y = attention.attend(options, query, key, value.transpose(1, 2))
         hidden = attn.o_proj.forward_binary(y.flatten(2), "add", hidden)
 
         x = _rms_norm(hidden, layer.post_attention_layernorm)

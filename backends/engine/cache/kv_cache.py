@@ -5,13 +5,14 @@
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.model.layer import AttentionLayer
 from memhorizon.core.engine import Tokens
 
 
@@ -26,7 +27,7 @@ class KVCache:
     positions: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))  # [keys]
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # [1, kv heads, keys, dim] each
 
-    def evict(self, positions: Tensor, device: torch.device) -> slice | Tensor:
+    def evict(self, positions: Tensor) -> slice | Tensor:
         """Keeps the sinks and the newest of the keys at `positions`, and returns their index for `update`."""
         if self.window is None:
             self.positions = positions
@@ -34,7 +35,7 @@ class KVCache:
         recent = self.window - self.sinks + self.prompt_tokens
         keep = (positions < self.sinks) | (self.length - positions < recent)
         self.positions = positions[keep]
-        return keep.nonzero().flatten().to(device)
+        return keep.nonzero().flatten()
 
     def update(
         self, layer: int, key: Tensor, value: Tensor, keep: slice | Tensor | None
@@ -49,14 +50,29 @@ class KVCache:
     def fork(self) -> Self:
         return replace(self, layers=dict(self.layers))
 
+    def become(self, other: Self) -> None:
+        """Takes the state of a cache with equal `settings`, which has read the same tokens in its place."""
+        vars(self).update(vars(other.fork()))
+
+    def settings(self) -> Hashable:
+        """Returns all that decides what an empty cache keeps, or None if it must not share its prefill."""
+        return (self.window, self.sinks) if type(self) is KVCache else None
+
     def truncate(self, length: int) -> None:
         """Rolls a cache without a window back to `length` tokens."""
         self.length, self.positions = length, self.positions[:length]
         self.layers = {layer: select_kv(*pair, slice(length)) for layer, pair in self.layers.items()}
 
+    def pass_class(self) -> type[Any] | None:
+        """Returns a subclass of `ForwardPass`, if the cache chooses the keys for each query itself."""
+        return None
+
     def max_append(self) -> int:
         """Returns the most tokens that the next pass may add."""
         return sys.maxsize
+
+    def observe(self, layer: AttentionLayer, query: Tensor) -> None:
+        """A hook for subclasses, called before `update` with the added tokens' [1, heads, tokens, dim]."""
 
     def after_pass(self, tokens: Tokens, hidden: Tensor, logits: Callable[[Tensor], Tensor]) -> None:
         """A hook for subclasses, called with the added tokens and their [tokens, hidden] output."""

@@ -12,8 +12,8 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from memhorizon.backends.engine.kv_cache import KVCache, select_kv
-from memhorizon.backends.engine.rope import apply_rope, rope_cos_sin
+from memhorizon.backends.engine.cache.kv_cache import KVCache, select_kv
+from memhorizon.backends.engine.model.rope import Rope
 from memhorizon.core.context import SlotContents
 from memhorizon.core.engine import Tokens
 from memhorizon.core.errors import require
@@ -53,7 +53,7 @@ class SlotCache(KVCache):
     slots: int
     block: int
     policy: SlotPolicy
-    frequencies: Tensor  # RoPE's
+    ropes: dict[int, Rope]  # by layer
     log: SlotLog = field(default_factory=SlotLog)
     # These three have an entry for each key after the true sinks.
     origins: tuple[int, ...] = ()  # positions in the history
@@ -109,12 +109,12 @@ class SlotCache(KVCache):
         index = torch.cat([torch.arange(first_slot), first_slot + torch.tensor(keep)])
         self.positions = self.positions[index]
         slots, slot_positions = slice(first_slot, self.sinks), torch.arange(first_slot, self.sinks)
-        cos, sin = rope_cos_sin(slot_positions - self.positions[slots], self.frequencies)
+        offsets = slot_positions - self.positions[slots]
         self.positions[slots] = slot_positions
         for layer, (key, value) in self.layers.items():
             key, value = self.layers[layer] = select_kv(key, value, index.to(key.device))
             moved = key[:, :, slots].float()
-            key[:, :, slots] = apply_rope(moved, cos.to(moved), sin.to(moved)).to(key)
+            key[:, :, slots] = self.ropes[layer].rotation(offsets, like=moved)(moved).to(key)
         self.slot_scores = scores[winners]
         self.origins, self.tokens = (tuple(row[i] for i in keep) for row in (self.origins, self.tokens))
         self.losses = tuple(self.losses[i] for i in keep if self.losses)

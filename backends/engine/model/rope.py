@@ -1,16 +1,20 @@
 """Rotary position embeddings (RoPE), and how a model's configuration scales them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.transfer import to_device
+from memhorizon.core.meter import Unmetered
+
 
 def rope_cos_sin(positions: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
     """Returns [positions, rotary dim] cosines and sines, in float64 so that a long stream stays exact."""
-    angles = (positions.double()[:, None] * frequencies).repeat(1, 2)
-    return angles.cos(), angles.sin()
+    angles = positions.double()[..., None] * frequencies
+    return angles.cos().tile(2), angles.sin().tile(2)
 
 
 def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -24,6 +28,22 @@ def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     y1.addcmul_(x2, sin, value=-1)
     y2.addcmul_(x1, sin)
     return y
+
+
+Rotation: TypeAlias = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Rope(Unmetered):
+    """How one layer rotates its queries and keys."""
+
+    frequencies: Tensor  # [rotary dim / 2], in float64 on the host
+
+    def rotation(self, offsets: Tensor, like: Tensor) -> Rotation:
+        """Returns what moves [..., tokens, dim] vectors by these [..., tokens] offsets on the host."""
+        parts = rope_cos_sin(offsets, self.frequencies)
+        cos, sin = (to_device(part.to(like.dtype), like.device) for part in parts)
+        return lambda x: apply_rope(x, cos, sin)
 
 
 @dataclass(frozen=True)

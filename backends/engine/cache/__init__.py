@@ -1,0 +1,1 @@
+"""KV caches: what each keeps of the tokens so far."""

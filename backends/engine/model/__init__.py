@@ -1,0 +1,1 @@
+"""Runs a transformers model's own layers with our attention in them."""
