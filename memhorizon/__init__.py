@@ -29,8 +29,10 @@ from memhorizon.core.tools import Call, Tool
 from memhorizon.telemetry import turn_telemetry_off
 
 if TYPE_CHECKING:
+    from memhorizon.backends.contexts.head_policy import HeadEviction
     from memhorizon.backends.contexts.slot_policy import Eviction
     from memhorizon.backends.engine.cache.slot_cache import Block
+    from memhorizon.backends.engine.compression.cached_layer import CachedLayer
     from memhorizon.backends.losses import stream_losses
     from memhorizon.core.text.words import search_terms
     from memhorizon.flows.launch import run
@@ -43,7 +45,7 @@ __all__ = [  # noqa: RUF022
     # For a store.
     "Event", "Note", "Query", "Services", "Store", "search_terms", "store",
     # For a KV cache eviction policy.
-    "Block", "Eviction", "context",
+    "Block", "CachedLayer", "Eviction", "HeadEviction", "context",
     # For a benchmark.
     "Benchmark", "BenchmarkSetup", "Case", "CaseBenchmark", "Shard", "Thresholds", "Work", "benchmark",
     # For its episodes: their data, and the steps that they can yield.
@@ -55,9 +57,11 @@ __all__ = [  # noqa: RUF022
 # These pull in large libraries, such as torch, so they are imported on first use.
 _LAZY = {
     "Block": "memhorizon.backends.engine.cache.slot_cache",
+    "CachedLayer": "memhorizon.backends.engine.compression.cached_layer",
     "Case": "memhorizon.tasks.benchmarks.cases",
     "CaseBenchmark": "memhorizon.tasks.benchmarks.cases",
     "Eviction": "memhorizon.backends.contexts.slot_policy",
+    "HeadEviction": "memhorizon.backends.contexts.head_policy",
     "run": "memhorizon.flows.launch",
     "search_terms": "memhorizon.core.text.words",
     "stream_losses": "memhorizon.backends.losses",

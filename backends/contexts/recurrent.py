@@ -8,6 +8,7 @@ from torch import Tensor
 
 from memhorizon.backends.contexts import gates
 from memhorizon.backends.contexts.slot_policy import Eviction
+from memhorizon.backends.engine.cache.block_cache import Method
 from memhorizon.backends.engine.cache.slot_cache import Block
 from memhorizon.core.context import Role
 from memhorizon.core.suite.registry import context
@@ -31,6 +32,10 @@ class Recurrent(Eviction, Trainable):
 
     def fade(self, scores: Tensor, ages: Tensor) -> Tensor:
         return gates.strength(scores, ages)
+
+    def _method(self) -> Method | None:
+        method = super()._method()
+        return method and Method((*method, self.learned.digest))
 
 
 @context("random_slots")

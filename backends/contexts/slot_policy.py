@@ -7,35 +7,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from torch import Tensor
 
+from memhorizon.backends.contexts.slotted import Slotted
 from memhorizon.backends.engine.cache.slot_cache import Block, SlotCache
 from memhorizon.backends.engine.lazy_prefill import CachedView
-from memhorizon.core.context import Context, Segment, SlotContents, View
+from memhorizon.core.context import CacheShape, Segment, SlotContents, View
 from memhorizon.core.engine import Engine, Tokens
-from memhorizon.core.errors import require
 
 if TYPE_CHECKING:
     from memhorizon.backends.engine.streaming import StreamingEngine
 
+_RECORD_BYTES = 40  # for each token: its id, origin and loss, and a score of up to four numbers
+
 
 @dataclass
-class Eviction(Context):
+class Eviction(Slotted):
     """Keeps `sinks`, then `slots` (W/4) for the best of the older tokens, then the newest up to W in all.
 
     When the window is full, its oldest `block` tokens (W/8) leave it and compete for the slots.
     """
 
-    evicts_keys: ClassVar[bool] = True
-    keeps_slots: ClassVar[bool] = True
     needs_losses: ClassVar[bool] = False
-
-    slots: int | None = None
-    block: int | None = None
-    sinks: int = 4
-
-    def __post_init__(self) -> None:
-        require(self.sinks >= 0, f"sinks is {self.sinks}; it must be 0 or more")
-        for name, value in (("slots", self.slots), ("block", self.block)):
-            require(value is None or value >= 1, f"{name} is {value}; it must be 1 or more")
 
     @abstractmethod
     def score(self, block: Block) -> Tensor:
@@ -51,29 +42,14 @@ class Eviction(Context):
             sinks=self.sinks + len(pinned) + self._slots(window),
             slots=self._slots(window),
             block=self._block(window),
+            method=self._method(),
             policy=self,
             ropes=cast("StreamingEngine", engine).backbone.ropes,
         )
         return SlotView(engine, state, prefix, pinned)
 
-    def reserved(self) -> int:
-        return self.sinks
-
-    def in_view(self, window: int) -> int:
-        return window - self.sinks - self._slots(window)
-
-    def check(self, window: int) -> None:
-        require(
-            self._block(window) + 1 < self.in_view(window),
-            f"{self.sinks} sinks, {self._slots(window)} slots and a block of {self._block(window)} fill the "
-            f"window ({window}); use fewer, or raise window",
-        )
-
-    def _slots(self, window: int) -> int:
-        return self.slots or max(1, window // 4)
-
-    def _block(self, window: int) -> int:
-        return self.block or max(1, window // 8)
+    def state_bytes(self, shape: CacheShape, window: int, question: int) -> int:
+        return shape.bytes_for(window) + window * _RECORD_BYTES
 
 
 class SlotView(CachedView):

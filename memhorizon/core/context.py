@@ -22,6 +22,25 @@ class SlotContents:
     recent: int  # how many of the latest tokens were still in the window
 
 
+@dataclass(frozen=True)
+class CacheShape:
+    """The sizes of a model's KV cache."""
+
+    POSITION_BYTES: ClassVar[int] = 8  # for each token
+
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    item_bytes: int
+
+    def bytes_for(self, tokens: int) -> int:
+        """Returns the size of a plain cache of so many tokens, with room for its counters and options."""
+        keys_and_values = 2 * self.layers * self.kv_heads * self.head_dim * self.item_bytes
+        counters = 256 + 32 * self.layers
+        return tokens * (keys_and_values + self.POSITION_BYTES) + counters
+
+
 class View(ABC):
     """One history as a context shows it to the model. A loss or score that it cannot give is None."""
 
@@ -53,6 +72,10 @@ class View(ABC):
         """Returns the slots, if any, that the last `score_segments` had after `length` tokens of history."""
         return None
 
+    def external_bytes(self) -> int:
+        """Returns the size of what it has offloaded, which is charged like a store."""
+        return 0
+
     def flush(self) -> None:
         """Runs the prefill that `append` put off, so that it is not timed as part of a question."""
         return
@@ -64,6 +87,7 @@ class Context(ABC):
     role: ClassVar[Role] = "system"
     evicts_keys: ClassVar[bool] = False  # needs the streaming engine
     keeps_slots: ClassVar[bool] = False  # any token may stay for good, so none can be skipped
+    traceable: ClassVar[bool] = True  # False if it keeps older tokens, and cannot say which the model sees
     plain_text: ClassVar[bool] = False  # it only truncates to `in_view`, so an endpoint can run it
     remembers: ClassVar[bool] = True  # False if answers never depend on the history
 
@@ -81,6 +105,13 @@ class Context(ABC):
     def in_view(self, window: int) -> int | None:
         """Returns how many of the latest tokens the model sees, a question's included. None is all."""
         return window - self.reserved()
+
+    def state_bytes(self, shape: CacheShape, window: int, question: int) -> int:
+        """Returns the most that it holds at this window, with `question` tokens of a question and its answer.
+
+        `fit_window` asks the contexts that evict keys. The meter still measures what they really hold.
+        """
+        return shape.bytes_for(window)
 
     def check(self, window: int) -> None:
         """Raises InputError if the options do not fit the window."""

@@ -1,7 +1,7 @@
 """The KV cache, and the eviction of keys that leave its sliding window (`KVCache.evict`).
 
 `slot_cache.py` extends it to save some of those keys in slots, chosen by a policy that subclasses
-`Eviction` in backends/contexts/slot_policy.py.
+`Eviction` in backends/contexts/slot_policy.py. Other subclasses are in engine/compression/.
 """
 
 import sys

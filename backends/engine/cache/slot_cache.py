@@ -12,7 +12,8 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from memhorizon.backends.engine.cache.kv_cache import KVCache, select_kv
+from memhorizon.backends.engine.cache.block_cache import BlockCache
+from memhorizon.backends.engine.cache.kv_cache import select_kv
 from memhorizon.backends.engine.model.rope import Rope
 from memhorizon.core.context import SlotContents
 from memhorizon.core.engine import Tokens
@@ -47,11 +48,9 @@ class SlotLog(list[tuple[int, SlotContents]], Unmetered):
 
 
 @dataclass(kw_only=True)
-class SlotCache(KVCache):
-    """A KV cache whose `sinks` include the slots."""
+class SlotCache(BlockCache):
+    """A KV cache whose slots hold the same tokens in every layer and head."""
 
-    slots: int
-    block: int
     policy: SlotPolicy
     ropes: dict[int, Rope]  # by layer
     log: SlotLog = field(default_factory=SlotLog)
@@ -64,27 +63,18 @@ class SlotCache(KVCache):
 
     def fork(self) -> Self:
         fork = super().fork()
-        fork.log = SlotLog()
+        fork.log = SlotLog(self.log)
         return fork
-
-    def max_append(self) -> int:
-        if self.length < self._capacity:
-            return self._capacity - self.length
-        return self.block - (self.length - self._capacity) % self.block
 
     def after_pass(self, tokens: Tokens, hidden: Tensor, logits: Callable[[Tensor], Tensor]) -> None:
         start = self.length - len(tokens)
-        new_sinks = max(0, self.sinks - self.slots - start)
+        new_sinks = max(0, self.first_slot - start)
         self.origins += tuple(range(start + new_sinks, self.length))
         self.tokens += tuple(tokens[new_sinks:])
         if self.policy.needs_losses:
             self.losses += tuple(self._token_losses(tokens, hidden, logits)[new_sinks:])
-        if len(self.positions) == self._capacity:
+        if self.is_full:
             self._refill_slots()
-
-    @property
-    def _capacity(self) -> int:
-        return (self.window or 0) - 1  # the window includes the token that is being read
 
     def _token_losses(
         self, tokens: Tokens, hidden: Tensor, logits: Callable[[Tensor], Tensor]
@@ -97,7 +87,7 @@ class SlotCache(KVCache):
 
     def _refill_slots(self) -> None:
         """Drops the `block` lowest-ranked tokens among the slots and the window's oldest block."""
-        candidates, first_slot = self.slots + self.block, self.sinks - self.slots
+        candidates, first_slot = self.slots + self.block, self.first_slot
         scores = self._score_candidates(first_slot)
         priorities = self.policy.fade(scores, self.length - torch.tensor(self.origins[:candidates]))
         require(

@@ -1,0 +1,1 @@
+"""KV-cache compression methods, one a file."""
