@@ -81,6 +81,9 @@ class ScriptedSession:
     def device_bytes(self):
         return 0
 
+    def external_bytes(self):
+        return 0
+
 
 def shards(seed=1000, unit=UNIT, **options):
     return shards_of(ThreeH(**options), seed, unit)

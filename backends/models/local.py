@@ -169,6 +169,9 @@ class LocalSession:
         pinned = self._pinned_tokens and self._pinned_tokens * self._reader.bytes_per_key
         return max(0, payload_bytes(self._view) - pinned)
 
+    def external_bytes(self) -> int:
+        return self._view.external_bytes()
+
     def _start(self, steps: Sequence[Event | Prompt]) -> None:
         """Puts the chat template's header before a history that starts as a conversation."""
         if steps and not self._started:

@@ -109,6 +109,9 @@ class Session(Protocol):
     def device_bytes(self) -> int | None:
         """Returns the size of the KV cache or other state, or None for an endpoint."""
 
+    def external_bytes(self) -> int:
+        """Returns the size of what the context has offloaded."""
+
 
 class Reader(Unmetered, ABC):
     tokenizer: Tokenizer

@@ -7,6 +7,7 @@ from enum import IntEnum
 from statistics import fmean
 from typing import get_args
 
+from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Clue, Event, EvidenceTrace, Note, Question, Slots
 from memhorizon.core.reader import Prompt
@@ -38,9 +39,10 @@ class Retrieval:
 class EvidenceTracer:
     """Locates clues in one history. Events and notes come with the benchmark's ids."""
 
-    def __init__(self, tokenizer: Tokenizer, in_view: int | None, remembers: bool) -> None:
-        self._in_view = in_view
-        self._remembers = remembers
+    def __init__(self, tokenizer: Tokenizer, context: Context, window: int) -> None:
+        self._in_view = context.in_view(window)
+        self._remembers = context.remembers
+        self._traceable = context.traceable
         self._tokenizer = tokenizer
         self._transcript = Transcript()
         self._entries: list[FormattedEvent] = []
@@ -77,7 +79,7 @@ class EvidenceTracer:
         def stage(clue: Clue) -> Stage:
             if (presence := shown(clue)) == YES:
                 return "shown"
-            if presence == MAYBE or not in_history(clue) or not retrieval.all_listed:
+            if presence == MAYBE or not (in_history(clue) and retrieval.all_listed and self._traceable):
                 return "unknown"
             return _UNSEEN_STAGE[_in_notes(retrieval.contents or (), clue)]
 
@@ -89,6 +91,8 @@ class EvidenceTracer:
         all_cite = retrieval.all_cite and all(note.sources for note in notes)
         if not all_cite or not all(in_history(clue) or clue.event.id in cited for clue in clues):
             return EvidenceTrace(earliest, None, outdated_shown)
+        if not self._traceable:
+            return EvidenceTrace(earliest, None, outdated_shown, f1=_f1(notes, clues))
         recall = fmean(
             in_window(clue) != NO or clue.event.id in cited or shown(clue) == YES for clue in clues
         )

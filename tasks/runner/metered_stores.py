@@ -76,6 +76,7 @@ class MeteredStores:
         self._meter = meter
         self._events = 0
         self._sizes = dict.fromkeys(stores, 0)
+        self._offloaded = 0  # bytes of the context's own, which share the stores' limit
         self._revealed: dict[MeteredServices, list[Note]] = {}  # by each store, since the last check
         self._read_tokens = 0  # model tokens spent on reads; all others count as writing
         self._writes: list[float] = []  # the seconds of each write that is not yet in the meter
@@ -126,6 +127,10 @@ class MeteredStores:
         self._deferred += self._call_timed("flush")
         self._flushed = True
         self._measure_sizes()
+
+    def charge_offloaded(self, size: int) -> None:
+        self._offloaded = size
+        self._charge_bytes()
 
     def read(self, query: Query, *, probe: bool) -> tuple[list[Note], float]:
         """Returns each store's notes in turn, cut to the budget, and the seconds that the stores took."""
@@ -210,14 +215,18 @@ class MeteredStores:
         for each in self._stores:
             if not each.awaits_replay:
                 self._sizes[each.services] = store_bytes(each.store, each.services)
-        self._meter.external_bytes = max(self._meter.external_bytes, sum(self._sizes.values()))
+        self._charge_bytes()
+
+    def _charge_bytes(self, hidden: int = 0) -> None:
+        held = sum(self._sizes.values()) + self._offloaded + hidden
+        self._meter.external_bytes = max(self._meter.external_bytes, held)
 
     def _check_revealed(self) -> None:
         """Charges a store for at least the notes that it has revealed, wherever it kept them."""
         shown, self._revealed = self._revealed, {}
         if hidden := sum(_hidden_bytes(notes, self._sizes[each]) for each, notes in shown.items()):
             self._meter.tally(HIDDEN, 1, fault=True)
-            self._meter.external_bytes = max(self._meter.external_bytes, sum(self._sizes.values()) + hidden)
+            self._charge_bytes(hidden)
 
     def _model_tokens(self) -> int:
         return sum(each.services.model_tokens for each in self._stores)

@@ -52,7 +52,7 @@ class Runner:
         # The oracle is a reference, so its evidence is never cut to the window.
         context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
         self._session = reader.open(context, window)
-        self._tracer = EvidenceTracer(reader.tokenizer, context.in_view(window), context.remembers)
+        self._tracer = EvidenceTracer(reader.tokenizer, context, window)
         names = [part.name for part in system.stores]
         if len(set(names)) < len(names):
             names = [f"{name} {number}" for number, name in enumerate(names, 1)]
@@ -254,6 +254,7 @@ class Runner:
     def _measure_context(self) -> None:
         if (size := self._session.device_bytes()) is not None:
             self._meter.device_bytes = max(self._meter.device_bytes or 0, size)
+        self._stores.charge_offloaded(self._session.external_bytes())
 
 
 def _turn_events(question: Question, answer: Answer) -> list[Event]:

@@ -130,6 +130,9 @@ class EndpointSession:
     def device_bytes(self) -> None:
         return None
 
+    def external_bytes(self) -> int:
+        return 0
+
     def _request(self, prompt: Prompt) -> Request:
         encode = self._tokenizer.encode
         asked, answer = replace(prompt, notes=()).lengths(self._tokenizer)
