@@ -17,6 +17,7 @@ class Budget:
     write_tokens: float | None = None
     read_model_tokens: int | None = None
     state_bytes: int | None = None
+    fit_window: bool = False  # a KV cache takes the longest window, up to `window`, that fits `state_bytes`
 
     def __post_init__(self) -> None:
         require(self.window >= 2, f"window is {self.window}; it must be at least 2 tokens")
@@ -26,6 +27,9 @@ class Budget:
             (self.read_tokens or 0) < self.window,
             f"read_tokens ({self.read_tokens}) must be less than window ({self.window}), since notes "
             "take their place inside the window; lower read_tokens or raise window",
+        )
+        require(
+            self.state_bytes is not None or not self.fit_window, "fit_window needs state_bytes; set it too"
         )
 
     @property
@@ -39,7 +43,8 @@ class Budget:
             "read_model": self.read_model_tokens,
             "state": _exact_size(self.state_bytes),
         }
-        return " ".join(f"{name}={limit}" for name, limit in limits.items() if limit is not None)
+        label = " ".join(f"{name}={limit}" for name, limit in limits.items() if limit is not None)
+        return f"{label} fit_window" if self.fit_window else label
 
 
 def _exact_size(size: int | None) -> str | None:

@@ -25,6 +25,7 @@ from memhorizon.core.training.curriculum import CurriculumShard
 from memhorizon.tasks.planning.estimate import estimated_tokens
 from memhorizon.tasks.planning.job_keys import data_digest, job_key, shard_key
 from memhorizon.tasks.planning.planned_model import PlannedModel, pin_model, pin_store_models
+from memhorizon.tasks.planning.window_fit import fitted_budget
 from memhorizon.tasks.training.network.checks import check_scratch_benchmark, check_size
 from memhorizon.tasks.training.recipes import Training
 from memhorizon.tasks.training.weights import trainings_of, with_named_weights
@@ -87,6 +88,7 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
             _check_shards(shards, named, model)
         check_jobs(len(plan.jobs) + len(shards) * len(suite.budgets) * len(named))
         timed_shard = _timed_shard(shards)
+        longest_question = max(shard.work.longest_question for shard in shards)
         for shard in shards:
             data = data_digest(shard)
             shared_key = shard_key(component, model.files, shard, data)
@@ -94,7 +96,8 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
                 with error_context(f"{system.place or 'budget'}: {system.label}"):
                     model.check(system, budget)
                     check_size(system, budget, shard, model.spec)
-                    _check_window(system, budget, shard.work, variant.benchmark.name)
+                    fitted = fitted_budget(model, system, budget, longest_question)
+                    _check_window(system, budget, fitted.window, shard.work, variant.benchmark.name)
                 embedders, memory_files = store_models.get(system.label, ({}, None))
                 memory_options = system.memory_model.options if system.memory_model else {}
                 is_timed = shard is timed_shard and model.local and system in named and not system.oracle
@@ -125,8 +128,8 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
                     options=json.dumps(variant.settings, default=str),
                     data=data,
                 )
-                tokens = estimated_tokens(model, system, budget, shard.work)
-                job = Job(info, model.spec, model.files, embedders, budget, system, shard, tokens)
+                tokens = estimated_tokens(model, system, fitted, shard.work)
+                job = Job(info, model.spec, model.files, embedders, fitted, system, shard, tokens)
                 yield replace(job, memory_files=memory_files, timings=timings)
 
 
@@ -165,16 +168,17 @@ def _systems_for(shard: Shard, named: list[System]) -> list[tuple[System, Role]]
     return systems
 
 
-def _check_window(system: System, budget: Budget, work: Work, benchmark: str) -> None:
+def _check_window(system: System, budget: Budget, window: int, work: Work, benchmark: str) -> None:
     """Checks that the window holds the sinks, the slots, the notes and the longest question at once."""
     context = system.context.build()
     if context.role != "reference" and not system.oracle:
         notes = (budget.read_tokens or 0) if system.stores and work.questions else 0
-        reserved = budget.window - (context.in_view(budget.window) or budget.window)
+        reserved = window - (context.in_view(window) or window)
         kinds = "sinks and slots" if context.keeps_slots else "sinks"
+        limit = "window" if window == budget.window else "state_bytes"
         require(
-            reserved + notes + work.longest_question <= budget.window,
-            f"window ({budget.window}) cannot hold {reserved} {kinds}, {notes} tokens of notes and a "
-            f"question of {benchmark} with its answer, {work.longest_question} tokens; raise window"
+            reserved + notes + work.longest_question <= window,
+            f"window ({window}) cannot hold {reserved} {kinds}, {notes} tokens of notes and a "
+            f"question of {benchmark} with its answer, {work.longest_question} tokens; raise {limit}"
             + (" or lower read_tokens" if notes else ""),
         )
