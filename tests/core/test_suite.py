@@ -100,7 +100,7 @@ def test_a_mistake_names_its_place_and_the_fix(path, old, new, message):
 
 def test_the_built_in_suites_keep_their_protocols():
     paired = ["agent", "agent-full", "architectures", "architectures-full"]
-    assert built_in_suites() == [*paired, "cpu", "paper", "quick", "smoke", "systems"]
+    assert built_in_suites() == [*paired, "cpu", "kv", "paper", "quick", "smoke", "systems"]
     for name, window, samples, tokens in [
         ("quick", 128, 24, 1024),
         ("cpu", 256, 64, 16384),
