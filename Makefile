@@ -24,8 +24,8 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p memhorizon
-	$(BIN)/mypy benchmarks examples scripts --exclude 'benchmarks/(scale|testbed)'
-	$(BIN)/mypy -p benchmarks.scale -p benchmarks.testbed
+	$(BIN)/mypy benchmarks examples scripts --exclude 'benchmarks/(engine|scale|testbed)'
+	$(BIN)/mypy -p benchmarks.engine -p benchmarks.scale -p benchmarks.testbed
 	$(BIN)/lint-imports
 	@# The dashboard's scripts share one scope, so they are linted as one file. This needs Node.js.
 	mkdir -p build && cat dashboards/app/*/*.js dashboards/app/main.js > build/app.js
@@ -34,7 +34,8 @@ lint: $(READY)
 # lm-eval is not in the lock, since nothing else needs it.
 benchmark: $(READY)
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[benchmark]'
-	for name in streaming probes long_stream commands; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in engine.streaming engine.probes engine.long_stream commands; do \
+		$(BIN)/python -m benchmarks.$$name || exit; done
 
 # pip installs torch, since it honours the user's choice of build (CPU or CUDA); uv is quicker for the rest.
 $(READY): requirements.lock pyproject.toml

@@ -1,5 +1,6 @@
 """The Prefect flow that runs a suite. `launch.py` starts the services for it, and calls it."""
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -17,9 +18,10 @@ from memhorizon.backends.orchestration.driver import Driver
 from memhorizon.backends.orchestration.remote_call import RemoteCall
 from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
 from memhorizon.backends.tracking.suite_run import SuiteRun
-from memhorizon.core.run.job import Job, JobResult
+from memhorizon.core.run.bundle import JobBundle, jobs_of
+from memhorizon.core.run.job import Job, JobFailure, JobResult
 from memhorizon.flows.train import train_missing_weights
-from memhorizon.tasks.job import run_job_with
+from memhorizon.tasks.bundles.run import run_work
 from memhorizon.tasks.monitor import RunMonitor
 from memhorizon.tasks.planning.job_order import job_queues
 from memhorizon.tasks.planning.plan import Plan
@@ -101,25 +103,37 @@ def run_jobs(run: Run, recorder: Recorder, driver: Driver) -> None:
     if not (jobs := recorder.unfinished):
         return
 
-    def submit(job: Job, call: RemoteCall) -> object:
-        return named(job_task, job.info.name).submit(call)
+    def submit(work: Job | JobBundle, call: RemoteCall) -> object:
+        tasks = [
+            named(job_task, job.info.name).submit(call, place) for place, job in enumerate(jobs_of(work))
+        ]
+        return tasks[0]
+
+    def running() -> list[Job]:
+        return [job for work in dispatcher.running() for job in jobs_of(work)]
 
     pool, path = driver.workers(), run.mlflow_run.activity_path
-    dispatcher = Dispatcher(pool, run.gateway, run_job_with, run.plan.suite.bounds, submit)
+    dispatcher = Dispatcher(pool, run.gateway, run_work, run.plan.suite.bounds, submit)
     workers = pool.cluster.size or len(pool.workers)
-    with (
-        dispatcher,
-        RunMonitor(jobs, dispatcher.running, run.gateway, workers, driver.progress, path) as monitor,
-    ):
-        for job, result in dispatcher.results(job_queues(jobs), recorder.has_room):
-            monitor.ended(job, succeeded=isinstance(result, JobResult))
-            recorder.add(job, result)
+    queues = job_queues(jobs, max(1, workers), pool.wants_gpu)
+    queues.append(singly := deque())
+    with dispatcher, RunMonitor(jobs, running, run.gateway, workers, driver.progress, path) as monitor:
+        for work, results in dispatcher.results(queues, recorder.has_room):
+            if isinstance(work, JobBundle) and isinstance(results, JobFailure):
+                driver.progress.note(f"{work.name} failed together, so each runs alone: {results.reason}")
+                singly += work.jobs
+                continue
+            for job, result in zip(
+                jobs_of(work), [results] if isinstance(work, Job) else results, strict=True
+            ):
+                monitor.ended(job, succeeded=isinstance(result, JobResult))
+                recorder.add(job, result)
 
 
 @step
-def job_task(call: RemoteCall) -> None:
-    """Runs one job on a Dask worker."""
-    call.run()
+def job_task(call: RemoteCall, place: int) -> None:
+    """Runs one job on a Dask worker, with the others of its bundle."""
+    call.run(place)
 
 
 @step

@@ -73,7 +73,7 @@ def _train_all(trainings: list[Training], driver: Driver, bounds: JobBounds) -> 
         for training, result in dispatcher.results([deque([each]) for each in trainings]):
             if isinstance(result, JobFailure):
                 what = training_title(training.about).removeprefix("train ")
-                failures.append(f"training {what} failed: {result.error.strip().splitlines()[-1]}")
+                failures.append(f"training {what} failed: {result.reason}")
             else:
                 write_atomically(weights_path(training, driver.home), result.weights.content)
             with_retries(record_training, driver.progress)(training, started[training], result, driver)

@@ -1,17 +1,15 @@
-"""Runs one job, in a worker's job process."""
+"""Runs one job on its own, in a worker's job process. With a local reader, a history follows another."""
 
 import functools
-import math
-import os
-import socket
 import threading
 import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 
-from memhorizon.backends.hardware import describe_machine, peak_memory
 from memhorizon.backends.models.devices import release_memory
 from memhorizon.backends.models.embedder import Embedder
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
@@ -24,14 +22,16 @@ from memhorizon.core.process import heartbeat
 from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Reader
 from memhorizon.core.run.job import Job, JobResult
-from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
-from memhorizon.tasks.runner.memory_log import MemoryLog, to_jsonl
+from memhorizon.tasks.runner.job_player import JobPlayer
 from memhorizon.tasks.runner.overlap.histories import DeferredReader, play_overlapping
-from memhorizon.tasks.runner.runner import Runner
 from memhorizon.tasks.training.network.spec import network_spec_of
 
+if TYPE_CHECKING:
+    from memhorizon.backends.models.local import LocalReader
+
+T = TypeVar("T")
 _MIN_CHUNK = 16
 _cached_tokenizer = functools.lru_cache(maxsize=4)(load_tokenizer)
 
@@ -43,39 +43,49 @@ def run_job(job: Job, models: ModelCache | None = None) -> JobResult:
 
 
 def run_job_with(job: Job, resources: JobResources) -> JobResult:
-    """Runs a job. If the device runs out of memory, it starts again with prefill chunks of half the size."""
-    with heartbeat.loading():
-        require_unchanged(job.all_files)
     if (network := network_spec_of(job)) and (weights := job.system.context.weights):
-        meter = Meter()
-        reader = network.reader(weights, meter)
-        with peak_memory(reader.device, meter, reader.weight_bytes):
-            return _run_episodes(job, reader, None, Embedder({}), meter, resources.turn)
-    pairs = zip(job.models, (job.files, job.memory_files), strict=False)
-    wanted = {spec: files for spec, files in pairs if files and isinstance(spec, ModelSpec)}
-    local = resources.models.load(wanted)
-    chunks = {reader.engine: reader.engine.chunk for reader in local.values()}
-    weight_bytes = sum(reader.weight_bytes for reader in local.values())
+        reader = network.reader(weights, meter := Meter())
+        return _play(
+            JobPlayer(job, reader, Embedder({}), reader.weight_bytes, meter), reader, None, resources.turn
+        )
+    local = load_local_models([job], resources.models)
+    result, chunk = with_smaller_passes(local.values(), lambda: _attempt(job, local, resources))
+    return replace(result, chunk=chunk)
+
+
+def load_local_models(jobs: Sequence[Job], models: ModelCache) -> dict[ModelSpec, "LocalReader"]:
+    """Takes jobs that have the same models."""
+    with heartbeat.loading():
+        require_unchanged(list(dict.fromkeys(files for job in jobs for files in job.all_files)))
+    pairs = zip(jobs[0].models, (jobs[0].files, jobs[0].memory_files), strict=False)
+    return models.load({spec: files for spec, files in pairs if files and isinstance(spec, ModelSpec)})
+
+
+def with_smaller_passes(readers: Iterable["LocalReader"], attempt: Callable[[], T]) -> tuple[T, int | None]:
+    """Whenever the device runs out of memory, starts again with passes and batches of half the size.
+
+    It returns the attempt's result, and the chunk with which it succeeded.
+    """
+    sizes = {reader.engine: (reader.engine.chunk, reader.engine.batch_keys) for reader in readers}
     try:
         while True:
-            largest = max((engine.chunk for engine in chunks), default=0)
+            largest = max((engine.chunk for engine in sizes), default=0)
             try:
-                return replace(_attempt(job, {**local}, weight_bytes, resources), chunk=largest or None)
+                return attempt(), largest or None
             except torch.OutOfMemoryError:
                 if largest <= _MIN_CHUNK:
                     raise
             # The traceback holds the failed pass's tensors until the except block has ended.
             release_memory()
-            for engine in chunks:
+            for engine in sizes:
                 engine.chunk = min(engine.chunk, max(_MIN_CHUNK, largest // 2))
+                engine.batch_keys //= 2
     finally:
-        for engine, chunk in chunks.items():
-            engine.chunk = chunk
+        for engine, size in sizes.items():
+            engine.chunk, engine.batch_keys = size
 
 
-def _attempt(
-    job: Job, local: dict[ModelSpec, Reader], weight_bytes: int, resources: JobResources
-) -> JobResult:
+def _attempt(job: Job, local: dict[ModelSpec, "LocalReader"], resources: JobResources) -> JobResult:
     meter, memory_meter = Meter(), Meter()
     endpoints: list[MeteredEndpoint] = []
 
@@ -91,64 +101,31 @@ def _attempt(
         reader = connect(job.model, meter)
         memory_model = connect(job.models[1], memory_meter) if job.system.memory_model else None
         embedder = Embedder(job.embedding_files, reader.device)
-        weight_bytes += embedder.load()
-    with ExitStack() as stack:
-        # On a CPU, the peak would include the stores of all the histories that overlap.
-        overlaps_on_cpu = endpoints and reader.device == "cpu" and job.shard.work.histories > 1
-        if not isinstance(job.model, Endpoint) and not overlaps_on_cpu:
-            stack.enter_context(peak_memory(reader.device, meter, weight_bytes))
-        result = _run_episodes(job, reader, memory_model, embedder, meter, resources.turn)
+        weight_bytes = embedder.load() + sum(each.weight_bytes for each in local.values())
+    result = _play(
+        JobPlayer(job, reader, embedder, weight_bytes, meter), reader, memory_model, resources.turn
+    )
     meter.add_memory_model(memory_meter)
     if any(endpoint.has_old_replies for endpoint in endpoints):
         return replace(result, meter=meter.without_timings())
     return result
 
 
-def _run_episodes(
-    job: Job, reader: Reader, memory: Reader | None, embedder: Embedder, meter: Meter, job_turn: Turn
-) -> JobResult:
-    remote, device_lock = isinstance(job.model, Endpoint), threading.Lock()
-    played: list[int] = []
+def _play(player: JobPlayer, reader: Reader, memory: Reader | None, job_turn: Turn) -> JobResult:
+    job, device_lock, start = player.job, threading.Lock(), time.perf_counter()
 
-    def play(index: int, turn: Turn) -> tuple[list[Sample], MemoryLog]:
+    def play(number: int, turn: Turn) -> None:
         with ExitStack() as stack:
-            own = reader.for_history(index, turn)
-            if job.billed_model and not remote:
+            own = reader.for_history(number, turn)
+            if job.billed_model and not isinstance(job.model, Endpoint):
                 own = DeferredReader(own, device_lock, turn, stack)
-            model = memory and memory.for_history(index, turn)
-            runner = Runner(
-                job.system, own, embedder, job.budget, meter, memory_model=model, history=index, turn=turn
-            )
-            samples = runner.play(episodes[index])
-            if remote:  # its timings are those of its requests, so they cost nothing more
-                runner.time_questions(runner.questions)
-            elif job.timings:  # shared out over the histories, so that they rest on different questions
-                left = len(episodes) - len(played)
-                runner.time_questions(math.ceil((job.timings - len(meter.query_seconds)) / left))
-                runner.time_tokens(math.ceil((job.timings - len(meter.token_seconds)) / left))
-            played.append(index)
-            return samples, runner.log
+            player.play(number, own, memory and memory.for_history(number, turn), turn)
 
-    start = time.perf_counter()
-    episodes = list(job.shard.loaded().episodes(reader.tokenizer))
     if endpoint := job.busiest_endpoint:
         if endpoint.concurrency == 1:
             job_turn.turns.set_room(endpoint.account, 1)
-        results = play_overlapping(len(episodes), play, job_turn, endpoint.account)
+        play_overlapping(player.histories, play, job_turn, endpoint.account)
     else:
-        results = [play(index, job_turn) for index in range(len(episodes))]
-    return JobResult(
-        [sample for samples, _ in results for sample in samples],
-        meter,
-        time.perf_counter() - start,
-        f"{socket.gethostname()}:{os.getpid()}",
-        "an endpoint" if remote else _device_name(reader.device),
-        hardware=describe_machine(),
-        memory_log=to_jsonl(log for _, log in results if log.probe),
-    )
-
-
-def _device_name(device: str) -> str:
-    if device.startswith("cuda"):
-        return torch.cuda.get_device_name(device)
-    return f"cpu ({torch.get_num_threads()} threads)"
+        for number in range(player.histories):
+            play(number, job_turn)
+    return player.result(time.perf_counter() - start)

@@ -1,14 +1,14 @@
 """`none`: the closed-book control, without a history."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from memhorizon.backends.contexts.recompute import RecomputedView
 from memhorizon.core.benchmark import Work
 from memhorizon.core.context import Context, Role, View
-from memhorizon.core.engine import Engine, Probe, Tokens
+from memhorizon.core.engine import Engine, Probe, Request, Tokens
 from memhorizon.core.suite.registry import context
 
 
@@ -34,21 +34,19 @@ class EmptyView(RecomputedView):
     def append(self, tokens: Tokens) -> None:
         return
 
-    def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
+    def _requests(self, probes: Mapping[int, Probe]) -> Iterator[tuple[Request[Any], list[int]]]:
         # With no history to truncate, probes of all lengths can share their passes.
         model_room = (self._engine.max_length or sys.maxsize) - len(self._prefix) - self._pinned.length
         fitting = {
             index: probe.with_prefix(self._prefix)
-            for index, probe in enumerate(probes)
+            for index, probe in probes.items()
             if probe.length - len(probe.fixed) <= self._room and probe.length <= model_room
         }
-        results = self._engine.score(self._pinned.fork(), (), list(fitting.values()))
-        scores: dict[int, list[float] | None] = dict(zip(fitting, results, strict=True))
+        if fitting:
+            yield Request(self._pinned, (), probes=[*fitting.values()], keeps_state=False), [*fitting]
         # A window truncates the others. The oracle has none, so evidence past the trained length is unscored.
-        for index, probe in enumerate(probes):
-            if index not in scores and self._room <= model_room:
-                (scores[index],) = super().score([probe])
-        return [scores.get(index) for index in range(len(probes))]
+        if self._room <= model_room:
+            yield from super()._requests({index: probes[index] for index in probes if index not in fitting})
 
     def losses(self, tokens: Tokens) -> list[float | None]:
         return [None] * len(tokens)

@@ -1,15 +1,17 @@
 """`recompute`: the sliding window with recomputation, a baseline of StreamingLLM (arXiv 2309.17453)."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from memhorizon.core.benchmark import Work
-from memhorizon.core.context import Context, View
-from memhorizon.core.engine import Engine, Probe, Tokens
+from memhorizon.core.context import Context, Segment, View
+from memhorizon.core.engine import Engine, Probe, Request, Tokens
 from memhorizon.core.errors import require
 from memhorizon.core.suite.registry import context
+
+_MAX_REQUESTS = 256  # windows given to the engine at once, since each holds its own tokens
 
 
 @context("recompute")
@@ -63,30 +65,51 @@ class RecomputedView(View):
     def losses(self, tokens: Tokens) -> list[float | None]:
         losses: list[float | None] = []
         while len(losses) < len(tokens):
-            # Until the window is full, one pass is exact for all the tokens that fit.
-            count = max(self._stride, self._room + 1 - len(self._recent))
-            targets = tokens[len(losses) : len(losses) + count]
-            inputs = self._window(targets[:-1])
-            unscored = max(0, len(targets) - len(inputs))  # the stream's very first token
-            losses += [None] * unscored
-            losses += self._engine.prefill(self._pinned.fork(), inputs, targets[unscored:])
-            self.append(targets)
+            done, requests = len(losses), list[Request[Any]]()
+            while done < len(tokens) and len(requests) < _MAX_REQUESTS:
+                # Until the window is full, one pass is exact for all the tokens that fit.
+                count = max(self._stride, self._room + 1 - len(self._recent))
+                targets = tokens[done : done + count]
+                inputs = self._window(targets[:-1])
+                unscored = max(0, len(targets) - len(inputs))  # the stream's very first token
+                losses += [None] * unscored
+                requests.append(Request(self._pinned, inputs, targets[unscored:], keeps_state=False))
+                self.append(targets)
+                done += len(targets)
+            self._engine.run(requests)
+            losses += [loss for request in requests for loss in request.losses]
         return losses
 
     def score(self, probes: Sequence[Probe]) -> list[list[float] | None]:
-        # Probes of one length leave room for the same history, which is then read once.
+        return self.score_segments([((), probes)])
+
+    def score_segments(self, segments: Sequence[Segment]) -> list[list[float] | None]:
+        scores: list[list[float] | None] = []
+        pending: list[tuple[Request[Any], list[int]]] = []  # each with the places of its probes in `scores`
+        for number, (tokens, probes) in enumerate(segments, 1):
+            self.append(tokens)
+            pending += self._requests(dict(enumerate(probes, len(scores))))
+            scores += [None] * len(probes)
+            if len(pending) >= _MAX_REQUESTS or number == len(segments):
+                self._engine.run([request for request, _ in pending])
+                for request, places in pending:
+                    for place, found in zip(places, request.scores, strict=True):
+                        scores[place] = found
+                pending = []
+        return scores
+
+    def _requests(self, probes: Mapping[int, Probe]) -> Iterator[tuple[Request[Any], list[int]]]:
+        """Yields requests for the probes that fit, each with the keys of its probes."""
+        # Probes of one length leave room for the same history.
         by_length: dict[int, dict[int, Probe]] = defaultdict(dict)
-        for index, probe in enumerate(probes):
+        for index, probe in probes.items():
             fixed = len(probe.fixed)
             if rest := probe.prompt[max(fixed, probe.length - self._room) :]:
                 truncated = replace(probe, prompt=probe.prompt[:fixed] + rest)
                 by_length[truncated.length - fixed][index] = truncated
-        scores: dict[int, list[float]] = {}
         for length, group in by_length.items():
             history = self._prefix + self._recent[max(0, len(self._recent) + length - self._room) :]
-            results = self._engine.score(self._pinned.fork(), history, list(group.values()))
-            scores |= zip(group, results, strict=True)
-        return [scores.get(index) for index in range(len(probes))]
+            yield Request(self._pinned, history, probes=[*group.values()], keeps_state=False), [*group]
 
     def decode(self, prompt: Tokens) -> Iterator[int]:
         tokens = list(prompt)

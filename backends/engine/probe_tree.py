@@ -1,8 +1,6 @@
 """Packs probes into one forward pass as a prefix tree, so that the tokens they share are read once."""
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise, takewhile
 from typing import TypeAlias
 
@@ -27,9 +25,11 @@ class ProbeTree:
         for from_end in sorted({probe.from_end for probe in probes}):  # depth first, so the latest fork first
             branches = {branch for p in probes if p.from_end == from_end for branch in _branches(p)}
             paths[from_end] = self._add_branches(self.trunk - from_end, branches)
-        # For each probe and option: the rows that predict the option's tokens.
+        # For each probe and option: all its rows, and those that predict the option's tokens.
+        self.paths = [[paths[probe.from_end][branch] for branch in _branches(probe)] for probe in probes]
         self.rows = [
-            [paths[p.from_end][branch][len(p.prompt) - 1 :] for branch in _branches(p)] for p in probes
+            [rows[len(probe.prompt) - 1 :] for rows in own]
+            for probe, own in zip(probes, self.paths, strict=True)
         ]
 
     def _add_branches(self, fork: int, branches: set[_Branch]) -> dict[_Branch, list[int]]:
@@ -57,31 +57,3 @@ def _branches(probe: Probe) -> list[_Branch]:
 
 def common_prefix_length(*sequences: Iterable[Hashable]) -> int:
     return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))))
-
-
-def split_into_passes(
-    tokens: Tokens, probes: Sequence[Probe], chunk: int, max_decoders: int, max_append: Callable[[], int]
-) -> Iterator[tuple[Tokens, list[Probe]]]:
-    """Yields trunks with their probes, of at most `chunk` tokens in all. A longer probe goes alone.
-
-    `max_append` gives the longest next trunk, so each pass must run before the next is drawn. The cache
-    changes at the end of such a trunk, so a probe there waits for the next pass.
-    """
-    waiting, start = deque(probes), 0
-    while waiting or start < len(tokens):
-        end, room, stop = start, chunk, start + max_append()
-        batch: list[Probe] = []
-        while room > 0 and sum(probe.decoder is not None for probe in batch) < max_decoders:
-            fork = len(tokens) - (waiting[0].from_end if waiting else 0)
-            step = min(fork - end, room, stop - end)
-            end, room = end + step, room - step
-            if not waiting or end < fork or end == stop or room < min(chunk, _size(waiting[0])):
-                break
-            room -= _size(waiting[0])
-            batch.append(waiting.popleft())
-        yield tokens[start:end], [replace(p, from_end=p.from_end - len(tokens) + end) for p in batch]
-        start = end
-
-
-def _size(probe: Probe) -> int:
-    return len(probe.prompt) + sum(len(option) - 1 for option in probe.options)

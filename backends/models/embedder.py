@@ -26,6 +26,7 @@ class Encoded(NamedTuple):
     tokens: int  # that the model read
     cut: int = 0  # texts that were longer than the model reads
     unreadable: int = 0  # texts that its vocabulary does not cover
+    saved_seconds: float = 0.0  # that an equal call took, if this one was answered from it
 
 
 @dataclass(frozen=True)

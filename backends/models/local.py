@@ -21,7 +21,7 @@ from memhorizon.backends.models.history_encoder import AnswerDecoder, HistoryEnc
 from memhorizon.backends.models.lora import apply_lora
 from memhorizon.backends.models.tokenizer import StreamTokenizer
 from memhorizon.core.context import Context
-from memhorizon.core.engine import Engine, Probe, check_finite
+from memhorizon.core.engine import Engine, Probe, Tokens, check_finite
 from memhorizon.core.episode import Answer, Event, Note, Slots
 from memhorizon.core.errors import require
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
@@ -81,9 +81,12 @@ class LocalReader(Reader):
             f"{limit or 0:,} that the model was trained on; give the system a memory_model",
         )
         require(tokens, "a store's prompt is empty")
+        return self._decode(tokens, decoder)
+
+    def _decode(self, tokens: Tokens, decoder: GreedyDecoder) -> Completion:
         with apply_lora(self.adapter, self.engine.model):
-            self.engine.generate(tokens, decoder, max_tokens)
-        return Completion(decoder.text, tokens=len(decoder.tokens), cut=decoder.cut)
+            self.engine.generate(tokens, decoder, decoder.limit)
+        return decoder.completion()
 
 
 class LocalSession:
@@ -121,6 +124,7 @@ class LocalSession:
         self._start(events)
         with self._metered():
             losses = self._view.losses([token for event in events for token in self._encode_event(event)])
+        self._synchronize()
         check_finite(loss for loss in losses if loss is not None)
         return losses
 
@@ -143,6 +147,7 @@ class LocalSession:
                 tokens += self._encode_event(step)
         with self._metered():
             results = self._view.score_segments(segments)
+        self._synchronize()
         return [
             replace(_answer(prompt, decoder, scores), slots=self._slots(length))
             for (prompt, decoder, length), scores in zip(asked, results, strict=True)
@@ -198,7 +203,6 @@ class LocalSession:
     def _metered(self) -> Iterator[None]:
         self._engine.keys_attended = 0
         yield
-        self._synchronize()
         self.keys_attended = max(self.keys_attended, self._engine.keys_attended - self._pinned_tokens)
 
     def _synchronize(self) -> None:

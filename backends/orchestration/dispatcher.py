@@ -20,6 +20,7 @@ from memhorizon.backends.orchestration.remote_call import RemoteCall, Uploads
 from memhorizon.backends.worker.messages import Assignment
 from memhorizon.backends.worker.payloads import WorkPickler
 from memhorizon.core.errors import InputError, ServiceError
+from memhorizon.core.run.bundle import JobBundle
 from memhorizon.core.run.job import Job, JobFailure, Workload
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.limits import JobBounds
@@ -186,6 +187,8 @@ class Dispatcher(Generic[W]):
         if isinstance(work, Job):
             loaded = replace(work, shard=work.shard.loaded())
             group = f"{work.info.system} on {work.info.benchmark}"
+        elif isinstance(work, JobBundle):
+            loaded, group = work.loaded(), work.name
         payload = self._pickler.dumps((self._function, loaded))
         assignment = Assignment(self._pool.name, payload, self._bounds, _is_shared(work), group)
         place, gpu = partial(self._place, entry), self._pool.wants_gpu(work)
@@ -201,7 +204,8 @@ class Dispatcher(Generic[W]):
         work, call = entry.work, entry.call
         if call.error:
             raise call.error
+        name = work.info.name if isinstance(work, Job) else getattr(work, "name", "a training")
         for note in call.notes:
-            self._pool.progress.note(f"{work.info.name if isinstance(work, Job) else 'a training'}: {note}")
+            self._pool.progress.note(f"{name}: {note}")
         result, call.result = call.result, None
         return work, result

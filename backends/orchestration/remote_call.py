@@ -1,4 +1,4 @@
-"""Runs one job or training as a Dask task, until it has an outcome."""
+"""Runs one job, bundle or training as a Dask task, until it has an outcome."""
 
 import pickle
 import threading
@@ -56,7 +56,19 @@ class RemoteCall:
     """The argument of a job's Prefect task. Its result stays here, since Prefect would hold on to it."""
 
     # Prefect would walk through a `__dict__`.
-    __slots__ = ("_assignment", "_gpu", "_place", "_pool", "_stop", "_uploads", "error", "notes", "result")
+    __slots__ = (
+        "_assignment",
+        "_errors",
+        "_gpu",
+        "_once",
+        "_place",
+        "_pool",
+        "_stop",
+        "_uploads",
+        "error",
+        "notes",
+        "result",
+    )
 
     def __init__(
         self,
@@ -74,16 +86,28 @@ class RemoteCall:
         self.result: Any = JobFailure("its task in Prefect did not run")
         self.error: Exception | None = None  # one that stops the run
         self.notes: list[str] = []
+        self._errors: dict[int | None, str] = {}  # by a job's place in its bundle; None is for all
+        self._once = threading.Lock()
 
-    def run(self) -> None:
-        assignment, self._assignment = self._assignment, None
+    def run(self, place: int = 0) -> None:
+        """Raises if the job at this place failed. Of a bundle's tasks one makes the call, and all wait."""
+        with self._once:
+            if assignment := self._assignment:
+                self._assignment = None
+                self._call(assignment)
+        if self.error:
+            raise self.error
+        if (error := self._errors.get(None) or self._errors.get(place)) is not None:
+            raise JobError(error)
+
+    def _call(self, assignment: Assignment) -> None:
         try:
-            self.result = assignment and self._until_outcome(assignment)
+            self.result = result = self._until_outcome(assignment)
         except Exception as error:
             self.error = error
-            raise
-        if isinstance(self.result, JobFailure):
-            raise JobError(self.result.error)
+            return
+        results = enumerate(result) if isinstance(result, list) else [(None, result)]
+        self._errors = {place: each.error for place, each in results if isinstance(each, JobFailure)}
 
     def _until_outcome(self, assignment: Assignment) -> Any:
         lost = 0

@@ -15,7 +15,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -33,6 +32,7 @@ from memhorizon.backends.worker.model_copies import ModelNotOnWorkerError, find_
 from memhorizon.backends.worker.payloads import load_work
 from memhorizon.core.process import heartbeat
 from memhorizon.core.process.turns import Turns
+from memhorizon.core.run.job import JobFailure
 from memhorizon.core.run.versions import code_version
 
 _IDLE_BEAT_SECONDS = 0.2
@@ -73,7 +73,7 @@ class JobServer:
         except ModelNotOnWorkerError as error:
             outcome = Outcome(missing=error.files)
         except BaseException as error:
-            outcome = Outcome(error="".join(traceback.format_exception(error, limit=-6)))
+            outcome = Outcome(error=JobFailure.of(error).error)
         self._send("done", number, outcome)
 
     def _run_job(self, number: int, payload: bytes) -> object:

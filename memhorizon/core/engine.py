@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeAlias, TypeVar
 
 from memhorizon.core.meter import Unmetered
@@ -61,12 +61,28 @@ class EngineState(Protocol):
 StateT = TypeVar("StateT", bound=EngineState)
 
 
+@dataclass(eq=False)
+class Request(Generic[StateT]):
+    """The arguments of `Engine.prefill` or `Engine.score`, and then its results."""
+
+    state: StateT
+    tokens: Tokens
+    targets: Tokens = ()
+    probes: Sequence[Probe] = ()
+    keeps_state: bool = True  # False leaves the state as it was
+    drafts: bool = False  # whether its one probe's decoder is likely to copy from the prompt
+    losses: list[float] = field(default_factory=list)
+    scores: list[list[float]] = field(default_factory=list)
+    keys_attended: int = 0
+
+
 class Engine(Unmetered, ABC, Generic[StateT]):
     """Runs prefill, scoring and decoding. Each method adds its `tokens` to the state that it is given."""
 
     model: "nn.Module"
     max_length: int | None  # the length that the model was trained on
     chunk: int  # the most tokens in one forward pass
+    batch_keys: int = 0  # the most keys that the caches of one batch hold, if it runs batches
     keys_attended: int = 0  # the most keys any query has seen; the meter reads and resets it
 
     @abstractmethod
@@ -87,6 +103,15 @@ class Engine(Unmetered, ABC, Generic[StateT]):
     @abstractmethod
     def decode_one_token(self, state: StateT, tokens: Tokens) -> int:
         """Returns the likeliest token after `tokens`."""
+
+    def run(self, requests: Sequence[Request[StateT]]) -> None:
+        """Gives each request its results. Only requests that keep no state may start from the same one."""
+        for request in requests:
+            state = request.state if request.keeps_state else request.state.fork()
+            if request.probes:
+                request.scores = self.score(state, request.tokens, request.probes)
+            else:
+                request.losses = self.prefill(state, request.tokens, request.targets)
 
     def generate(self, prompt: Tokens, decoder: Decoder, limit: int) -> None:
         """Runs a decoder of at most `limit` tokens on a prompt that has no history."""

@@ -25,7 +25,9 @@ class Completion:
     text: str
     tokens: int = 0  # as a server reports them, with its hidden reasoning
     cut: bool = False  # whether it stopped at max_tokens
-    seconds: float | None = field(default=None, compare=False)  # the latency of an endpoint's reply
+    seconds: float | None = field(
+        default=None, compare=False
+    )  # its latency, if that is not the caller's wait
 
 
 @dataclass(frozen=True, slots=True)

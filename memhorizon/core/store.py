@@ -108,6 +108,8 @@ class Store(ABC):
     cites: ClassVar[bool] = True  # False if its notes cannot name their events
     write_cost: ClassVar[float] = 0  # rough model tokens per history token, to estimate time
     packages: ClassVar[tuple[str, ...]] = ()  # after an upgrade of one of these, no result is reused
+    # True if instances share nothing, so that many histories may be open at once with a local reader.
+    self_contained: ClassVar[bool] = False
 
     def open(self, services: Services) -> None:
         """Called once, before the first write."""

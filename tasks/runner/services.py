@@ -175,6 +175,7 @@ class MeteredServices(Services):
         if self._recording and self._mode == "replay":
             return self._recording.tensor(request, lambda: run().outputs)
         encoded = run()
+        self.clock.advance(encoded.saved_seconds)
         self._meter.embedded_tokens += encoded.tokens
         if encoded.cut:
             self.tally(CUT_INPUTS, encoded.cut)

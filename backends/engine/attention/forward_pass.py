@@ -46,13 +46,16 @@ class ForwardPass:
         self._rotations: dict[Hashable, Rotation] = {}
         self._indices: dict[Hashable, Tensor] = {}
         cache.length += tree.trunk
+        cache.content = object() if tree.trunk else cache.content
         self._keep = cache.evict(self._mask.key_positions[: len(cache.positions) + tree.trunk])
 
     def fork(self, row: int) -> KVCache:
         """Returns a plain cache that continues from the token at `row`. It is filled as the layers run."""
         keys, prompt_tokens = self._mask.keys_of(row), int(self._mask.prompt_tokens[row])
         length, positions = int(self.positions[row]) + 1, self._mask.key_positions[keys]
-        cache = KVCache(self.cache.window, self.cache.sinks, length, prompt_tokens, positions)
+        cache = KVCache(
+            self.cache.window, self.cache.sinks, length, prompt_tokens, positions, content=object()
+        )
         self._forks.append((cache, keys))
         return cache
 

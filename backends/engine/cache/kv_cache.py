@@ -26,6 +26,7 @@ class KVCache:
     prompt_tokens: int = 0  # keys of a fixed prompt, which widen the window
     positions: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))  # [keys]
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # [1, kv heads, keys, dim] each
+    content: object = None  # replaced whenever tokens are added, so only forks share one
 
     def evict(self, positions: Tensor) -> slice | Tensor:
         """Keeps the sinks and the newest of the keys at `positions`, and returns their index for `update`."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from memhorizon.core.engine import Tokenizer, Tokens
 from memhorizon.core.episode import Answer
+from memhorizon.core.reader import Completion
 from memhorizon.core.text.reasoning import ends_in_reasoning, strip_reasoning
 
 
@@ -29,6 +30,7 @@ class GreedyDecoder:
     limit: int
     one_line: bool
     tokens: list[int] = field(default_factory=list)
+    pattern: str | None = None
 
     @property
     def text(self) -> str:
@@ -41,12 +43,18 @@ class GreedyDecoder:
         return self._at_limit or ends_in_reasoning(self.tokenizer.decode(self.tokens))
 
     def step(self, logits: Tensor) -> Tokens:
-        token = self._choose(logits)
+        return self.take(self._choose(logits))
+
+    def take(self, token: int | None) -> Tokens:
+        """Is `step` for a token that has been chosen already."""
         if token is None or token in self.tokenizer.ends or self._at_limit:
             return ()
         self.tokens.append(token)
         ended = self.one_line and "\n" in self.text.lstrip()
         return () if ended or self._at_limit else (token,)
+
+    def completion(self) -> Completion:
+        return Completion(self.text, tokens=len(self.tokens), cut=self.cut)
 
     def answer(self) -> Answer:
         text = self.text
@@ -68,7 +76,7 @@ class RegexDecoder(GreedyDecoder):
     def __init__(self, tokenizer: ModelTokenizer, limit: int, pattern: str) -> None:
         from llguidance import LLMatcher
 
-        super().__init__(tokenizer, limit, one_line=False)
+        super().__init__(tokenizer, limit, one_line=False, pattern=pattern)
         self._matcher = LLMatcher(tokenizer.for_grammars, LLMatcher.grammar_from_regex(pattern), log_level=0)
 
     @property

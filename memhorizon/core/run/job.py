@@ -1,5 +1,6 @@
 """A job is one system on one shard of one benchmark."""
 
+import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
@@ -142,6 +143,14 @@ class JobFailure:
     """The error of a job that raised, hung or lost its process."""
 
     error: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        return cls("".join(traceback.format_exception(error, limit=-6)))
+
+    @property
+    def reason(self) -> str:
+        return self.error.strip().rpartition("\n")[2]
 
 
 @dataclass(frozen=True)

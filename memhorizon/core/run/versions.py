@@ -16,7 +16,7 @@ _SOURCES = (
     "tasks/benchmarks/threeh/*.txt",
     "backends/engine/**/*.py",
     "backends/models/**/*.py",
-    "backends/contexts/*.py",
+    "backends/contexts/**/*.py",
     "backends/networks/*.py",
     "backends/stores/**/*.py",
     "backends/stores/**/*.txt",

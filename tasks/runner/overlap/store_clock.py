@@ -8,7 +8,7 @@ from memhorizon.core.reader import Completion
 
 
 class StoreClock:
-    """Counts a call to an endpoint at the latency of its reply.
+    """Counts a call to a model at the latency of its reply.
 
     The time on the wall would include our own queue and other histories' work, and would be next to nothing
     for a reply that was shared or journaled.
@@ -22,6 +22,11 @@ class StoreClock:
 
     def now(self) -> float:
         return time.perf_counter() + self._offset if self._stopped_at is None else self._stopped_at
+
+    def advance(self, seconds: float) -> None:
+        """Counts work that was shared with another store, and so took no time here."""
+        with self._lock:
+            self._offset += seconds
 
     def time_call(self, call: Callable[[], Completion]) -> Completion:
         """Calls that a store makes from several threads overlap on this clock too."""

@@ -73,10 +73,9 @@ def test_answers_written_together_equal_one_token_at_a_time(family, name, chunk,
         assert torch.allclose(torch.stack(probe.decoder.seen), logits[rows].log_softmax(-1), atol=2e-3)
 
 
-def test_many_answers_take_no_more_passes_than_the_longest(monkeypatch):
+def test_many_answers_take_no_more_passes_than_the_longest():
     engine, passes = build_engine(tiny.model()), []
-    forward = engine._forward
-    monkeypatch.setattr(engine, "_forward", lambda *arguments: passes.append(1) or forward(*arguments))
+    engine.model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
     segments = [
         (tiny.ids(5, seed), [Probe((seed,), decoder=Dictation([(1,)] * 6), limit=7)]) for seed in range(20)
     ]

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from memhorizon.backends.engine.decoding.prompt_lookup import draft_tokens
 from memhorizon.backends.engine.factory import build_engine
-from memhorizon.backends.engine.streaming import draft_tokens
 from tests import tiny
 
 

@@ -23,13 +23,13 @@ from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.models.local import LocalReader
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.episode import Event, Probes, Question, Script
-from memhorizon.core.run.job import Job
+from memhorizon.core.run.job import Job, JobFailure, JobResult
 from memhorizon.core.sample import Sample
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.core.text.transcript import build_prompt
+from memhorizon.tasks.bundles.run import run_bundle
 from memhorizon.tasks.catalog import load_catalog
-from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.plan import make_plan
 
 DISTANCES = (0.25, 0.5, 1, 2, 4, 8)
@@ -80,7 +80,10 @@ def time_lm_eval(
 def time_jobs(jobs: Sequence[Job], models: ModelCache) -> tuple[float, list[Sample]]:
     """Returns the seconds a probe, with the jobs' metering and timed questions, and the answers."""
     start = time.perf_counter()
-    samples = [sample for job in jobs for sample in run_job(job, models).samples]
+    results = [result for job in jobs for result in run_bundle([job], models)]
+    samples = [sample for result in results if isinstance(result, JobResult) for sample in result.samples]
+    if failures := [result.error for result in results if isinstance(result, JobFailure)]:
+        raise SystemExit(failures[0])
     return (time.perf_counter() - start) / len(samples), samples
 
 
@@ -114,11 +117,14 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=96, help="our answers a point")
     parser.add_argument("--theirs", type=int, default=8, help="how many of those lm-eval answers")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 2, 4, 8])
+    parser.add_argument("--streams", choices=["packed", "strict"], default="packed")
+    parser.add_argument("--whole", action="store_true", help="give lm-eval whole histories, as ours reads")
     args = parser.parse_args()
 
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     load_catalog()
     threeh = {"tracks": ["access"], "distances": list(DISTANCES), "samples": args.samples, "timings": 3}
+    threeh["streams"] = args.streams
     suite = {"model": args.model, "seed": 1000, "budget": {"window": args.window}, "systems": list(SYSTEMS)}
     planned = make_plan(load_suite(suite | {"benchmarks": [{"threeh": threeh}]})).jobs
     jobs = {name: [job for job in planned if job.info.system == name] for name in SYSTEMS}
@@ -135,7 +141,9 @@ def main() -> None:
     one_token = [all(len(encode(option)) == 1 for option in example.question.options) for example in asked]
     for example in compress(asked, one_token):
         length = len(encode(example.history + example.question.text)) / args.window
-        points[min(DISTANCES, key=lambda distance: abs(distance - length))].append(example)
+        history = "".join(event.text for event in example.all_events) if args.whole else example.history
+        point = min(DISTANCES, key=lambda distance: abs(distance - length))
+        points[point].append(replace(example, history=history))
 
     print(f"{args.model}, float32, {reader.device}, {torch.get_num_threads()} threads, W = {args.window}")
     time_lm_eval(model, reader.tokenizer.inner, points[1][:1], 1)  # warms it up

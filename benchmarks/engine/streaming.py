@@ -8,21 +8,17 @@ and tokens are random, and nothing but torch and transformers is needed.
 import argparse
 import cProfile
 import re
-import time
-from collections.abc import Callable
 from itertools import pairwise
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from benchmarks.engine.shapes import SHAPES, default_device, matmul_parameters, random_model
+from benchmarks.engine.timing import describe, peak_flops, timed
 from memhorizon import stream_losses
-from memhorizon.backends.engine.model.cpu_fusion import prepack
 
-T = TypeVar("T")
-# The shapes of SmolLM2-135M and Llama-3.1-8B: hidden, intermediate, layers, heads, key heads, vocabulary.
-SHAPES = {"135m": (576, 1536, 30, 9, 3, 49152), "8b": (4096, 14336, 32, 32, 8, 128256)}
 # Of a token's loss. A logit of 16 or more in bfloat16 is rounded to an eighth.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 0.5}
 RANDOM_TOLERANCE_SCALE = 0.25  # random weights give small logits, which even a wrong engine moves little
@@ -31,19 +27,6 @@ KERNELS = {
     "fused attention": "scaled_dot_product_attention",
     "packing the weights": "_reorder_linear_weight",
 }
-
-
-def synchronize() -> None:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-
-
-def timed(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
-    synchronize()
-    start = time.perf_counter()
-    result = work(*arguments)
-    synchronize()
-    return result, time.perf_counter() - start
 
 
 @torch.inference_mode()
@@ -56,46 +39,11 @@ def token_by_token(model: Any, ids: torch.Tensor) -> torch.Tensor:
     return torch.stack(losses).cpu()
 
 
-@torch.inference_mode()
-def peak_flops(device: str, dtype: torch.dtype) -> float:
-    """Returns the best FLOP/s of many square products, with plain weights and with packed ones."""
-    rates = []
-    for size in (4096, 8192) if device == "cuda" else (512, 1024, 2048):
-        layer = torch.nn.Sequential(torch.nn.Linear(size, size, bias=False, device=device, dtype=dtype))
-        x = torch.randn(size, size, device=device, dtype=dtype)
-        for _ in ("plain", "packed"):
-            rates += [2 * size**3 / timed(layer, x)[1] for _ in range(8)]
-            prepack(layer)
-    return max(rates)
-
-
-def random_model(shape: str, dtype: torch.dtype, device: str) -> Any:
-    hidden, intermediate, layers, heads, key_heads, vocabulary = SHAPES[shape]
-    config = LlamaConfig(
-        hidden_size=hidden,
-        intermediate_size=intermediate,
-        num_hidden_layers=layers,
-        num_attention_heads=heads,
-        num_key_value_heads=key_heads,
-        vocab_size=vocabulary,
-        max_position_embeddings=2**18,
-        tie_word_embeddings=shape == "135m",
-    )
-    torch.manual_seed(0)
-    with torch.device(device):
-        return AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
-
-
 def text_ids(name: str, count: int) -> torch.Tensor:
     from memhorizon.tasks.benchmarks.threeh.text import default_text
 
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
     return torch.tensor(tokenizer.encode("\n".join(default_text()), verbose=False)[:count])
-
-
-def matmul_parameters(model: Any) -> int:
-    """Counts the parameters of the matrix products. An input embedding is only looked up."""
-    return sum(module.weight.numel() for module in model.modules() if isinstance(module, torch.nn.Linear))
 
 
 def time_dense(model: Any, count: int) -> None:
@@ -134,7 +82,7 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true", help="also show where a CPU's time goes")
     args = parser.parse_args()
 
-    device, dtype = "cuda" if torch.cuda.is_available() else "cpu", getattr(torch, args.dtype)
+    device, dtype = default_device(), getattr(torch, args.dtype)
     if args.random:
         model = random_model(args.random, dtype, device)
         ids = torch.randint(model.config.vocab_size, (args.tokens + 1,))
@@ -146,7 +94,7 @@ def main() -> None:
     stream_losses(model, ids[:64], window=args.window)
 
     name = f"random {args.random}" if args.random else args.model
-    print(f"{name}, {args.dtype}, {device}, {torch.get_num_threads()} threads, W = {args.window}")
+    print(f"{name}, {args.dtype}, {describe(device)}, W = {args.window}")
     ratios, shares = [], []
     for _ in range(args.repeats):
         stock, stock_seconds = timed(token_by_token, model, ids[: args.window + 1])

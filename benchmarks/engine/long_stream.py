@@ -6,14 +6,15 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from statistics import median
 
+from memhorizon.backends.hardware import peak_memory
 from memhorizon.backends.models.model_cache import ModelCache
+from memhorizon.core.meter import Meter
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.catalog import load_catalog
-from memhorizon.tasks.job import run_job
+from memhorizon.tasks.job import load_local_models, run_job
 from memhorizon.tasks.planning.plan import make_plan
 
 _WARM_UP_WINDOWS = 4  # costs that come once would weigh more on the short stream
-_SHARD_INDEX = 1  # a track's first shard also times single tokens, which would flatter the long stream
 
 
 def measure(args: argparse.Namespace, windows: int) -> tuple[float, int]:
@@ -25,8 +26,10 @@ def measure(args: argparse.Namespace, windows: int) -> tuple[float, int]:
         threeh = {"tracks": ["stability"], "length": length} | ({"text": args.text} if args.text else {})
         plan = make_plan(load_suite(suite | {"benchmarks": [{"threeh": threeh}]}))
         job = next(job for job in plan.jobs if job.info.system == args.system)
-        result = run_job(replace(job, shard=replace(job.shard, index=_SHARD_INDEX)), models)
-    return result.seconds / result.meter.stream_tokens, result.meter.peak_memory_bytes or 0
+        (reader,) = load_local_models([job], models).values()
+        with peak_memory(reader.device, peak := Meter(), reader.weight_bytes):
+            result = run_job(replace(job, timings=0), models)
+    return result.seconds / result.meter.stream_tokens, peak.peak_memory_bytes or 0
 
 
 def main() -> None:

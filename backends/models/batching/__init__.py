@@ -1,0 +1,1 @@
+"""Lets the histories of several jobs use one local model together."""

@@ -1,0 +1,113 @@
+"""Counts the passes, kernels and host syncs of the GPU path, on a machine without a GPU.
+
+The model is on torch's `meta` device, whose tensors have shapes and no values. The engine lays out its passes
+there as it does on CUDA. Each value that it reads back is a sync, and gets zeros.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from benchmarks.engine.decoding import replies
+from benchmarks.engine.shapes import SHAPES, random_model
+from memhorizon.backends.contexts.attention_sinks import Sinks
+from memhorizon.backends.contexts.dense import Dense
+from memhorizon.backends.engine.factory import build_engine
+from memhorizon.core.engine import Engine, Probe
+
+_READS = {
+    "cpu",
+    "tolist",
+    "item",
+    "numpy",
+    "__int__",
+    "__float__",
+    "__bool__",
+    "__index__",
+    "nonzero",
+    "equal",
+}
+
+
+@dataclass
+class DeviceCalls:
+    passes: list[int] = field(default_factory=list)  # the tokens of each
+    kernels: int = 0  # operators that are not views
+    syncs: int = 0
+    largest_mask: int = 0  # elements of a boolean tensor
+
+
+class _Syncs(TorchFunctionMode):
+    def __init__(self, calls: DeviceCalls) -> None:
+        super().__init__()
+        self._calls = calls
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if name in _READS and args[0].is_meta:
+            self._calls.syncs += 1
+            args = (torch.zeros(args[0].shape, dtype=args[0].dtype), *args[1:])
+        result = function(*args, **kwargs)
+        # A blocking copy to a GPU waits for its stream too.
+        is_copy = name == "tensor" or (name == "to" and args[0].is_cpu and not kwargs.get("non_blocking"))
+        self._calls.syncs += is_copy and result.is_meta
+        return result
+
+
+class _Kernels(TorchDispatchMode):
+    def __init__(self, calls: DeviceCalls) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._calls = calls
+
+    def __torch_dispatch__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **kwargs or {})
+        outputs = [each for each in tree_leaves(result) if isinstance(each, torch.Tensor) and each.is_meta]
+        self._calls.kernels += bool(outputs) and not function.is_view
+        masks = (each.numel() for each in outputs if each.dtype == torch.bool)
+        self._calls.largest_mask = max([self._calls.largest_mask, *masks])
+        return result
+
+
+@contextmanager
+def device_calls(engine: Engine[Any]) -> Iterator[DeviceCalls]:
+    calls = DeviceCalls()
+    model: Any = engine.model
+    hook = model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: calls.passes.append(inputs[0].numel())
+    )
+    with hook, _Syncs(calls), _Kernels(calls):
+        yield calls
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", choices=SHAPES, default="4b")
+    engine = build_engine(random_model(parser.parse_args().shape, torch.bfloat16, "meta"), 4096)
+    engine.batch_keys = 2**17
+    probe = Probe((1,) * 32, ((2, 3), (4, 5)))
+    work: dict[str, Callable[[], object]] = {
+        "losses of 16,384 tokens, sinks": lambda: Sinks().open(engine, 2048).losses([1] * 16384),
+        "a probe after 131,072, dense": lambda: (
+            Dense().open(engine, 1).score_segments([([1] * 2**17, [probe])])
+        ),
+        "one reply of 64 tokens": lambda: replies(engine, 1, 64, 64, together=True),
+        "64 replies of 64 tokens": lambda: replies(engine, 64, 64, 64, together=True),
+    }
+    for name, run in work.items():
+        with device_calls(engine) as calls:
+            run()
+        print(
+            f"{name}: {len(calls.passes)} passes of {sum(calls.passes) / len(calls.passes):,.0f} tokens, "
+            f"{calls.kernels:,} kernels, {calls.syncs} syncs, largest mask {calls.largest_mask:,}"
+        )
+
+
+if __name__ == "__main__":
+    main()
