@@ -1,6 +1,8 @@
 """Slow answers for the engine's tests, which share no code with it."""
 
+import collections
 import copy
+import re
 
 import torch
 from transformers import AttentionInterface
@@ -78,3 +80,46 @@ def recomputed_losses(model, ids, window):
     return torch.stack(
         [stock_losses(model, ids[max(0, end - window) : end + 1])[-1] for end in range(1, len(ids))]
     )
+
+
+_RECURRENT = re.compile(r"Mixer|MambaLayer|DeltaNet|DeltaAttention|ShortConv")
+
+
+@torch.no_grad()
+def replayed_logits(model, ids, window, sinks, free=()):
+    """The same for any family, with the model's own RoPE, masks and eager attention.
+
+    Each step is a stock pass over the tokens in view, at the positions 0, 1 and so on. Each attention layer
+    is given the inputs that it had when those tokens were new, and each recurrent layer all that it has had.
+    """
+    model, view, inputs = copy.deepcopy(model), [], collections.defaultdict(list)
+    model.set_attn_implementation("eager")
+
+    def replay(module, args, kwargs):
+        seen = inputs[module]
+        seen.append((args[0] if args else kwargs["hidden_states"])[:, -1])
+        rows = seen if _RECURRENT.search(type(module).__name__) else [seen[place] for place in view]
+        rows = torch.stack(rows, dim=1)
+        return ((rows, *args[1:]), kwargs) if args else (args, kwargs | {"hidden_states": rows})
+
+    def cut(_module, _args, output):
+        return output[:, -len(view) :]
+
+    for module in model.modules():
+        if _RECURRENT.search(name := type(module).__name__):
+            module.register_forward_hook(cut)
+        if _RECURRENT.search(name) or name.endswith(("Attention", "MLA")):
+            module.register_forward_pre_hook(replay, with_kwargs=True)
+    logits = []
+    for place in range(len(ids)):
+        window += place in free
+        view.append(place)
+        if len(view) > window:
+            del view[sinks]
+        logits.append(model(torch.tensor([[ids[each] for each in view]]), use_cache=False).logits[0, -1])
+    return torch.stack(logits)
+
+
+def replayed_losses(model, ids, window, sinks):
+    logits = replayed_logits(model, ids[:-1], window, sinks)
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(ids)[1:], reduction="none")

@@ -6,42 +6,40 @@ from typing import Any
 
 import torch
 
+from memhorizon.backends.engine.model.architecture import (
+    has_attention,
+    trained_length,
+    why_no_window,
+    why_not_streamable,
+)
 from memhorizon.backends.engine.model.rope import RopeScaling
 from memhorizon.backends.engine.sequential import TransformersEngine
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine
-from memhorizon.core.errors import InputError, require
+from memhorizon.core.errors import InputError, first_line, require
 
-_FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "gpt_neox")
-_STATIC_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
+__all__ = ["build_engine", "check_context", "free_memory", "max_chunk", "trained_length", "why_not_streamable"]
 
-
-def why_not_streamable(config: Any) -> str | None:
-    if config.model_type not in _FAMILIES:
-        return f'the streaming engine knows {", ".join(_FAMILIES)}, and this model is "{config.model_type}"'
-    if (scheme := config.rope_parameters["rope_type"]) not in _STATIC_ROPE_TYPES:
-        return (
-            f'this model\'s rotary scheme, "{scheme}", changes with the length, so cached keys would go stale'
-        )
-    return None
-
-
-def trained_length(config: Any) -> int | None:
-    text = config.get_text_config()
-    length = getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
-    if not isinstance(length, int) or length <= 0:
-        return None
-    return max(length, RopeScaling.of(config).yarn_length)
+_CHECKED_TOKENS = 13
+# The mean difference from the stock model's losses that rounding explains, by the bytes of the dtype.
+_LOSS_TOLERANCE = {4: 2e-3, 2: 0.25}
 
 
 def check_context(config: Any, context: Context, window: int, longest: int | None = None) -> None:
     """Raises InputError if the model cannot run this context at this window, on up to `longest` tokens."""
-    if context.evicts_keys and (reason := why_not_streamable(config)):
+    if context.evicts_keys and (reason := why_no_window(config)):
         raise InputError(f"it drops cached keys, but {reason}; use the context recompute or dense")
-    limit = trained_length(config)
+    if context.keeps_slots and (reason := why_not_streamable(config)):
+        raise InputError(f"it keeps slots, but {reason}; use the context sinks or window")
+    limit, static = trained_length(config), RopeScaling.of(config).static_length
     require(
         limit is None or min(window, longest or window) <= limit or context.role == "reference",
         f"window ({window}) is longer than the {limit} tokens that the model was trained on; lower it",
+    )
+    require(
+        static is None or window <= static or not context.evicts_keys,
+        f"window ({window}) is longer than the {static} tokens past which the model's RoPE changes, so "
+        "cached keys would go stale; lower it, or use the context recompute",
     )
     context.check(window)
 
@@ -50,7 +48,10 @@ def max_chunk(free_bytes: int, config: Any, item_bytes: int) -> int:
     """Returns the largest chunk whose activations fit in a quarter of this memory. The rest is for keys."""
     text = config.get_text_config()
     hidden = getattr(text, "hidden_size", 4096)
-    per_token = 3 * (getattr(text, "intermediate_size", None) or 4 * hidden) + 8 * hidden
+    widths = [getattr(text, name, None) for name in ("moe_intermediate_size", "intermediate_size")]
+    width = next((each for each in widths if isinstance(each, int) and each > 0), 4 * hidden)
+    experts = getattr(text, "num_experts_per_tok", None)  # each gets its own copy of the token
+    per_token = 8 * hidden + (experts * (3 * width + 2 * hidden) if isinstance(experts, int) else 3 * width)
     if why_not_streamable(config):
         # The model's own forward pass keeps every token's logits, and we add a float copy.
         per_token += 5 * text.vocab_size
@@ -59,12 +60,18 @@ def max_chunk(free_bytes: int, config: Any, item_bytes: int) -> int:
     return max([size for size in (128, 256, 512, 1024, 2048, 4096) if size <= fitting], default=64)
 
 
+def free_memory(device: torch.device) -> int:
+    """Returns the bytes that this process may still allocate on a GPU, within its share of a shared one."""
+    free, total = torch.cuda.mem_get_info(device)
+    allocated = torch.cuda.memory_allocated(device)
+    share = int(total * torch.cuda.get_per_process_memory_fraction(device))
+    return max(0, min(free + torch.cuda.memory_reserved(device), share) - allocated)
+
+
 def _default_chunk(model: Any) -> int:
-    if model.device.type != "cuda":
+    if not (gpus := {weight.device for weight in model.parameters() if weight.is_cuda}):
         return 256
-    free, _ = torch.cuda.mem_get_info(model.device)
-    cached = torch.cuda.memory_reserved(model.device) - torch.cuda.memory_allocated(model.device)
-    return max_chunk(free + cached, model.config, model.dtype.itemsize)
+    return max_chunk(min(map(free_memory, gpus)), model.config, model.dtype.itemsize)
 
 
 def build_engine(
@@ -73,18 +80,59 @@ def build_engine(
     """Builds an engine on a copy of the model's modules, or `in_place` on a model that nothing else uses.
 
     A copy shares the weights. If they are `packed`, which is faster, it holds them a second time.
+    A model on which our attention does not give the stock losses gets the stock engine, which has no window.
     """
     # These load transformers' model code, which planning does not need.
+    from memhorizon.backends.engine.hybrid import HybridEngine
+    from memhorizon.backends.engine.model.bodies import is_llama_like
     from memhorizon.backends.engine.model.cpu_fusion import prepack
+    from memhorizon.backends.engine.model.inspection import UnsupportedModelError
     from memhorizon.backends.engine.streaming import StreamingEngine
 
     if not in_place:
         shared = {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())}
         model = copy.deepcopy(model, shared)
     model.eval()
-    chunk = chunk or _default_chunk(model)
-    if why_not_streamable(model.config):
-        return TransformersEngine(model, chunk, trained_length(model.config))
-    if packed:
+    config, chunk = model.config, chunk or _default_chunk(model)
+    length, limitation = trained_length(config), why_not_streamable(config)
+    if limitation and (why_no_window(config) or not has_attention(config)):
+        return TransformersEngine(model, chunk, length, limitation)
+    if not limitation and is_llama_like(model):
+        if packed:
+            prepack(model)
+        return StreamingEngine(model, chunk, length)
+    try:
+        engine: Engine[Any] = (
+            HybridEngine(model, chunk, length, limitation) if limitation else StreamingEngine(model, chunk, length)
+        )
+        _check_against_stock(engine)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # a family that we have never seen may fail in any way
+        reason = str(error) if isinstance(error, UnsupportedModelError) else f"with our attention it fails ({first_line(error)})"
+        return TransformersEngine(model, chunk, length, f'this model is "{config.model_type}", and {reason}')
+    if packed and not limitation:
         prepack(model)
-    return StreamingEngine(model, chunk, trained_length(model.config))
+    return engine
+
+
+@torch.inference_mode()
+def _check_against_stock(engine: Engine[Any]) -> None:
+    """Raises UnsupportedModelError unless a few short passes give the losses of one stock pass."""
+    from memhorizon.backends.engine.model.inspection import UnsupportedModelError, sample_tokens
+    from memhorizon.backends.engine.model.interface import attention_implementation
+
+    model: Any = engine.model
+    limits = (_CHECKED_TOKENS, engine.max_length, RopeScaling.of(model.config).static_length)
+    tokens = sample_tokens(model, min(filter(None, limits)))
+    ids = torch.tensor(tokens, device=model.device)
+    with attention_implementation(model, "eager"):  # the only one that has every soft cap and sink
+        logits = model(input_ids=ids[None], use_cache=False).logits[0, :-1]
+    stock = torch.nn.functional.cross_entropy(logits.float().cpu(), ids[1:].cpu(), reduction="none")
+    state, losses = engine.start(window=len(tokens)), []
+    for start in range(0, len(stock), 4):
+        losses += engine.prefill(state, tokens[:-1][start : start + 4], tokens[1:][start : start + 4])
+    engine.keys_attended = 0
+    difference = float((torch.tensor(losses) - stock).abs().mean())
+    if difference > _LOSS_TOLERANCE.get(model.dtype.itemsize, _LOSS_TOLERANCE[4]):
+        raise UnsupportedModelError(f"with our attention its losses are {difference:.2g} from its own")

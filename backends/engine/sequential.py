@@ -1,4 +1,4 @@
-"""Engines that call a model's own forward method, one probe at a time. They cannot evict keys."""
+"""Engines that call a model's own forward method, one probe at a time."""
 
 import copy
 import inspect
@@ -7,14 +7,15 @@ import sys
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.model.architecture import has_attention
 from memhorizon.backends.engine.model.rope import RopeScaling
 from memhorizon.core.engine import Engine, Probe, StateT, Tokens, check_finite
-from memhorizon.core.errors import require
+from memhorizon.core.errors import InputError, require
 
 
 class SequentialEngine(Engine[StateT]):
@@ -75,20 +76,22 @@ class TransformersState:
     cache: Any = None  # the model's own: keys and values, recurrent states, or both
     cached: int = 0  # the length that the cache covers
     tokens: list[int] = field(default_factory=list)  # the latest, as far back as they may be read again
+    counts_keys: bool = True  # False for a recurrent model under a window, which is metered by its bytes
 
     def fork(self) -> Self:
         return replace(self, cache=copy.deepcopy(self.cache), tokens=list(self.tokens))
 
 
 class TransformersEngine(SequentialEngine[TransformersState]):
-    """Runs any causal model that the streaming engine does not support.
+    """Runs any causal model with its own attention and cache. `limitation` says why it gets no other engine.
 
     Each prediction equals that of one pass over the tokens up to it, wherever the chunks end. The model's
     cache is used where it gives that, and otherwise the history is read again.
     """
 
-    def __init__(self, model: Any, chunk: int, max_length: int | None) -> None:
+    def __init__(self, model: Any, chunk: int, max_length: int | None, limitation: str) -> None:
         self.model: Any = model
+        self._limitation = limitation
         self.chunk = chunk
         self.max_length = max_length
         self._arguments = inspect.signature(model.forward).parameters
@@ -101,8 +104,17 @@ class TransformersEngine(SequentialEngine[TransformersState]):
         self._has_cache, self._chunks_are_exact = self._inspect_cache()
 
     def start(self, window: int | None = None, sinks: int = 0) -> TransformersState:
-        require(window is None, "this model runs through stock transformers, which cannot drop keys")
-        return TransformersState()
+        carries_state = self._chunks_are_exact and not has_attention(self.model.config)
+        require(
+            window is None or carries_state,
+            f"the context drops cached keys, but {self._limitation}; use the context recompute or dense",
+        )
+        return TransformersState(counts_keys=window is None)
+
+    @property
+    def backbone(self) -> NoReturn:
+        """Refuses the contexts that need `StreamingEngine`, which all start by asking for its backbone."""
+        raise InputError(f"the context keeps slots, but {self._limitation}; use another context")
 
     def _fork_for(self, state: TransformersState, probe: Probe) -> TransformersState:
         fork = state.fork()
@@ -126,7 +138,8 @@ class TransformersEngine(SequentialEngine[TransformersState]):
     def _add(self, state: TransformersState, tokens: Tokens) -> None:
         state.tokens += tokens
         state.length += len(tokens)
-        self.keys_attended = max(self.keys_attended, state.length - state.prompt_tokens)
+        if state.counts_keys:
+            self.keys_attended = max(self.keys_attended, state.length - state.prompt_tokens)
 
     def _read(self, state: TransformersState, last: int) -> Tensor:
         """Reads the tokens that the cache lacks, and returns the [last, vocabulary] logits."""
@@ -146,13 +159,17 @@ class TransformersEngine(SequentialEngine[TransformersState]):
             state.tokens.clear()
         return logits
 
-    def _forward(self, tokens: Tokens, cache: Any, start: int, last: int = 1) -> tuple[Tensor, Any]:
+    def _forward(
+        self, tokens: Tokens, cache: Any, start: int, last: int = 1, positions: Tensor | None = None
+    ) -> tuple[Tensor, Any]:
         options: dict[str, Any] = {"logits_to_keep": last} if "logits_to_keep" in self._arguments else {}
         ids = torch.tensor([tokens], device=self.model.device)
         if cache is not None:
             options[self._cache_name] = cache
-        if _recurrent_states(cache) and "position_ids" in self._arguments:  # Bamba would start at 0 again
-            options["position_ids"] = torch.arange(start, start + len(tokens), device=ids.device)[None]
+        if positions is None and _recurrent_states(cache):  # Bamba would start at 0 again
+            positions = torch.arange(start, start + len(tokens), device=ids.device)
+        if positions is not None and "position_ids" in self._arguments:
+            options["position_ids"] = positions[None]
         if cache is not None and self._scans_by_token:
             cache.get_recurrent_states_to_keep = _all_states
         output = self.model(input_ids=ids, use_cache=True, **options)

@@ -52,13 +52,10 @@ def test_a_stride_scores_the_end_of_each_recomputed_window():
     close(stream_losses(model, ids, "recompute", W, stride=4), torch.cat(expected))
 
 
-@pytest.mark.parametrize(
-    ("family", "reason"), [("gpt2", 'this model is "gpt2"'), ("dynamic-rope", "changes with the length")]
-)
 @pytest.mark.parametrize("context", ["window", "sinks"])
-def test_other_models_are_refused_with_the_reason(family, reason, context):
-    with pytest.raises(InputError, match=f"{reason}.*recompute or dense"):
-        stream_losses(tiny.model(family), tiny.ids(9), context, W)
+def test_other_models_are_refused_with_the_reason(context):
+    with pytest.raises(InputError, match=r'this model is "gpt2".*recompute or dense'):
+        stream_losses(tiny.model("gpt2"), tiny.ids(9), context, W)
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])

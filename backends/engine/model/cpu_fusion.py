@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from memhorizon.backends.engine.model.layer import Attention, AttentionLayer
-from memhorizon.backends.engine.model.rope import Rope, apply_rope
+from memhorizon.backends.engine.model.rope import apply_rope
 
-_FUSABLE = {f"{family}DecoderLayer" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
 _LINEARS = [f"self_attn.{x}_proj" for x in "qkvo"] + [f"mlp.{x}_proj" for x in ("gate", "up", "down")]
 # With only AVX2, oneDNN's own SiLU slows its product by a third, and a separate loop costs less.
 _SEPARATE_SILU = torch.backends.cpu.get_cpu_capability() == "AVX2"
@@ -23,6 +22,12 @@ class PackedLinear(nn.Module):
         packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
         self.packed = nn.Buffer(packed, persistent=False)
         self.bias = linear.bias
+        self.in_features, self.out_features = linear.in_features, linear.out_features
+
+    @property
+    def weight(self) -> Tensor:
+        """An unpacked copy, for the few layers that read a weight and do not call its module."""
+        return self.packed.to_dense()
 
     def forward(self, x: Tensor, activation: str = "none") -> Tensor:
         y: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.bias, activation, [], "")
@@ -49,38 +54,28 @@ def prepack(model: nn.Module) -> None:
             model.set_submodule(name, PackedLinear(child))  # type: ignore[arg-type]
 
 
-def fuse(layer: Any) -> Any:
-    """Returns a `FusedLayer` for a packed layer of a known kind, and any other layer as it is."""
-    kind = type(layer)
-    known = kind.__name__ in _FUSABLE and kind.__module__.startswith("transformers.models.")
-    packed = known and all(type(layer.get_submodule(name)) is PackedLinear for name in _LINEARS)
-    return FusedLayer(layer) if packed and layer.mlp.config.hidden_act == "silu" else layer
+def fuse(layer: Any, options: AttentionLayer) -> "FusedLayer | None":
+    """Returns the fused form of a Llama-like decoder layer, if its weights are packed."""
+    packed = all(type(layer.get_submodule(name)) is PackedLinear for name in _LINEARS)
+    return FusedLayer(layer, options) if packed and layer.mlp.config.hidden_act == "silu" else None
 
 
 class FusedLayer:
     """Runs a decoder layer on [1, tokens, hidden] in half the operations of its own forward method."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, options: AttentionLayer) -> None:
         self._layer = layer
+        self._options = options
         self._modules = list(layer.modules())
-        attn = layer.self_attn
-        # Mistral has one sliding window for all layers, Qwen one for each, and Llama none.
-        owner = attn.config if type(layer).__name__.startswith("Mistral") else attn
-        self._sliding_window = getattr(owner, "sliding_window", None)
-        self._qk_norms = [getattr(attn, name, None) for name in ("q_norm", "k_norm")]
+        self._qk_norms = [getattr(layer.self_attn, name, None) for name in ("q_norm", "k_norm")]
 
-    def __call__(
-        self,
-        hidden: Tensor,
-        *,
-        position_embeddings: tuple[Tensor, Tensor],
-        attention: Attention,
-        ropes: dict[int, Rope],
-    ) -> Any:
+    @property
+    def skips_hooks(self) -> bool:
+        """Whether one of the layer's modules has a hook, such as a LoRA adapter, that this would not call."""
+        return any(map(_has_hooks, self._modules))
+
+    def __call__(self, hidden: Tensor, position_embeddings: tuple[Tensor, Tensor], attention: Attention) -> Any:
         layer, attn, mlp = self._layer, self._layer.self_attn, self._layer.mlp
-        if any(map(_has_hooks, self._modules)):  # as with a LoRA adapter
-            return layer(hidden, position_embeddings=position_embeddings, attention=attention, ropes=ropes)
-
         x = _rms_norm(hidden, layer.input_layernorm)
         query, key, value = (
             linear.forward(x).unflatten(-1, (-1, attn.head_dim))
@@ -90,8 +85,7 @@ class FusedLayer:
             apply_rope((_rms_norm(part, norm) if norm else part).transpose(1, 2), *position_embeddings)
             for part, norm in zip((query, key), self._qk_norms, strict=True)
         )
-        options = AttentionLayer(attn.layer_idx, attn.scaling, ropes[attn.layer_idx], self._sliding_window)
-        y = attention.attend(options, query, key, value.transpose(1, 2))
+        y = attention.attend(self._options, query, key, value.transpose(1, 2))
         hidden = attn.o_proj.forward_binary(y.flatten(2), "add", hidden)
 
         x = _rms_norm(hidden, layer.post_attention_layernorm)

@@ -35,15 +35,31 @@ Rotation: TypeAlias = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Rope(Unmetered):
-    """How one layer rotates its queries and keys."""
+    """How one layer rotates its queries and keys. Without frequencies it leaves them alone (NoPE)."""
 
     frequencies: Tensor  # [rotary dim / 2], in float64 on the host
+    interleaved: bool = False  # a pair is two neighbours, as in GPT-J, and not one from each half
+    start: int = 0  # the first rotated dimension of a head, which is above 0 in DeepSeek's MLA
 
     def rotation(self, offsets: Tensor, like: Tensor) -> Rotation:
         """Returns what moves [..., tokens, dim] vectors by these [..., tokens] offsets on the host."""
         parts = rope_cos_sin(offsets, self.frequencies)
         cos, sin = (to_device(part.to(like.dtype), like.device) for part in parts)
-        return lambda x: apply_rope(x, cos, sin)
+        return lambda x: self._rotate(x, cos, sin)
+
+    def _rotate(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        if not len(self.frequencies):
+            return x
+        if not (self.interleaved or self.start):
+            return apply_rope(x, cos, sin)
+        end = self.start + cos.shape[-1]
+        part = x[..., self.start : end]
+        if self.interleaved:
+            halves = apply_rope(torch.cat([part[..., 0::2], part[..., 1::2]], dim=-1), cos, sin)
+            part = torch.stack(halves.chunk(2, dim=-1), dim=-1).flatten(-2)
+        else:
+            part = apply_rope(part, cos, sin)
+        return torch.cat([x[..., : self.start], part, x[..., end:]], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,7 @@ class RopeScaling:
     yarn_length: int = 0  # that YaRN reaches, which `max_position_embeddings` need not show
     long_after: tuple[int, ...] = ()  # past such a length, LongRoPE takes its long factors
     dynamic_after: int | None = None  # past this length, dynamic NTK has other frequencies for each
+    scaled_after: int | None = None  # from this position, queries grow with it, as in Ministral 3
 
     @classmethod
     def of(cls, config: Any) -> Self:
@@ -60,7 +77,7 @@ class RopeScaling:
         given = getattr(text, "rope_parameters", None) or {}
         # Some models have a scheme for each type of layer.
         schemes = [given] if "rope_type" in given else [s for s in given.values() if isinstance(s, dict)]
-        yarn, long_after, dynamic_after = 0, [], None
+        yarn, long_after, dynamic_after, scaled_after = 0, [], None, None
         for scheme in schemes:
             kind, original = scheme.get("rope_type", ""), scheme.get("original_max_position_embeddings")
             if kind == "yarn":
@@ -71,7 +88,14 @@ class RopeScaling:
                 long_after.append(original or text.max_position_embeddings)
             elif "dynamic" in kind:
                 dynamic_after = text.max_position_embeddings
-        return cls(yarn, tuple(long_after), dynamic_after)
+            if scheme.get("llama_4_scaling_beta"):
+                scaled_after = original
+        return cls(yarn, tuple(long_after), dynamic_after, scaled_after)
+
+    @property
+    def static_length(self) -> int | None:
+        """The longest span in which a score depends only on the distance from key to query. None is any."""
+        return min(filter(None, [*self.long_after, self.dynamic_after, self.scaled_after]), default=None)
 
     @property
     def is_static(self) -> bool:
