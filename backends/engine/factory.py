@@ -18,7 +18,14 @@ from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine
 from memhorizon.core.errors import InputError, first_line, require
 
-__all__ = ["build_engine", "check_context", "free_memory", "max_chunk", "trained_length", "why_not_streamable"]
+__all__ = [
+    "build_engine",
+    "check_context",
+    "free_memory",
+    "max_chunk",
+    "trained_length",
+    "why_not_streamable",
+]
 
 _CHECKED_TOKENS = 13
 # The mean difference from the stock model's losses that rounding explains, by the bytes of the dtype.
@@ -103,13 +110,19 @@ def build_engine(
         return StreamingEngine(model, chunk, length)
     try:
         engine: Engine[Any] = (
-            HybridEngine(model, chunk, length, limitation) if limitation else StreamingEngine(model, chunk, length)
+            HybridEngine(model, chunk, length, limitation)
+            if limitation
+            else StreamingEngine(model, chunk, length)
         )
         _check_against_stock(engine)
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # a family that we have never seen may fail in any way
-        reason = str(error) if isinstance(error, UnsupportedModelError) else f"with our attention it fails ({first_line(error)})"
+        reason = (
+            str(error)
+            if isinstance(error, UnsupportedModelError)
+            else f"with our attention it fails ({first_line(error)})"
+        )
         return TransformersEngine(model, chunk, length, f'this model is "{config.model_type}", and {reason}')
     if packed and not limitation:
         prepack(model)

@@ -4,11 +4,12 @@ The model is on torch's `meta` device, whose tensors have shapes and no values. 
 there as it does on CUDA. Each value that it reads back is a sync, and gets zeros.
 """
 
-import argparse
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -16,9 +17,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.engine.decoding import replies
-from benchmarks.engine.shapes import SHAPES, random_model
+from benchmarks.engine.shapes import random_model
 from memhorizon.backends.contexts.attention_sinks import Sinks
 from memhorizon.backends.contexts.dense import Dense
+from memhorizon.backends.engine.attention import kernels
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.core.engine import Engine, Probe
 
@@ -54,6 +56,8 @@ class _Syncs(TorchFunctionMode):
         if name in _READS and args[0].is_meta:
             self._calls.syncs += 1
             args = (torch.zeros(args[0].shape, dtype=args[0].dtype), *args[1:])
+        if name == "scaled_dot_product_attention":  # one kernel on CUDA, but many operators here
+            return args[0].new_empty(*args[0].shape[:-1], args[2].shape[-1])
         result = function(*args, **kwargs)
         # A blocking copy to a GPU waits for its stream too.
         is_copy = name == "tensor" or (name == "to" and args[0].is_cpu and not kwargs.get("non_blocking"))
@@ -75,6 +79,14 @@ class _Kernels(TorchDispatchMode):
         return result
 
 
+def engine_without_values(model: Any) -> Engine[Any]:
+    """Returns an engine with the sizes that it would choose for a 4B model on an H100."""
+    engine = build_engine(model, 4096, in_place=True)
+    engine.batch_keys = 2**17
+    model.to("meta")
+    return engine
+
+
 @contextmanager
 def device_calls(engine: Engine[Any]) -> Iterator[DeviceCalls]:
     calls = DeviceCalls()
@@ -82,15 +94,14 @@ def device_calls(engine: Engine[Any]) -> Iterator[DeviceCalls]:
     hook = model.get_input_embeddings().register_forward_pre_hook(
         lambda _, inputs: calls.passes.append(inputs[0].numel())
     )
-    with hook, _Syncs(calls), _Kernels(calls):
+    # torch cannot build its causal bias, which holds no mask on CUDA, under a dispatch mode.
+    no_bias = patch.object(kernels, "causal_lower_right", lambda *_: SimpleNamespace())
+    with hook, no_bias, _Syncs(calls), _Kernels(calls):
         yield calls
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=SHAPES, default="4b")
-    engine = build_engine(random_model(parser.parse_args().shape, torch.bfloat16, "meta"), 4096)
-    engine.batch_keys = 2**17
+    engine = engine_without_values(random_model("narrow", torch.bfloat16, "cpu"))
     probe = Probe((1,) * 32, ((2, 3), (4, 5)))
     work: dict[str, Callable[[], object]] = {
         "losses of 16,384 tokens, sinks": lambda: Sinks().open(engine, 2048).losses([1] * 16384),

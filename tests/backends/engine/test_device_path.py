@@ -4,11 +4,10 @@ import pytest
 import torch
 
 from benchmarks.engine.decoding import replies
-from benchmarks.engine.device_calls import device_calls
+from benchmarks.engine.device_calls import device_calls, engine_without_values
 from memhorizon.backends.contexts.attention_sinks import Sinks
 from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.contexts.recompute import Recompute
-from memhorizon.backends.engine.factory import build_engine
 from memhorizon.core.engine import Probe, Request
 from tests import tiny
 
@@ -17,7 +16,7 @@ PROBE = Probe((1,) * 32, ((2, 3), (4, 5)))
 
 @pytest.fixture(scope="module")
 def engine():
-    return build_engine(tiny.model(max_position_embeddings=2**18).to("meta", torch.bfloat16), 4096)
+    return engine_without_values(tiny.model(max_position_embeddings=2**18).bfloat16())
 
 
 def test_the_counter_sees_syncs(engine):
