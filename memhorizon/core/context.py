@@ -86,7 +86,7 @@ class Context(ABC):
 
     role: ClassVar[Role] = "system"
     evicts_keys: ClassVar[bool] = False  # needs the streaming engine
-    keeps_slots: ClassVar[bool] = False  # any token may stay for good, so none can be skipped
+    keeps_slots: ClassVar[bool] = False  # it has its own kind of KV cache, which must read every token
     traceable: ClassVar[bool] = True  # False if it keeps older tokens, and cannot say which the model sees
     plain_text: ClassVar[bool] = False  # it only truncates to `in_view`, so an endpoint can run it
     remembers: ClassVar[bool] = True  # False if answers never depend on the history

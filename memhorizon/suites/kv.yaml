@@ -12,8 +12,8 @@ systems:
   - snapkv
   - knorm
   - keydiff
-  - expected_attention
+  - expected_attention: {covariance: [true, false]}
   - kivi: {bits: [2, 4, 8]}
   - infllm
 benchmarks:
-  - threeh: {tracks: [access], distances: [0.5, 1, 2, 4], samples: 16, timings: 0}
+  - threeh: {tracks: [access], distances: [0.25, 0.5, 1, 2, 4], samples: 32, timings: 0}

@@ -174,7 +174,7 @@ def _check_window(system: System, budget: Budget, window: int, work: Work, bench
     if context.role != "reference" and not system.oracle:
         notes = (budget.read_tokens or 0) if system.stores and work.questions else 0
         reserved = window - (context.in_view(window) or window)
-        kinds = "sinks and slots" if context.keeps_slots else "sinks"
+        kinds = "sinks and slots" if reserved > context.reserved() else "sinks"
         limit = "window" if window == budget.window else "state_bytes"
         require(
             reserved + notes + work.longest_question <= window,

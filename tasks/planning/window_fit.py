@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from memhorizon.backends.engine.model.architecture import has_recurrent_state
 from memhorizon.core.budget import Budget
 from memhorizon.core.context import CacheShape
 from memhorizon.core.errors import error_context, require
@@ -13,7 +14,8 @@ from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.system import System
 from memhorizon.tasks.planning.planned_model import PlannedModel
 
-_ATTENTION_LAYERS = {"full_attention", "sliding_attention"}
+# Settings of MLA, and of layers whose heads differ.
+_UNEVEN_HEADS = ("kv_lora_rank", "global_head_dim", "is_heterogeneous")
 
 
 def fitted_budget(model: PlannedModel, system: System, budget: Budget, longest_question: int) -> Budget:
@@ -38,10 +40,9 @@ def fitted_budget(model: PlannedModel, system: System, budget: Budget, longest_q
 
 def cache_shape(config: Any, dtype: str | None) -> CacheShape:
     text = config.get_text_config()
-    others = set(getattr(text, "layer_types", None) or ()) - _ATTENTION_LAYERS
     require(
-        not others,
-        f"fit_window cannot size this model's {', '.join(sorted(others))} layers; remove it, and set window",
+        not has_recurrent_state(config) and not any(getattr(text, name, None) for name in _UNEVEN_HEADS),
+        "fit_window needs a model with nothing but keys and values, all of one size; remove it, and set window",
     )
     item_bytes = getattr(getattr(torch, str(dtype), None), "itemsize", 0)
     require(item_bytes, "fit_window needs keys of one size on every device; set model.dtype")

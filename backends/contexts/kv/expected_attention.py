@@ -33,14 +33,15 @@ class ExpectedAttention(HeadEviction):
         require(self.future >= 1, f"future is {self.future}; it must be 1 or more")
 
     def summarize(self, summary: tuple[Tensor, ...], queries: Tensor) -> tuple[Tensor, ...]:
-        """Returns the count, the mean and the covariance, merged as in Welford's algorithm."""
+        """Returns the count, the mean and the covariance's upper triangle, merged as in Welford's algorithm."""
         heads, added, dim = queries.shape
         before, mean, *covariance = summary or (queries.new_zeros(()), queries.new_zeros(heads, 1, dim))
         count = before + added
         new_mean = mean + (queries - mean).sum(dim=1, keepdim=True) / count
         if not self.covariance:
             return count, new_mean
-        scatter = (queries - mean).mT @ (queries - new_mean)
+        rows, columns = torch.triu_indices(dim, dim, device=queries.device)
+        scatter = ((queries - mean).mT @ (queries - new_mean))[:, rows, columns]
         return count, new_mean, (before * covariance[0] + scatter if covariance else scatter) / count
 
     def score(self, layer: CachedLayer) -> Tensor:
@@ -51,9 +52,17 @@ class ExpectedAttention(HeadEviction):
         keys = (layer.keys[:, None, layer.sinks :] @ rotation.mT) * layer.module.scale
         logits = (keys * mean).sum(dim=-1)  # [kv heads, group, keys]
         if covariance:
-            logits += ((keys @ covariance[0]) * keys).sum(dim=-1) / 2
+            logits += ((keys @ _symmetric(covariance[0], dim)) * keys).sum(dim=-1) / 2
         scores = logits.softmax(dim=-1).mean(dim=1) * layer.values[:, layer.sinks :].norm(dim=-1)
         return pad(scores, (layer.sinks, 0))
+
+
+def _symmetric(triangle: Tensor, dim: int) -> Tensor:
+    """Returns the [..., dim, dim] matrices that have these upper triangles."""
+    rows, columns = torch.triu_indices(dim, dim, device=triangle.device)
+    matrix = triangle.new_empty(*triangle.shape[:-1], dim, dim)
+    matrix[..., rows, columns] = matrix[..., columns, rows] = triangle
+    return matrix
 
 
 @functools.lru_cache(maxsize=64)

@@ -34,7 +34,7 @@ class QuantizedCache(KVCache):
         return fork
 
     def settings(self) -> Hashable:
-        return type(self), self.window, self.sinks, self.bits, self.group, self.residual
+        return "quantized", self.window, self.sinks, self.bits, self.group, self.residual
 
     def max_append(self) -> int:
         return self.sinks + (self.groups + 1) * self.group + self.residual - len(self.positions)
