@@ -37,7 +37,7 @@ def check_context(config: Any, context: Context, window: int, longest: int | Non
     if context.evicts_keys and (reason := why_no_window(config)):
         raise InputError(f"it drops cached keys, but {reason}; use the context recompute or dense")
     if context.keeps_slots and (reason := why_not_streamable(config)):
-        raise InputError(f"it keeps slots, but {reason}; use the context sinks or window")
+        raise InputError(f"it has its own kind of KV cache, but {reason}; use the context sinks or window")
     limit, static = trained_length(config), RopeScaling.of(config).static_length
     require(
         limit is None or min(window, longest or window) <= limit or context.role == "reference",

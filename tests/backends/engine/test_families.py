@@ -120,9 +120,9 @@ def test_a_recurrent_model_carries_its_state_and_attends_to_no_keys(family):
         ("llama4_text", Window(), W, "chunked_attention layers"),
         ("recurrent_gemma", Window(), W, "cannot resume"),
         ("phi3/longrope", Sinks(), ORIGINAL + 1, "longer than the 16 tokens past which"),
-        ("phi3/longrope", RandomSlots(), ORIGINAL, "keeps slots, but .* past 16 tokens"),
-        ("qwen3_5_text", RandomSlots(), W, "keeps slots, but .* recurrent state"),
-        ("mamba", RandomSlots(), W, "keeps slots, but .* recurrent state"),
+        ("phi3/longrope", RandomSlots(), ORIGINAL, "KV cache, but .* past 16 tokens"),
+        ("qwen3_5_text", RandomSlots(), W, "KV cache, but .* recurrent state"),
+        ("mamba", RandomSlots(), W, "KV cache, but .* recurrent state"),
     ],
 )
 def test_the_configuration_is_enough_to_refuse(family, context, window, reason):
