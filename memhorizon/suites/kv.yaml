@@ -1,4 +1,5 @@
 # KV-cache methods against StreamingLLM and RAG, at equal bytes. Its intervals are wide.
+# On a CPU without bfloat16 instructions, set dtype to float32 and state_bytes to 12MB.
 model: {name: HuggingFaceTB/SmolLM2-135M-Instruct, dtype: bfloat16}
 seed: 0
 # 6MB is 260 tokens of this model's cache at 16 bits. Each method takes the longest window that fits.

@@ -42,7 +42,7 @@ def cache_shape(config: Any, dtype: str | None) -> CacheShape:
     text = config.get_text_config()
     require(
         not has_recurrent_state(config) and not any(getattr(text, name, None) for name in _UNEVEN_HEADS),
-        "fit_window needs a model with nothing but keys and values, all of one size; remove it, and set window",
+        "fit_window needs a model that holds only keys and values of one size; remove it, and set window",
     )
     item_bytes = getattr(getattr(torch, str(dtype), None), "itemsize", 0)
     require(item_bytes, "fit_window needs keys of one size on every device; set model.dtype")

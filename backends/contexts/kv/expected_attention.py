@@ -33,7 +33,7 @@ class ExpectedAttention(HeadEviction):
         require(self.future >= 1, f"future is {self.future}; it must be 1 or more")
 
     def summarize(self, summary: tuple[Tensor, ...], queries: Tensor) -> tuple[Tensor, ...]:
-        """Returns the count, the mean and the covariance's upper triangle, merged as in Welford's algorithm."""
+        """Returns the count, the mean and the covariance's upper triangle, by Welford's algorithm."""
         heads, added, dim = queries.shape
         before, mean, *covariance = summary or (queries.new_zeros(()), queries.new_zeros(heads, 1, dim))
         count = before + added

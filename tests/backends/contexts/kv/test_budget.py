@@ -66,6 +66,7 @@ def test_a_quantised_number_takes_its_bits_and_one_more_for_scales(bits):
     assert growth(KIVI(bits)) / growth(Sinks()) == (bits + 1) / 16
 
 
+@pytest.mark.slow
 def test_every_system_fills_the_budget_without_passing_it(fitted):
     planned = jobs(fitted | {"systems": [*SYSTEMS, "retrieval", {"retrieval": {"context": "h2o"}}]})
     del planned["oracle"]

@@ -5,7 +5,9 @@ from functools import partial
 import pytest
 import torch
 
+from benchmarks.engine.device_calls import device_calls, engine_without_values
 from memhorizon import HeadEviction, InputError
+from memhorizon.backends.contexts.attention_sinks import Sinks
 from memhorizon.backends.contexts.kv.expected_attention import ExpectedAttention
 from memhorizon.backends.contexts.kv.h2o import H2O
 from memhorizon.backends.contexts.kv.infllm import InfLLM
@@ -18,7 +20,7 @@ from memhorizon.backends.contexts.recurrent import SurprisingSlots
 from memhorizon.backends.engine.attention import weights
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.footprint import payload_bytes
-from memhorizon.core.engine import Probe
+from memhorizon.core.engine import Probe, Request
 from tests import tiny
 from tests.backends.contexts.kv import loops
 from tests.backends.contexts.kv.loops import BLOCK, SINKS, SLOTS, W
@@ -68,7 +70,9 @@ class Greedy:
 
 
 @each_method
-@pytest.mark.parametrize("family", [tiny.case("llama"), tiny.case("gpt_neox"), tiny.case("qwen3")])
+@pytest.mark.parametrize(
+    "family", ["llama", *(pytest.param(f, marks=pytest.mark.slow) for f in ("gpt_neox", "qwen3"))]
+)
 def test_losses_equal_those_of_a_loop_over_tokens_and_heads(name, family):
     ids = tiny.ids(56)
     expected = -loops.log_probs(model_of(family), ids[:-1], METHODS[name][1])[range(55), ids[1:]]
@@ -126,6 +130,14 @@ def test_a_pinned_prompt_acts_as_more_sinks(name):
     assert view_of(name, pinned=ids[:3]).losses(ids[3:]) == close_to(expected, name)
 
 
+def test_a_fixed_prompt_widens_the_window_of_infllm_as_that_of_sinks():
+    probe, scores = Probe(tuple(tiny.ids(16, seed=1)), ((8, 9), (10, 11)), fixed=range(6)), []
+    for context in (InfLLM(*LAYOUT), Sinks(SINKS + SLOTS)):
+        view = context.open(build_engine(model_of("llama")), W)
+        scores += view.score_segments([(tiny.ids(W - 2), [probe])])
+    assert scores[0] == pytest.approx(scores[1], abs=3e-4)
+
+
 @pytest.mark.parametrize("name", [*METHODS, "slots"])
 def test_a_cache_can_take_over_from_a_fork_that_goes_on_elsewhere(name):
     method = METHODS[name][0] if name in METHODS else SurprisingSlots(*LAYOUT)
@@ -139,6 +151,31 @@ def test_a_cache_can_take_over_from_a_fork_that_goes_on_elsewhere(name):
     assert engine.prefill(own, ids[30:-1], ids[31:]) == engine.prefill(alone, ids[30:-1], ids[31:])
     assert payload_bytes(own) == payload_bytes(alone)
     assert getattr(own, "log", None) == getattr(alone, "log", None)
+
+
+def test_streams_in_one_batch_get_the_scores_of_separate_runs():
+    engine, probe = build_engine(model_of("llama")), Probe(PROMPT, ((8, 9), (10, 11)))
+
+    def requests():
+        states = (method.open(engine, W)._state for method, _ in METHODS.values() for _ in range(2))
+        return [Request(s, tiny.ids(30) + tiny.ids(9, seed), probes=[probe]) for seed, s in enumerate(states)]
+
+    engine.run(together := requests())
+    for shared, alone in zip(together, requests(), strict=True):
+        engine.run([alone])
+        assert shared.scores[0] == pytest.approx(alone.scores[0], abs=3e-4)
+
+
+@each_method
+def test_no_layer_waits_for_the_device(name):
+    def syncs(layers):
+        engine = engine_without_values(tiny.model(num_hidden_layers=layers).bfloat16())
+        view = METHODS[name][0].open(engine, W)
+        with device_calls(engine) as calls:
+            view.score_segments([(tiny.ids(W + BLOCK), [Probe(PROMPT, ((8, 9),))])])
+        return calls.syncs
+
+    assert syncs(1) == syncs(2) <= 3  # one for the scores, and one for each eviction's check of NaN
 
 
 def test_caches_that_may_differ_share_no_prefill():
