@@ -116,16 +116,16 @@ def run_jobs(run: Run, recorder: Recorder, driver: Driver) -> None:
     dispatcher = Dispatcher(pool, run.gateway, run_work, run.plan.suite.bounds, submit)
     workers = pool.cluster.size or len(pool.workers)
     queues = job_queues(jobs, max(1, workers), pool.wants_gpu)
-    queues.append(singly := deque())
+    singly: deque[Job | JobBundle] = deque()  # the jobs of bundles that failed
+    queues.append(singly)
     with dispatcher, RunMonitor(jobs, running, run.gateway, workers, driver.progress, path) as monitor:
         for work, results in dispatcher.results(queues, recorder.has_room):
             if isinstance(work, JobBundle) and isinstance(results, JobFailure):
                 driver.progress.note(f"{work.name} failed together, so each runs alone: {results.reason}")
                 singly += work.jobs
                 continue
-            for job, result in zip(
-                jobs_of(work), [results] if isinstance(work, Job) else results, strict=True
-            ):
+            listed = results if isinstance(results, list) else [results]
+            for job, result in zip(jobs_of(work), listed, strict=True):
                 monitor.ended(job, succeeded=isinstance(result, JobResult))
                 recorder.add(job, result)
 

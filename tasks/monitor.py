@@ -47,9 +47,10 @@ class RunMonitor:
         self._succeeded[job.info.job_key], self._last_end = succeeded, time.monotonic()
 
     def _report_continually(self) -> None:
+        from memhorizon.tasks.planning.bundling import with_shared_streams
         from memhorizon.tasks.planning.estimate import estimated_seconds
 
-        estimates = {job.info.job_key: estimated_seconds(job) for job in self._jobs}
+        estimates = {job.info.job_key: estimated_seconds(job) for job in with_shared_streams(self._jobs)}
         total = sum(estimates.values())
         while not self._stop.is_set():
             ended = dict(self._succeeded)

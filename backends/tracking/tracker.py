@@ -76,9 +76,6 @@ class Tracker:
             raise unknown_name("run", name, list(runs)[:20])
         return SuiteRun(self.mlflow, runs[name or next(iter(runs))], resumed=True)
 
-    def newest_runs(self, count: int) -> list[SuiteRun]:
-        return [SuiteRun(self.mlflow, run, resumed=True) for run in self._suite_runs()[:count]]
-
     def find_result(self, job: JobInfo) -> JobResult | None:
         """Returns the newest complete result under the job's key, of those stored before the first call."""
         results = (

@@ -7,7 +7,6 @@ there as it does on CUDA. Each value that it reads back is a sync, and gets zero
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -95,7 +94,7 @@ def device_calls(engine: Engine[Any]) -> Iterator[DeviceCalls]:
         lambda _, inputs: calls.passes.append(inputs[0].numel())
     )
     # torch cannot build its causal bias, which holds no mask on CUDA, under a dispatch mode.
-    no_bias = patch.object(kernels, "causal_lower_right", lambda *_: SimpleNamespace())
+    no_bias = patch.object(kernels, "causal_lower_right", lambda *_: torch.empty(0))
     with hook, no_bias, _Syncs(calls), _Kernels(calls):
         yield calls
 

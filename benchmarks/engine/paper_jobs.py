@@ -82,14 +82,10 @@ def main() -> None:
         models = _OneModel(LocalReader(engine, load_tokenizer(jobs[0].files), device))
         _, seconds = timed(lambda: run(jobs, models, apart=args.apart))
     tokens, scale = sum(passes), _PAPER_SAMPLES / args.samples
-    print(
-        f"{len(jobs)} jobs: {tokens:,} tokens in {len(passes):,} passes; the suite has {scale:g} times as many"
-    )
+    print(f"{len(jobs)} jobs, 1/{scale:g} of the suite: {tokens:,} tokens in {len(passes):,} passes")
     if args.shape != "minimal":
         share = tokens * flops_per_token / seconds / peak_flops(device, dtype)
-        print(
-            f"{args.shape}, {args.dtype}, {describe(device)}: {seconds:.0f} s, {share:.0%} of the matrix limit"
-        )
+        print(f"{args.shape}, {args.dtype}, {describe(device)}: {seconds:.0f} s, {share:.0%} of the limit")
         print(f"The suite would take {scale * seconds / 3600:.1f} h")
 
 

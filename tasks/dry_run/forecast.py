@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.core.run.job import Job
@@ -10,7 +10,7 @@ from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.dry_run.duration import Counted, run_seconds
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
-from memhorizon.tasks.dry_run.groups import Group, Sampler
+from memhorizon.tasks.dry_run.groups import Group, Sampler, scorer_is_cached
 from memhorizon.tasks.dry_run.sample import has_unknown_store
 from memhorizon.tasks.dry_run.usage import Usage
 from memhorizon.tasks.planning.estimate import ASSUMED_CONCURRENCY
@@ -28,24 +28,37 @@ class Forecast:
 
 
 def forecast(
-    plan: Plan, row_of: Callable[[Job], object], replies: Gateway | EarlierReplies, workers: int = 1
+    plan: Plan,
+    row_of: Callable[[Job], object],
+    replies: Gateway | EarlierReplies,
+    workers: int = 1,
+    read_journals: Callable[[], EarlierReplies] = EarlierReplies,
 ) -> Forecast:
-    """With a gateway, the sample is really sent. `row_of` names the row of `by_row` that a job counts in."""
+    """With a gateway, the sample is really sent, and `read_journals` gives what it has replied so far.
+
+    `row_of` names the row of `by_row` that a job counts in.
+    """
     groups: dict[object, Group] = defaultdict(Group)
     for job in {job.info.job_key: job for job in plan.jobs if job.billed_model or plan.suite.judge}.values():
         groups[row_of(job), job.info.condition].jobs.append(job)
     is_pilot = isinstance(replies, Gateway)
     readers = {job.model for job in plan.jobs}
     has_answers = all(isinstance(model, Endpoint) and _is_measured(model, replies) for model in readers)
-    sampler = Sampler(replies.send, plan.suite.judge, all_stores=is_pilot, times_scorer=has_answers)
+    times_scorer = has_answers and scorer_is_cached()
+    sampler = Sampler(replies.send, replies.send, plan.suite.judge, is_pilot, times_scorer)
+    judge_test = sampler.judge_test(plan.jobs[0]) if groups else []
+    if is_pilot and not has_answers:  # nobody should pay to grade made-up answers
+        sampler = replace(sampler, send_made_up=read_journals().send)
     sampler.play(groups)
 
     sampled: list[Counted] = []
     for key, group in groups.items():
         scales = group.scales()
         sampled += [Counted(key, r, scales[r.purpose]) for each in group.samples for r in each.requests]
-    sampled += [Counted(None, request, 1) for request in (sampler.judge_test(plan.jobs[0]) if groups else ())]
+    sampled += [Counted(None, request, 1) for request in judge_test]
     gaps = [gap for group in groups.values() for gap in _gaps(group, is_pilot=is_pilot)]
+    if plan.asks_a_files_questions and not times_scorer:
+        gaps.append("the time of the offline scorer is left out")
     found, sent = Forecast(), dict[str, Counted]()
     for each in sampled:
         request, reply = each.request, each.request.receipt.reply
@@ -60,7 +73,10 @@ def forecast(
     endpoints = dict.fromkeys(each.request.endpoint for each in sent.values())
     for endpoint in endpoints:  # those that name one server share its lowest limit
         same = [other for other in endpoints if other.account == endpoint.account]
-        found.concurrency[endpoint] = _concurrency(same, replies)
+        level = found.concurrency[endpoint] = _concurrency(same, replies)
+        may_rise = all(not other.concurrency and level < other.max_concurrency for other in same)
+        if may_rise and replies.concurrency(endpoint) and not replies.has_found_limit(endpoint):
+            gaps.append(f"{endpoint.name} may take more than {level} at once, and the run then less time")
     found.seconds = run_seconds(groups, list(sent.values()), found.concurrency, workers)
     found.gaps = list(dict.fromkeys(gaps))
     return found
@@ -83,5 +99,8 @@ def _gaps(group: Group, *, is_pilot: bool) -> Iterator[str]:
         yield f"{label} is left out, since its sample failed: {group.error}"
     elif has_unknown_store(group.jobs[0]) and not is_pilot:
         yield f"what the stores of {label} ask a model is left out, since they were not run"
+    if not is_pilot and any(each.steps for sample in group.samples for each in sample.samples):
+        name = group.jobs[0].info.benchmark
+        yield f"on {name}, wrong answers add steps, so its figures are the worst case; --pilot measures them"
     if any(each.as_json and each.is_assumed for sample in group.samples for each in sample.requests):
         yield f"{label} will cost more, since it kept nothing of the assumed replies"

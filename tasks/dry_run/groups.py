@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Lock
 
+from huggingface_hub import try_to_load_from_cache
+
 from memhorizon.backends.models.endpoint.gateway.batch import Send
 from memhorizon.core.errors import first_line
 from memhorizon.core.process.turns import Turns
@@ -20,6 +22,7 @@ from memhorizon.tasks.scoring.job_outcome import score_job
 from memhorizon.tasks.scoring.judge.calibration import calibration_cases
 from memhorizon.tasks.scoring.judge.llm import LLMJudge
 from memhorizon.tasks.scoring.offline import OfflineScorer
+from memhorizon.tasks.scoring.offline.models import ENTAILMENT, EXTRACTION
 from memhorizon.tasks.scoring.scorer import rescore
 
 _SAMPLED_REQUESTS = 1000  # in all; enough to find a server's concurrency
@@ -61,6 +64,7 @@ class Group:
 @dataclass(frozen=True)
 class Sampler:
     send: Send
+    send_made_up: Send  # to a judge, for the answers that stand in for a local reader's
     judge: Component[Endpoint] | None
     all_stores: bool  # also those that may call a service of their own
     times_scorer: bool  # only real answers show how often the offline scorer needs its models
@@ -87,7 +91,7 @@ class Sampler:
     def judge_test(self, job: Job) -> list[SampledRequest]:
         """Returns the requests with which a run tests its judge."""
         sample = JobSample(job)
-        if judge := self._judge_for(sample, NoScorer()):
+        if judge := self._judge_for(sample, NoScorer(), self.send):
             judge.grade(list(calibration_cases()))
         return sample.requests
 
@@ -96,15 +100,24 @@ class Sampler:
         with turn.held():
             sample = play_sample(job, count, self.send, turn, all_stores=self.all_stores)
         scorer = _TimedScorer(sample.scored) if self.times_scorer else NoScorer()
-        if judge := self._judge_for(sample, scorer):
+        send = self.send if isinstance(job.model, Endpoint) else self.send_made_up
+        if judge := self._judge_for(sample, scorer, send):
             score_job(job, sample.result, judge, regrade=True)
         else:
             rescore(sample.samples, scorer, regrade=True)
         return sample
 
-    def _judge_for(self, sample: JobSample, scorer: Scorer) -> LLMJudge | None:
-        send = sample.noting(self.send, judge=True)
-        return LLMJudge(self.judge.label, self.judge.build(), send, scorer) if self.judge else None
+    def _judge_for(self, sample: JobSample, scorer: Scorer, send: Send) -> LLMJudge | None:
+        noted = sample.noting(send, judge=True)
+        return LLMJudge(self.judge.label, self.judge.build(), noted, scorer) if self.judge else None
+
+
+def scorer_is_cached() -> bool:
+    """Returns whether the offline scorer's models are here. A forecast is not worth their download."""
+    return all(
+        isinstance(try_to_load_from_cache(model.name, "model.safetensors", revision=model.revision), str)
+        for model in (ENTAILMENT, EXTRACTION)
+    )
 
 
 class _TimedScorer(OfflineScorer):

@@ -50,6 +50,7 @@ class JobSample:
     meter: Meter = field(default_factory=Meter)
     samples: list[Sample] = field(default_factory=list)
     requests: list[SampledRequest] = field(default_factory=list)
+    stands_in_for: str = ""  # a system whose stores were replaced, and whose requests are then no other's
     waited: float = 0.0  # the seconds for which its histories waited for replies, one batch after another
     computed: float = 0.0  # the processor seconds of its histories
     scored: list[float] = field(default_factory=list)  # the offline scorer's seconds on each answer
@@ -63,7 +64,7 @@ class JobSample:
             result = send(batch)
             for request, receipt in zip(batch.requests, result.receipts, strict=True):
                 purpose: Purpose = "judge" if judge else "store" if request.max_tokens else "question"
-                identity = digest(repr(batch.endpoint), vars(request) | {"aside": None})
+                identity = digest(repr(batch.endpoint), vars(request) | {"aside": None}, self.stands_in_for)
                 self.requests.append(
                     SampledRequest(batch.endpoint, purpose, identity, receipt, request.as_json)
                 )
@@ -83,6 +84,7 @@ def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: boo
     sample, system, tokenizer = JobSample(job), job.system, _tokenizer(job.files)
     if has_unknown_store(job) and not all_stores:
         system = replace(system, stores=(Component("notes", FullNotes, {}),))
+        sample.stands_in_for = job.info.system
 
     def connect(spec: ModelSpec | Endpoint) -> EndpointReader:
         if isinstance(spec, ModelSpec):

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
+from memhorizon.backends.contexts.dense import Dense
 from memhorizon.core.run.bundle import JobBundle, jobs_of
 from memhorizon.core.run.job import Job
 from memhorizon.core.suite.model import ModelSpec
@@ -38,8 +40,21 @@ def stream_of(job: Job) -> Hashable:
     """Is equal for the jobs of one shard whose contexts read its streams alike."""
     context = job.system.context
     is_bounded = context.build().in_view(job.budget.window) is not None and not job.system.oracle
-    limits = (job.budget.window, job.budget.state_bytes) if is_bounded else None
-    return context.label, limits
+    return context.label, job.budget.window if is_bounded else None
+
+
+def with_shared_streams(jobs: Sequence[Job]) -> list[Job]:
+    """Returns the jobs with estimates in which a cached stream counts only for the first that reads it."""
+    seen: set[Hashable] = set()
+    estimated = []
+    for job in jobs:
+        context, work = job.system.context.cls, job.shard.work
+        key, saved = (shard_of(job), stream_of(job)), 0
+        if can_bundle(job) and (context.evicts_keys or context is Dense):
+            saved = min(work.stream_tokens, max(0, job.model_tokens - work.question_tokens)) * (key in seen)
+            seen.add(key)
+        estimated.append(replace(job, model_tokens=job.model_tokens - saved))
+    return estimated
 
 
 def bundle_jobs(jobs: Sequence[Job], workers: int, *, on_gpu: bool) -> list[Job | JobBundle]:

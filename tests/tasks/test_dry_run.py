@@ -2,14 +2,16 @@
 
 import gzip
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pytest
 
+from memhorizon import Store
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
 from memhorizon.backends.models.job_resources import JobResources
 from memhorizon.backends.models.model_cache import ModelCache
+from memhorizon.core.errors import ServiceError
 from memhorizon.core.process.turns import Turns
 from memhorizon.core.run.job import endpoints_of
 from memhorizon.core.suite.schema import load_suite
@@ -17,6 +19,7 @@ from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
 from memhorizon.tasks.dry_run.forecast import forecast
 from memhorizon.tasks.job import run_job_with
 from memhorizon.tasks.planning.plan import make_plan
+from memhorizon.tasks.scoring.judge.calibration import calibration_cases
 from tests.server import completion, serving
 
 REASONING = 700
@@ -28,14 +31,16 @@ def thinking(body):
     return completion("The key is blue.", usage=(3 * words, 5 if len(body["messages"]) > 1 else REASONING))
 
 
-def plan_of(server, tokenizer, seed, samples, systems=("compaction",), **options):
+def plan_of(server, tokenizer, seed, samples, systems=("compaction",), benchmark=None, **options):
     model = {"name": "m", "url": server.url, "tokenizer": str(tokenizer), "concurrency": 4}
     suite = {
         "model": model | {"input_price": 1, "output_price": 10} | options,
         "seed": seed,
         "budget": {"window": 512, "read_tokens": 128, "write_tokens": 128},
         "systems": list(systems),
-        "benchmarks": [{"longmemeval": {"samples": samples, "distances": [2], "tracks": ["answers"]}}],
+        "benchmarks": [
+            benchmark or {"longmemeval": {"samples": samples, "distances": [2], "tracks": ["answers"]}}
+        ],
     }
     return make_plan(load_suite(suite))
 
@@ -104,3 +109,74 @@ def test_a_damaged_journal_is_passed_over(earlier, model_folder, tmp_path):
     with gzip.open(tmp_path / "cut.gz") as cut:
         _, counts = predict(plan_of(server, model_folder, 2, 4), cut, [b"{", *journal])
     assert counts["measured"] and not counts["assumed"]
+
+
+def test_without_mlflow_the_journals_at_hand_are_still_used(earlier, model_folder):
+    def journals():
+        yield earlier[1]
+        raise ServiceError("MLflow is away")
+
+    replies = EarlierReplies(journals())
+    forecast(plan_of(earlier[0], model_folder, 2, 4), lambda job: 0, replies)
+    assert replies.outage == "MLflow is away" and replies.counts["measured"]
+
+
+def test_a_reply_under_another_limit_is_not_used(earlier, model_folder):
+    server, journal = earlier
+    _, counts = predict(plan_of(server, model_folder, 2, 4, [{"compaction": {"note_tokens": 70}}]), journal)
+    assert counts["assumed"] and counts["measured"]
+
+
+def test_a_level_that_was_only_set_is_not_taken_for_the_servers_limit(earlier, model_folder):
+    server, journal = earlier
+    plan = plan_of(server, model_folder, 2, 4, concurrency=None)
+    found, _ = predict(plan, journal)
+    assert found.gaps == ["m may take more than 4 at once, and the run then less time"]
+    full = [
+        line.replace(b'"concurrency": 4, "is_limit": false', b'"concurrency": 2, "is_limit": true')
+        for line in journal
+    ]
+    found, _ = predict(plan, journal, full)
+    assert (list(found.concurrency.values()), found.gaps) == ([2], [])
+
+
+def test_steps_that_depend_on_answers_are_called_the_worst_case(earlier, model_folder):
+    agent = {"agent": {"samples": 2, "distances": [1]}}
+    found, _ = predict(plan_of(earlier[0], model_folder, 2, 0, ["recompute"], agent), earlier[1])
+    assert any("worst case" in gap for gap in found.gaps)
+
+
+@dataclass
+class Halving(Store):
+    """Its limit is a float."""
+
+    def write(self, event):
+        pass
+
+    def read(self, query, max_tokens):
+        self.services.complete(query.text, max_tokens / 2)
+        return []
+
+
+@dataclass
+class Another(Halving):
+    pass
+
+
+def test_each_plug_in_gets_its_own_requests(model_folder):
+    with serving() as server:
+        plan = plan_of(server, model_folder, 2, 4, [f"{__name__}:Halving", f"{__name__}:Another"])
+        found, _ = predict(plan)
+        run(plan)
+    first, second = (usage.requests for row, usage in found.by_row.items() if row != "oracle")
+    assert first == second > 0
+
+
+def test_a_pilot_does_not_have_made_up_answers_judged(suite):
+    with serving(lambda _: completion("yes")) as server:
+        free = {"longmemeval": {"samples": 4, "distances": [2], "tracks": ["answers"], "answers": "free"}}
+        suite |= {"judge": {"name": "m", "url": server.url}, "budget": "small", "benchmarks": [free]}
+        plan = make_plan(load_suite(suite))
+        with Gateway([plan.suite.judge.build()]) as gateway:
+            found = forecast(plan, lambda job: 0, gateway)
+    assert len(server.bodies) == len(calibration_cases()) < found.judge.requests

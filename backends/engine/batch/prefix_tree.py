@@ -130,7 +130,8 @@ class Branch:
 
     def finish(self) -> Iterator["Branch"]:
         """Gives the requests that end here their state, and yields the branches of the others."""
-        end, following = self._end, defaultdict(list)
+        end = self._end
+        following: dict[Hashable, list[_Member]] = defaultdict(list)
         for member in self._members:
             if end < len(member.tokens):
                 following[member.settings_at(end), member.tokens[end]].append(member)

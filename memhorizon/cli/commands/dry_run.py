@@ -15,13 +15,14 @@ from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies, recent_jour
 from memhorizon.tasks.dry_run.forecast import Forecast, forecast
 from memhorizon.tasks.dry_run.stand_ins import ANSWER_TOKENS
 from memhorizon.tasks.dry_run.usage import Usage
+from memhorizon.tasks.planning.bundling import with_shared_streams
 from memhorizon.tasks.planning.estimate import SECONDS_PER_REQUEST, estimated_seconds
 from memhorizon.tasks.planning.plan import Plan
 from memhorizon.tasks.run_services import open_pilot
 
 
 def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> None:
-    jobs = list({job.info.job_key: job for job in plan.jobs}.values())
+    jobs = with_shared_streams(list({job.info.job_key: job for job in plan.jobs}.values()))
     swept = [
         axis for axis in ("model", "budget", "variant") if len({getattr(j.info, axis) for j in jobs}) > 1
     ]
@@ -29,6 +30,9 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
     def row_of(job: Job) -> tuple[str, ...]:
         info = job.info
         return (*(getattr(info, axis) for axis in swept), f"{info.benchmark}/{info.track}", info.system)
+
+    def read_journals() -> EarlierReplies:
+        return EarlierReplies(recent_journals(home))
 
     header, rows = [*swept, "track", "system", "jobs", "questions"], dict[tuple[str, ...], list[Job]]()
     for job in jobs:
@@ -40,12 +44,9 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
     if has_endpoints:
         with Reporter() as reporter, ExitStack() as stack:
             reporter.stage(f"{'sending' if pilot else 'playing'} a sample of the histories")
-            if pilot:
-                replies = stack.enter_context(open_pilot(plan, home))
-            else:
-                replies = EarlierReplies(recent_journals(home))
+            replies = stack.enter_context(open_pilot(plan, home)) if pilot else read_journals()
             workers = placement.local_workers(jobs) if placement.is_local else 1
-            found = forecast(plan, row_of, replies, workers)
+            found = forecast(plan, row_of, replies, workers, read_journals)
 
     local = [job for job in jobs if not isinstance(job.model, Endpoint)]
     table = []
@@ -67,7 +68,7 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
             f"{len(local):,} jobs, about {tokens} model tokens. "
             f"Estimated time: {time} for one worker on this machine,"
         )
-        say("apart from starting up and from jobs that can be reused.")
+        say("apart from starting up and reused jobs. A stream that systems share counts for the first.")
     if has_endpoints:
         _show_endpoints(plan, found, workers)
         _show_basis(replies)
@@ -118,6 +119,8 @@ def _show_basis(replies: Gateway | EarlierReplies) -> None:
         )
         return
     measured, assumed, longer = (replies.counts[name] for name in ("measured", "assumed", "far longer"))
+    if replies.outage:
+        say(f"! earlier runs are left out, since {replies.outage}")
     if longer:
         say(f"! {longer:,} sampled prompts are far longer than the earlier ones, so the time may be too low.")
     if not measured:

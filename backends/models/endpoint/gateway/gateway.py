@@ -128,6 +128,10 @@ class Gateway:
     def concurrency(self, endpoint: Endpoint) -> int:
         return self._servers[endpoint.account].throttle.settled
 
+    def has_found_limit(self, endpoint: Endpoint) -> bool:
+        """Returns whether the server was seen to gain nothing from more than its `concurrency`."""
+        return self._servers[endpoint.account].throttle.has_found_limit
+
     def histories(self, endpoint: Endpoint) -> int:
         """Returns how many histories should be open to keep this endpoint busy."""
         return self._servers[endpoint.account].throttle.histories
@@ -210,13 +214,18 @@ class Gateway:
         owner = batch.job, batch.cap
         if self._crash or not wanted:
             return Receipt(self._given_up.get(owner, STOPPED), Bill())
+        request = pending.request
+        about = {
+            "request_kind": kind_of(batch, request),
+            "tokens": request.tokens,
+            "limit": request.max_tokens,
+        }
         steps = Steps(partial(self._recall_step, pending.key))
-        reply, bill = self._client(batch.endpoint)[0].send(pending.request, payer, steps)
+        reply, bill = self._client(batch.endpoint)[0].send(request, payer, steps)
         if reply.status in RETRYABLE:
             for step, paid in steps.answered.items():
                 self._journal.put(f"{pending.key} {step}", Receipt(*paid), pinned=False)
         else:
-            about = {"request_kind": kind_of(batch, pending.request), "tokens": pending.request.tokens}
             self._journal.put(pending.key, Receipt(reply, bill), pinned=bool(batch.endpoint.version), **about)
         with self._lock:
             self._failures[owner] = self._failures[owner] + 1 if reply.status == "failed" else 0
@@ -235,6 +244,7 @@ class Gateway:
         line = {"cap": batch.cap, "max_cost": batch.max_cost, "job": batch.job, **fields}
         if kind == "ended":
             line |= {"server": cap_name(batch.endpoint), "concurrency": self.concurrency(batch.endpoint)}
+            line["is_limit"] = self.has_found_limit(batch.endpoint)
         self._journal.append(kind, line, sync=kind == "sent" and batch.max_cost is not None)
 
     def _finish(self, pending: _Pending, receipt: Receipt) -> None:

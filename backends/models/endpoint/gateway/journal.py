@@ -6,7 +6,8 @@
 | ended | When it has ended | The same, `cost`, `overrun`, `seconds`, `load`, `server`, `concurrency` |
 | reply | When its reply is final | `request`: a hash of the request; `reply`, `bill`, `pinned` |
 
-For dry runs, the reply to a whole request also has its `request_kind` and its prompt's `tokens`.
+For dry runs, the reply to a whole request also has its `request_kind`, its prompt's `tokens` and its
+`limit`. `is_limit` says that the server was seen to gain nothing from more than its `concurrency`.
 
 A request that was sent and has not ended may have been billed, so it counts at what it reserved.
 """

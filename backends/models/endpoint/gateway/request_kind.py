@@ -33,6 +33,6 @@ def kind_of(batch: Batch, request: Request) -> RequestKind:
     if not request.max_tokens:
         question = "choice" if request.options else "call" if request.tools else "answer"
         return RequestKind(model, batch.role or question)
-    purpose = f"{'JSON' if request.as_json else 'text'} under {2 ** request.max_tokens.bit_length()} tokens"
+    purpose = "JSON for a store" if request.as_json else "text for a store"
     start = messages[0]["content"][:_INSTRUCTION_CHARS] if messages else ""
     return RequestKind(model, purpose, digest(start, min(len(messages), _MAX_MESSAGES)))

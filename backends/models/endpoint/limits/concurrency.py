@@ -30,6 +30,7 @@ class AdaptiveLimit:
 
     def __init__(self, ceiling: int, timeout: float, start: int = 0) -> None:
         self.limit = self.settled = min(start or START, ceiling)  # they differ during a trial
+        self.has_found_limit = False  # a higher level was tried or refused
         self.period = 0  # it changes with the limit, and a reply counts only in the period that sent it
         self._ceiling, self._timeout = ceiling, timeout
         self._at_settled: deque[_Timing] = deque(maxlen=_REMEMBERED)
@@ -71,6 +72,7 @@ class AdaptiveLimit:
     def _lower_to(self, limit: int) -> None:
         self._move_to(max(1, min(self.limit, limit)))
         self.settled = self.limit
+        self.has_found_limit = True
         self._at_settled.clear()
         self._step = 1.25  # a trial that is refused again should cause few errors
         if (
@@ -103,6 +105,7 @@ class AdaptiveLimit:
             self._start_trial()
             return
         else:
+            self.has_found_limit |= self._tries_higher
             self._schedule_trial(higher=not self._tries_higher)
         self._move_to(self.settled)
 

@@ -53,6 +53,10 @@ class Throttle:
         return self._fixed or self._adaptive.settled
 
     @property
+    def has_found_limit(self) -> bool:
+        return not self._fixed and self._adaptive.has_found_limit
+
+    @property
     def histories(self) -> int:
         """How many histories should be open to keep the server busy."""
         return 1 if self._fixed == 1 else 2 * max(self.limit, self.settled)
