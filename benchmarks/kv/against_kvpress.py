@@ -41,9 +41,9 @@ def record(name: str, model: Any, tokens: list[int]) -> list[dict[str, Any]]:
     """Streams the tokens under a policy, and returns each layer's inputs and scores at two evictions."""
     engine = build_engine(model)
     queries: dict[Any, list[Tensor]] = defaultdict(list)
-    projections = [layer.self_attn.q_proj for layer in engine.model.get_submodule("model.layers").children()]
+    projections = [module for path, module in engine.model.named_modules() if path.endswith(".q_proj")]
     for projection in projections:
-        projection.register_forward_hook(lambda module, _, output: queries[module].append(output))  # type: ignore[union-attr]
+        projection.register_forward_hook(lambda module, _, output: queries[module].append(output))
     policy = POLICIES[name](SLOTS, BLOCK, SINKS)
     cases, score = [], policy.score
 

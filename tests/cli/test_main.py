@@ -70,6 +70,7 @@ def test_systems_lists_names_and_options(command):
     assert set(listed) == {
         *("window", "sinks", "recompute", "dense", "none", "oracle", "placebo"),
         *("recurrent", "random_slots", "surprising_slots"),
+        *("h2o", "tova", "snapkv", "knorm", "keydiff", "expected_attention", "kivi", "infllm"),
         *("retrieval", "hybrid", "compaction", "files", "retention", "proactive", "mem0", "http"),
         *("rnn", "lstm_1997", "lstm", "transformer", "transformer_xl", "titans", "engram"),
     }

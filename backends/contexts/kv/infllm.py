@@ -19,14 +19,14 @@ _LARGEST_BLOCK = 128  # the paper's
 @context("infllm")
 @dataclass
 class InfLLM(Slotted):
-    """Offloads each `block` (W/16, at most 128) that leaves the window, and lets every query fetch the most
-    relevant into `slots` (W/3) (InfLLM, arXiv 2402.04617).
+    """Offloads old blocks of keys, and lets each query fetch the most relevant (InfLLM, arXiv 2402.04617).
 
-    A block's index is [kv heads, dim]: the mean of the keys that drew most attention while they were recent.
-    Blocks and indices are charged to `external_bytes`. As in the paper, each layer chooses for all its heads,
-    and fetched keys all lie at one distance. The authors choose by the mean query of a chunk, which sees
-    later tokens; here each token chooses, and a generated answer keeps the blocks of the question's last.
-    The sinks are 4, not 128, and keep their order.
+    A `block` is W/16, at most 128, and the fetched ones fill the `slots` (W/3). A block's index is
+    [kv heads, dim]: the mean of the keys that drew most attention while they were recent. Blocks and indices
+    are charged to `external_bytes`. As in the paper, each layer chooses for all its heads, and fetched keys
+    all lie at one distance. The authors choose by the mean query of a chunk, which sees later tokens; here
+    each token chooses, and a generated answer keeps the blocks of the question's last. The sinks are 4, not
+    128, and keep their order.
     """
 
     traceable: ClassVar[bool] = False
