@@ -66,9 +66,14 @@ _VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "nu
 # Each is a model type with its settings. What follows a slash only tells two of one type apart.
 ATTENTION = {
     "gemma": {},
-    "gemma2": _SLIDING | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 4.0, "query_pre_attn_scalar": 6},
+    "gemma2": _SLIDING
+    | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 4.0, "query_pre_attn_scalar": 6},
     "gemma3_text": _GEMMA3,
-    "gemma3": {"text_config": SIZES | _GEMMA3, "vision_config": _VISION | {"image_size": 28, "patch_size": 7}, "mm_tokens_per_image": 4},
+    "gemma3": {
+        "text_config": SIZES | _GEMMA3,
+        "vision_config": _VISION | {"image_size": 28, "patch_size": 7},
+        "mm_tokens_per_image": 4,
+    },
     "gemma4_text": {
         "num_hidden_layers": 4,
         "layer_types": _SLIDING["layer_types"] * 2,
@@ -95,7 +100,12 @@ ATTENTION = {
     "glm4": {},
     "glm4_moe": _GROUPED_EXPERTS,
     "smollm3": {"no_rope_layers": [1, 0]},
-    "granite": {"embedding_multiplier": 2.0, "residual_multiplier": 0.7, "attention_multiplier": 0.2, "logits_scaling": 2.0},
+    "granite": {
+        "embedding_multiplier": 2.0,
+        "residual_multiplier": 0.7,
+        "attention_multiplier": 0.2,
+        "logits_scaling": 2.0,
+    },
     "granitemoe": _EXPERTS | {"logits_scaling": 2.0},
     "olmo": {"clip_qkv": 2.0},
     "olmo2": {},
@@ -115,14 +125,37 @@ HYBRID = {
     "bamba": _MAMBA2 | {"attn_layer_indices": [1]},
     "bamba/clamped": _MAMBA2 | {"attn_layer_indices": [1], "time_step_limit": (0.0, 0.5)},
     "falcon_h1": _MAMBA2 | {"mamba_d_ssm": 64},
-    "granitemoehybrid": _MAMBA2 | _EXPERTS | {"layer_types": ["mamba", "attention"], "shared_intermediate_size": 16},
-    "nemotron_h": {"hybrid_override_pattern": "M*-", "num_hidden_layers": 3, "mamba_num_heads": 8, "mamba_head_dim": 8, "ssm_state_size": 8, "n_groups": 1, "chunk_size": 8},
+    "granitemoehybrid": _MAMBA2
+    | _EXPERTS
+    | {"layer_types": ["mamba", "attention"], "shared_intermediate_size": 16},
+    "nemotron_h": {
+        "hybrid_override_pattern": "M*-",
+        "num_hidden_layers": 3,
+        "mamba_num_heads": 8,
+        "mamba_head_dim": 8,
+        "ssm_state_size": 8,
+        "n_groups": 1,
+        "chunk_size": 8,
+    },
 }
 CHANGING_ROPE = {
-    "phi3/longrope": {"rope_parameters": LONGROPE, "original_max_position_embeddings": ORIGINAL, "max_position_embeddings": 4 * ORIGINAL},
-    "llama/dynamic": {"rope_parameters": ROPE | {"rope_type": "dynamic", "factor": 2.0}, "max_position_embeddings": ORIGINAL},
+    "phi3/longrope": {
+        "rope_parameters": LONGROPE,
+        "original_max_position_embeddings": ORIGINAL,
+        "max_position_embeddings": 4 * ORIGINAL,
+    },
+    "llama/dynamic": {
+        "rope_parameters": ROPE | {"rope_type": "dynamic", "factor": 2.0},
+        "max_position_embeddings": ORIGINAL,
+    },
     "ministral3": {
-        "rope_parameters": ROPE | {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": ORIGINAL, "llama_4_scaling_beta": 0.5},
+        "rope_parameters": ROPE
+        | {
+            "rope_type": "yarn",
+            "factor": 4.0,
+            "original_max_position_embeddings": ORIGINAL,
+            "llama_4_scaling_beta": 0.5,
+        },
         "max_position_embeddings": 4 * ORIGINAL,
     },
 }

@@ -86,11 +86,12 @@ _RECURRENT = re.compile(r"Mixer|MambaLayer|DeltaNet|DeltaAttention|ShortConv")
 
 
 @torch.no_grad()
-def replayed_logits(model, ids, window, sinks, free=()):
+def replayed_logits(model, ids, window, sinks, free=(), positions=None):
     """The same for any family, with the model's own RoPE, masks and eager attention.
 
     Each step is a stock pass over the tokens in view, at the positions 0, 1 and so on. Each attention layer
     is given the inputs that it had when those tokens were new, and each recurrent layer all that it has had.
+    Once tokens have been evicted, those in view may be given other `positions`.
     """
     model, view, inputs = copy.deepcopy(model), [], collections.defaultdict(list)
     model.set_attn_implementation("eager")
@@ -114,12 +115,18 @@ def replayed_logits(model, ids, window, sinks, free=()):
     for place in range(len(ids)):
         window += place in free
         view.append(place)
-        if len(view) > window:
+        tokens_were_evicted = len(view) > window
+        if tokens_were_evicted:
             del view[sinks]
-        logits.append(model(torch.tensor([[ids[each] for each in view]]), use_cache=False).logits[0, -1])
+        tokens = torch.tensor([[ids[each] for each in view]])
+        # Without a mask, transformers would take a gap in the positions for the start of another sequence.
+        options = {"attention_mask": torch.ones_like(tokens)}
+        if positions and tokens_were_evicted:
+            options["position_ids"] = torch.tensor([positions])
+        logits.append(model(tokens, use_cache=False, **options).logits[0, -1])
     return torch.stack(logits)
 
 
-def replayed_losses(model, ids, window, sinks):
-    logits = replayed_logits(model, ids[:-1], window, sinks)
+def replayed_losses(model, ids, window, sinks, positions=None):
+    logits = replayed_logits(model, ids[:-1], window, sinks, positions=positions)
     return torch.nn.functional.cross_entropy(logits, torch.tensor(ids)[1:], reduction="none")

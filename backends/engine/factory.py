@@ -18,11 +18,14 @@ from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine
 from memhorizon.core.errors import InputError, first_line, require
 
-__all__ = ["build_engine", "check_context", "free_memory", "max_chunk", "trained_length", "why_not_streamable"]
-
-_CHECKED_TOKENS = 13
-# The mean difference from the stock model's losses that rounding explains, by the bytes of the dtype.
-_LOSS_TOLERANCE = {4: 2e-3, 2: 0.25}
+__all__ = [
+    "build_engine",
+    "check_context",
+    "free_memory",
+    "max_chunk",
+    "trained_length",
+    "why_not_streamable",
+]
 
 
 def check_context(config: Any, context: Context, window: int, longest: int | None = None) -> None:
@@ -87,6 +90,7 @@ def build_engine(
     from memhorizon.backends.engine.model.bodies import is_llama_like
     from memhorizon.backends.engine.model.cpu_fusion import prepack
     from memhorizon.backends.engine.model.inspection import UnsupportedModelError
+    from memhorizon.backends.engine.stock_check import check_against_stock
     from memhorizon.backends.engine.streaming import StreamingEngine
 
     if not in_place:
@@ -101,38 +105,21 @@ def build_engine(
         if packed:
             prepack(model)
         return StreamingEngine(model, chunk, length)
+    engine: Engine[Any]
     try:
-        engine: Engine[Any] = (
-            HybridEngine(model, chunk, length, limitation) if limitation else StreamingEngine(model, chunk, length)
-        )
-        _check_against_stock(engine)
+        if limitation:
+            engine = HybridEngine(model, chunk, length, limitation)
+        else:
+            engine = StreamingEngine(model, chunk, length)
+        check_against_stock(engine)
     except torch.OutOfMemoryError:
         raise
+    except UnsupportedModelError as error:
+        reason = str(error)
     except Exception as error:  # a family that we have never seen may fail in any way
-        reason = str(error) if isinstance(error, UnsupportedModelError) else f"with our attention it fails ({first_line(error)})"
-        return TransformersEngine(model, chunk, length, f'this model is "{config.model_type}", and {reason}')
-    if packed and not limitation:
-        prepack(model)
-    return engine
-
-
-@torch.inference_mode()
-def _check_against_stock(engine: Engine[Any]) -> None:
-    """Raises UnsupportedModelError unless a few short passes give the losses of one stock pass."""
-    from memhorizon.backends.engine.model.inspection import UnsupportedModelError, sample_tokens
-    from memhorizon.backends.engine.model.interface import attention_implementation
-
-    model: Any = engine.model
-    limits = (_CHECKED_TOKENS, engine.max_length, RopeScaling.of(model.config).static_length)
-    tokens = sample_tokens(model, min(filter(None, limits)))
-    ids = torch.tensor(tokens, device=model.device)
-    with attention_implementation(model, "eager"):  # the only one that has every soft cap and sink
-        logits = model(input_ids=ids[None], use_cache=False).logits[0, :-1]
-    stock = torch.nn.functional.cross_entropy(logits.float().cpu(), ids[1:].cpu(), reduction="none")
-    state, losses = engine.start(window=len(tokens)), []
-    for start in range(0, len(stock), 4):
-        losses += engine.prefill(state, tokens[:-1][start : start + 4], tokens[1:][start : start + 4])
-    engine.keys_attended = 0
-    difference = float((torch.tensor(losses) - stock).abs().mean())
-    if difference > _LOSS_TOLERANCE.get(model.dtype.itemsize, _LOSS_TOLERANCE[4]):
-        raise UnsupportedModelError(f"with our attention its losses are {difference:.2g} from its own")
+        reason = f"with our attention it fails ({first_line(error)})"
+    else:
+        if packed and not limitation:
+            prepack(model)
+        return engine
+    return TransformersEngine(model, chunk, length, f'this model is "{config.model_type}", and {reason}')

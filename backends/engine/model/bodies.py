@@ -53,7 +53,9 @@ class LlamaBody:
     def _describe(self, attn: Any) -> AttentionLayer:
         # Mistral has one sliding window for all layers, Qwen one for each, and Llama none.
         owner = attn.config if attn.config.model_type == "mistral" else attn
-        return AttentionLayer(attn.layer_idx, attn.scaling, self._rope, getattr(owner, "sliding_window", None))
+        return AttentionLayer(
+            attn.layer_idx, attn.scaling, self._rope, getattr(owner, "sliding_window", None)
+        )
 
 
 class GeneralBody:
@@ -67,7 +69,9 @@ class GeneralBody:
 
     def forward(self, ids: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         with attention_function(self._model, with_rope(self.layers, positions, attention)):
-            output = self._model.base_model(input_ids=ids, position_ids=torch.zeros_like(ids), use_cache=False)
+            output = self._model.base_model(
+                input_ids=ids, position_ids=torch.zeros_like(ids), use_cache=False
+            )
         hidden: Tensor = output.last_hidden_state
         return hidden
 

@@ -74,7 +74,9 @@ class FusedLayer:
         """Whether one of the layer's modules has a hook, such as a LoRA adapter, that this would not call."""
         return any(map(_has_hooks, self._modules))
 
-    def __call__(self, hidden: Tensor, position_embeddings: tuple[Tensor, Tensor], attention: Attention) -> Any:
+    def __call__(
+        self, hidden: Tensor, position_embeddings: tuple[Tensor, Tensor], attention: Attention
+    ) -> Any:
         layer, attn, mlp = self._layer, self._layer.self_attn, self._layer.mlp
         x = _rms_norm(hidden, layer.input_layernorm)
         query, key, value = (

@@ -50,6 +50,8 @@ def find_layers(model: Any) -> list[AttentionLayer]:
     moved, _ = _watch(model, tokens, positions)
     if not unmoved:
         raise UnsupportedModelError("its layers do not call transformers' attention interface")
+    if not hidden.isfinite().all():
+        raise UnsupportedModelError("its output is not finite, which a wider model.dtype may mend")
     if not has_recurrent_state(model.config):
         _, backwards = _watch(model, tokens[::-1], torch.zeros_like(positions))
         if _errors(backwards.flip(0), hidden).median() > tolerance:
@@ -60,7 +62,7 @@ def find_layers(model: Any) -> list[AttentionLayer]:
     for index, (before, after) in enumerate(zip(unmoved, moved, strict=True)):
         ropes = candidates[before.query_and_key.shape[-1]]
         errors = {rope: _rope_errors(rope, positions, before, after) for rope in ropes}
-        rope = min(ropes, key=lambda rope: float(errors[rope].mean()))  # noqa: B023
+        rope = min(ropes, key=lambda rope: float(errors[rope].mean()))
         # In 16 bits, a token may go to other experts from one pass to the next, so the worst two are let off.
         if errors[rope].sort().values[-1 if model.dtype.itemsize > 2 else -3] > tolerance:
             raise UnsupportedModelError(

@@ -8,6 +8,7 @@ from memhorizon import InputError, stream_losses
 from memhorizon.backends.contexts.attention_sinks import Sinks, Window
 from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.contexts.recurrent import RandomSlots
+from memhorizon.backends.contexts.slot_policy import Eviction
 from memhorizon.backends.engine.factory import build_engine, check_context
 from memhorizon.backends.engine.model.backbone import Backbone
 from memhorizon.backends.engine.streaming import StreamingEngine
@@ -173,3 +174,17 @@ def test_a_model_that_only_looks_familiar_is_refused_at_load(change, reason, mon
         with pytest.raises(InputError, match=reason):
             context.open(engine, 32)
     close(Dense().open(engine, W).losses(ids := tiny.ids(9))[1:], reference.stock_losses(model, ids))
+
+
+@pytest.mark.parametrize("family", cases(["deepseek_v3", "cohere", "glm", "smollm3"]))
+def test_keys_that_move_to_slots_keep_their_scores(family):
+    """A policy that evicts the oldest token, one at a time, keeps what `sinks` does with one key less."""
+
+    class Newest(Eviction):
+        def score(self, block):
+            return block.start + torch.arange(len(block.tokens))
+
+    model, ids = families.model(family), tiny.ids(26)
+    losses = Newest(slots=3, block=1, sinks=SINKS).open(build_engine(model), W).losses(ids)[1:]
+    positions = [place for place in range(W) if place != SINKS + 3]  # the evicted block leaves a gap
+    close(losses, reference.replayed_losses(model, ids, W - 1, SINKS, positions))
