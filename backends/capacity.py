@@ -8,8 +8,8 @@ from memhorizon.backends.models.devices import (
     ModelSize,
     check_driver,
     check_fit,
+    check_fit_on_gpus,
     choose_device,
-    gpu_bytes,
     gpu_count,
     model_size,
     total_bytes,
@@ -67,7 +67,4 @@ def check_local_devices(work: Sequence[Workload]) -> None:
             int(device.partition(":")[2] or 0) < gpus,
             f'device is "{device}", and this machine has {gpus} GPUs; use auto, or give --scheduler',
         )
-        capacity = max(map(gpu_bytes, range(gpus))) if device == "cuda" else gpu_bytes(device)
-        check_fit(
-            largest_on(device, work), capacity, "the GPU" if gpus == 1 or ":" in device else "the largest GPU"
-        )
+        check_fit_on_gpus(largest_on(device, work), device)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from memhorizon.backends.models.devices import gpu_count, release_memory
+from memhorizon.backends.models.devices import gpu_count, release_memory, workers_per_gpu
 from memhorizon.core.meter import Meter
 
 
@@ -31,10 +31,14 @@ def peak_memory(device: str, meter: Meter, weights: int) -> Iterator[None]:
     A worker's whole size would also charge a job for what earlier ones left loaded.
     """
     if device.startswith("cuda"):
-        torch.cuda.reset_peak_memory_stats(device)
-        start = torch.cuda.memory_allocated(device)
+        gpus = [
+            index for index in range(gpu_count()) if torch.cuda.memory_reserved(index)
+        ]  # that hold weights
+        for index in gpus:
+            torch.cuda.reset_peak_memory_stats(index)
+        start = sum(map(torch.cuda.memory_allocated, gpus))
         yield
-        meter.peak_memory_bytes = weights + torch.cuda.max_memory_allocated(device) - start
+        meter.peak_memory_bytes = weights + sum(map(torch.cuda.max_memory_allocated, gpus)) - start
         return
 
     release_memory()
@@ -62,7 +66,9 @@ def describe_machine() -> str:
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))[0]
     size = f"{psutil.cpu_count()} cores, {psutil.virtual_memory().total / 1e9:.0f} GB"
-    return f"{processor}, {size}, {platform.system()} {platform.machine()}, torch {torch.__version__}"
+    # Latencies from a shared GPU are marked, and so are never reused as those of an unshared one.
+    shared = f", {workers_per_gpu()} workers to a GPU" if workers_per_gpu() > 1 else ""
+    return f"{processor}, {size}, {platform.system()} {platform.machine()}, torch {torch.__version__}{shared}"
 
 
 def describe_hardware() -> Hardware:

@@ -55,6 +55,21 @@ class Placement:
         with error_context("model"):
             check_local_devices(work)
 
+    def has_gpu(self) -> bool:
+        """Returns whether a model whose device is `auto` will run on a GPU."""
+        if self.scheduler:
+            from memhorizon.backends.cluster.worker_pool import Cluster, connect_pool
+
+            with connect_pool(Cluster(self.scheduler, 0, 0), [], ProgressListener()) as pool:
+                return any(worker.gpus for worker in pool.hardware())
+        if self.cluster:
+            from memhorizon.backends.cluster.managed import ClusterFile
+
+            return ClusterFile.read(self.cluster).gpus
+        from memhorizon.backends.models.devices import gpu_count
+
+        return gpu_count() > 0
+
     def hardware(self, workers: Callable[[], "WorkerPool"]) -> list["Hardware"]:
         """Describes the workers. Those of a cluster file are unknown, since they are yet to be allocated."""
         from memhorizon.backends.hardware import describe_hardware
@@ -64,7 +79,7 @@ class Placement:
         return workers().hardware() if self.scheduler else [describe_hardware()]
 
     def start_cluster(self, home: Home, work: Sequence[Workload]) -> AbstractContextManager["Cluster"]:
-        from memhorizon.backends.cluster.local import local_cluster, local_gpus
+        from memhorizon.backends.cluster.local import local_cluster, local_gpus, names_a_gpu
         from memhorizon.backends.cluster.managed import ClusterFile
         from memhorizon.backends.cluster.worker_pool import Cluster
 
@@ -72,7 +87,7 @@ class Placement:
             return nullcontext(Cluster(self.scheduler, 0, patience_seconds()))
         if self.cluster:
             return ClusterFile.read(self.cluster).start(home)
-        return local_cluster(home, self.local_workers(work), local_gpus(work))
+        return local_cluster(home, self.local_workers(work), local_gpus(work), numbered_gpu=names_a_gpu(work))
 
     def local_workers(self, work: Sequence[Workload]) -> int:
         from memhorizon.backends.cluster.local import local_gpus, local_worker_count

@@ -24,8 +24,11 @@ _OTHER_SUFFIXES = (".json", ".txt", ".model", ".jinja")
 _GLOBS = ("*", "[0-9]_*/*", "additional_chat_templates/*")
 
 
-def locate_model(name: str, revision: str | None, folder: Path) -> ModelFiles:
-    """Finds a model by its path, which may be relative to `folder`, or else by its name on the hub."""
+def locate_model(name: str, revision: str | None, folder: Path, *, pin: bool = True) -> ModelFiles:
+    """Finds a model by its path, which may be relative to `folder`, or else by its name on the hub.
+
+    Without `pin`, a folder gets no revision, which saves hashing its weights.
+    """
     if (path := find_path(name, folder)) and path.is_dir():
         path = path.resolve()
         require(
@@ -35,7 +38,7 @@ def locate_model(name: str, revision: str | None, folder: Path) -> ModelFiles:
         require(revision is None, f"{path} is a folder, which has no revisions; remove revision")
         has_weights = any(file.suffix in _WEIGHT_SUFFIXES for file in path.iterdir())
         require(has_weights, f"{path} has no weights (*.safetensors)")
-        return _hash_folder(path, weights=True)
+        return _hash_folder(path, weights=True) if pin else ModelFiles(str(path), "", local=True)
     require(not name.startswith(("/", ".", "~")), f"there is no folder {name}; check the path")
     with _as_input_error(f'"{name}" is not a folder and could not be fetched from the hub'):
         config = cached_file(name, "config.json", revision=revision)
@@ -73,8 +76,11 @@ def load_config(files: ModelFiles) -> Any:
     return config
 
 
-def load_model(files: ModelFiles, dtype: str) -> Any:
+def load_model(files: ModelFiles, dtype: str, gpu_memory: dict[int, int] | None = None) -> Any:
+    """Loads a model on the CPU, or spreads its layers evenly over GPUs that have so many bytes free."""
     options = {"dtype": dtype, "output_loading_info": True} | pretrained_kwargs(files)
+    if gpu_memory:
+        options |= {"device_map": "balanced", "max_memory": gpu_memory}
     loaded: Any = AutoModelForCausalLM.from_pretrained(files.location, **options)
     model, report = loaded
     # transformers fills missing weights with random ones, which would give plausible wrong scores.

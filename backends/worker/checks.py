@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from memhorizon.backends.capacity import group_by_device, loaded_together
 from memhorizon.backends.hardware import describe_hardware
-from memhorizon.backends.models.devices import check_driver, check_fit, gpu_bytes, gpu_count
+from memhorizon.backends.models.devices import check_driver, check_fit_on_gpus, gpu_count, workers_per_gpu
 from memhorizon.backends.worker.messages import GPU, WorkerInfo
 from memhorizon.core.errors import error_context, first_line, require
 from memhorizon.core.run.job import Workload, required_devices
@@ -52,7 +52,7 @@ class WorkerCheck:
             for models in self.models:
                 for device, group in group_by_device(models).items():
                     if device != "cpu":
-                        check_fit(group, gpu_bytes(device), "its GPU")
+                        check_fit_on_gpus(group, device, workers_per_gpu())
 
 
 def installed_versions(plugin_modules: Sequence[str]) -> dict[str, str]:

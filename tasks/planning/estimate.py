@@ -4,9 +4,9 @@ import functools
 import sys
 from dataclasses import replace
 
-from memhorizon.backends.engine.factory import trained_length
+from memhorizon.backends.engine.factory import trained_length, why_not_streamable
 from memhorizon.backends.hardware import matmul_rate
-from memhorizon.backends.models.devices import gpu_count, parameter_count
+from memhorizon.backends.models.devices import choose_dtype, gpu_count, parameter_count
 from memhorizon.core.benchmark import Work
 from memhorizon.core.budget import Budget
 from memhorizon.core.run.job import Job
@@ -38,8 +38,10 @@ def _reader_tokens(model: PlannedModel, system: System, budget: Budget, work: Wo
         return work.question_tokens + work.questions * min(history, context.in_view(window) or history)
     # What is too old to matter, or past the trained length, is never read.
     if not (model.scratch or work.scored_tokens or context.keeps_slots):
-        if context.evicts_keys:
-            most = work.questions * getattr(model.config, "num_hidden_layers", 1) * window
+        if context.evicts_keys and why_not_streamable(model.config):  # its engine skips no token
+            most = sys.maxsize
+        elif context.evicts_keys:
+            most = work.questions * getattr(model.config.get_text_config(), "num_hidden_layers", 1) * window
         else:
             most = work.histories * (trained_length(model.config) or sys.maxsize)
         work = replace(work, stream_tokens=min(work.stream_tokens, most))
@@ -69,5 +71,6 @@ def _timed_tokens(job: Job) -> int:
 
 @functools.cache
 def _seconds_per_token(spec: ModelSpec, files: ModelFiles) -> float:
-    device, dtype = ("cuda", spec.dtype) if spec.device != "cpu" and gpu_count() else ("cpu", "float32")
+    on_gpu = spec.device != "cpu" and gpu_count()
+    device, dtype = ("cuda", choose_dtype(spec, files)) if on_gpu else ("cpu", "float32")
     return 2 * parameter_count(files) / (_EFFICIENCY * matmul_rate(device, dtype))

@@ -7,18 +7,21 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from accelerate import dispatch_model
 from transformers import AutoConfig
 
+from memhorizon import stream_losses
 from memhorizon.backends import hardware
 from memhorizon.backends.cluster import local
 from memhorizon.backends.cluster.placement import Placement
-from memhorizon.backends.engine.factory import build_engine
+from memhorizon.backends.engine.factory import build_engine, free_memory
 from memhorizon.backends.engine.model import cpu_fusion
-from memhorizon.backends.models.devices import choose_device, load_on_device, model_size
+from memhorizon.backends.models import devices
+from memhorizon.backends.models.devices import SHARING_VARIABLE, choose_device, load_on_device, model_size
 from memhorizon.backends.worker.checks import WorkerCheck
 from memhorizon.core.errors import InputError
 from memhorizon.core.suite.model import ModelFiles, ModelSpec, ScratchSpec
-from tests import tiny
+from tests import reference, tiny
 
 GB = 10**9
 # Llama 3 8B, which has 8,030,261,248 parameters.
@@ -55,6 +58,16 @@ def machine(monkeypatch):
         monkeypatch.setattr(torch.cuda, "init", Mock(side_effect=None if driver else too_old))
         monkeypatch.setattr(torch.cuda, "get_device_properties", properties)
         monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: f"{gpus[index]} GB")
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (gpus[gpu.index or 0] * GB,) * 2)
+        monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 0)
+        monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 0)
+        shares = {}
+        monkeypatch.setattr(
+            torch.cuda, "get_per_process_memory_fraction", lambda gpu: shares.get(gpu.index or 0, 1)
+        )
+        monkeypatch.setattr(
+            torch.cuda, "set_per_process_memory_fraction", lambda share, gpu: shares.update({gpu: share})
+        )
         monkeypatch.setattr("distributed.system.MEMORY_LIMIT", memory * GB)
         monkeypatch.setattr(local, "CPU_COUNT", cores)
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -64,6 +77,11 @@ def machine(monkeypatch):
 
 def check(*work):
     Placement().check(work)
+
+
+def worker_environments(work, count):
+    gpus, numbered = local.local_gpus(work), local.names_a_gpu(work)
+    return [local._environment(index, count, gpus, numbered_gpu=numbered) for index in range(count)]
 
 
 def worker_problem(*work):
@@ -106,18 +124,18 @@ def test_a_quantised_model_is_not_refused_for_its_full_size(machine, tmp_path):
     check(SimpleNamespace(models=[ModelSpec("awq")], files=ModelFiles(str(tmp_path), "r", local=True)))
 
 
-def test_a_model_larger_than_one_gpu_is_refused_before_it_is_loaded(machine, job, files):
-    machine(24, 24)
-    message = r"take 32.1 GB, and the (largest )?GPU has 24.0 GB; .* set dtype to bfloat16, or .* endpoint"
+def test_a_model_larger_than_all_the_gpus_is_refused_before_it_is_loaded(machine, job, files):
+    machine(12, 12)
+    message = r"take 32.1 GB, and the set of 2 GPUs has 24.0 GB; set dtype to bfloat16, or .* endpoint"
     with pytest.raises(InputError, match=message):
         check(job())
     with pytest.raises(InputError, match=message):
         load_on_device(ModelSpec("big"), files)
-    assert "its GPU has 24.0 GB" in worker_problem(job())
+    assert "2 GPUs has 24.0 GB" in worker_problem(job())
     check(job(dtype="bfloat16"))
     assert worker_problem(job(dtype="bfloat16")) is None
     machine(12)
-    with pytest.raises(InputError, match=r"one device, so serve the model"):
+    with pytest.raises(InputError, match=r"the GPU has 12.0 GB; serve the model"):
         check(job())
 
 
@@ -132,12 +150,13 @@ def test_training_proactive_needs_room_for_a_float32_copy(machine, files):
 
 
 def test_only_models_that_share_a_device_at_one_time_are_added_up(machine, job):
-    machine(24, 24)
+    machine(24)
     writer = {"name": "writer", "dtype": "float16"}
     with pytest.raises(InputError, match=r"big in bfloat16 and writer in float16 take 32\.1 GB"):
         check(job(ModelSpec(**writer), dtype="bfloat16"))
-    check(job(ModelSpec(**writer, device="cuda:1"), dtype="bfloat16"))
     check(job(dtype="bfloat16"), job(dtype="float16"))
+    machine(24, 24)
+    check(job(ModelSpec(**writer, device="cuda:1"), dtype="bfloat16", device="cuda:0"))
 
 
 def test_a_model_larger_than_the_machine_s_memory_is_refused(machine, job):
@@ -151,6 +170,9 @@ def test_a_model_larger_than_the_machine_s_memory_is_refused(machine, job):
     [
         ((80, 80), 512, "auto", ["0", "1"]),
         ((4, 80), 512, "auto", ["1"]),  # the first only drives a screen
+        ((24,) * 5, 512, "auto", ["0,1", "2,3"]),
+        ((24, 80, 24), 512, "auto", ["0,2", "1"]),
+        ((33,), 512, "auto", ["0"]),
         ((80, 80), 512, "cuda:1", [None]),
         ((), 1024, "auto", [None] * 8),
         ((), 200, "auto", [None] * 3),
@@ -160,10 +182,63 @@ def test_a_model_larger_than_the_machine_s_memory_is_refused(machine, job):
 def test_default_workers_go_only_where_the_model_fits(machine, job, tmp_path, gpus, memory, device, visible):
     machine(*gpus, memory=memory)
     check(*(work := [job(device=device)]))
-    chosen = local.local_gpus(work)
-    count = local.local_worker_count(work, chosen)
-    environments = [local._environment(index, count, chosen) for index in range(count)]
+    count = local.local_worker_count(work, local.local_gpus(work))
+    environments = worker_environments(work, count)
     assert [each.get("CUDA_VISIBLE_DEVICES") for each in environments] == visible
+    assert {each.get(SHARING_VARIABLE, "1") for each in environments} == {"1"}
+
+
+@pytest.mark.parametrize(("device", "sharers"), [("auto", "212"), ("cuda:1", "333"), ("cpu", "111")])
+def test_more_workers_than_gpus_share_them(machine, job, device, sharers):
+    machine(80, 80)
+    environments = worker_environments([job(device=device)], 3)
+    assert "".join(each.get(SHARING_VARIABLE, "1") for each in environments) == sharers
+
+
+@pytest.fixture
+def load_model(monkeypatch):
+    """Stands in for loading onto a GPU."""
+    monkeypatch.setattr(devices, "load_model", load := Mock())
+    load.return_value.parameters.return_value = [SimpleNamespace(is_cuda=True)]
+    return load
+
+
+@pytest.mark.usefixtures("load_model")
+def test_a_worker_keeps_to_its_share_of_a_gpu_and_marks_its_timings(machine, job, files, monkeypatch):
+    machine(80)
+    alone = hardware.describe_machine.__wrapped__()
+    monkeypatch.setenv(SHARING_VARIABLE, "2")
+    load_on_device(ModelSpec("big"), files)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 32 * GB)
+    assert free_memory(torch.device("cuda")) == 8 * GB
+    assert hardware.describe_machine.__wrapped__() == f"{alone}, 2 workers to a GPU"
+    monkeypatch.setenv(SHARING_VARIABLE, "3")
+    with pytest.raises(InputError, match=r"a share of the GPU among 3 workers has 26\.7 GB"):
+        load_on_device(ModelSpec("big"), files)
+
+
+def test_a_model_spans_gpus_only_if_it_must(machine, files, load_model):
+    machine(24, 24)
+    load_on_device(ModelSpec("big", dtype="bfloat16"), files)
+    load_model.assert_called_with(files, "bfloat16")
+    load_on_device(ModelSpec("big"), files)
+    load_model.assert_called_with(files, "float32", {0: 24 * GB, 1: 24 * GB})
+    with pytest.raises(InputError, match=r"the GPU has 24\.0 GB"):
+        load_on_device(ModelSpec("big", device="cuda:1"), files)
+    load_model.return_value.parameters.return_value.append(SimpleNamespace(is_cuda=False))  # offloaded
+    with pytest.raises(InputError, match="do not fit"):
+        load_on_device(ModelSpec("big"), files)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt_neox"])
+def test_our_attention_runs_under_the_hooks_of_a_device_map(family):
+    model, ids = tiny.model(family), tiny.ids(20)
+    expected = reference.loop_losses(model, ids, 8, 2)
+    places = {
+        name: "cpu" for name, module in model.named_modules() if name.endswith(("layers.0", "layers.1"))
+    }
+    dispatch_model(model, {"": "cpu"} | places, force_hooks=True)
+    torch.testing.assert_close(stream_losses(model, ids, "sinks", 8, 2), expected, atol=1e-3, rtol=0)
 
 
 def test_packing_in_place_never_holds_the_weights_twice(monkeypatch):

@@ -1,10 +1,13 @@
 """The options of a local model. The local reader imports them, so they are checked without pydantic."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from memhorizon.core.errors import require
+
+Dtype: TypeAlias = Literal["float32", "bfloat16", "float16"]
+_LABEL = {"unlabelled": "float32"}  # planning fills in the dtype, and a model's label shows any other
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,7 @@ class ModelSpec:
 
     name: str  # on the hub, or a folder
     revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    dtype: Dtype | None = field(default=None, metadata=_LABEL)  # the checkpoint's on a GPU, else float32
     device: str = "auto"
     chunk: int | None = None  # tokens in one prefill pass; by default, what suits the device
     chat_template: bool | None = None  # whether conversations use it; by default, unless it is a base model
@@ -32,6 +35,7 @@ class ScratchSpec(ModelSpec):
     """In place of a model, each system is a network of about `parameters`, trained on each task."""
 
     name: str = "scratch"
+    dtype: Dtype | None = "float32"
     device: str = "cpu"  # such small networks answer faster there
     parameters: int
     learning_rate: float = 0.01

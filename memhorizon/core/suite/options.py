@@ -63,9 +63,14 @@ class Component(Generic[T]):
 
     @property
     def label_options(self) -> dict[str, Any]:
-        """The key options that differ from their defaults."""
+        """The key options that differ from their defaults, and from their field's `unlabelled` value."""
         defaults = option_defaults(self.cls)
-        return {key: value for key, value in self.key_options.items() if value != defaults.get(key, MISSING)}
+        unlabelled = {field.name: field.metadata.get("unlabelled", MISSING) for field in _fields(self.cls)}
+        return {
+            key: value
+            for key, value in self.key_options.items()
+            if value != defaults.get(key, MISSING) and value != unlabelled.get(key, MISSING)
+        }
 
     @property
     def label(self) -> str:
