@@ -45,7 +45,7 @@ def run(
     """
     load_catalog()
     placement = Placement(scheduler, workers, str(cluster) if cluster else None)
-    plan = make_plan(load_suite(suite, overrides))
+    plan = make_plan(load_suite(suite, overrides), placement.has_gpu)
     return run_plan(plan, Home.find(home), ProgressListener(), placement, fresh=fresh)
 
 

@@ -84,7 +84,8 @@ def _run_nights(config: NightlyConfig, progress: ProgressListener, *, afresh: bo
     try:
         load_catalog()
         # The suite's name stays fixed, since its baseline is found by it.
-        plan = make_plan(replace(load_suite(config.suite, config.overrides), name=config.name))
+        suite = replace(load_suite(config.suite, config.overrides), name=config.name)
+        plan = make_plan(suite, config.placement.has_gpu)
         tracker = with_retries(open_mlflow, progress)(config)
         signature = run_signature(with_stored_weights(plan, config.home), fresh=True, night=True)
         interrupted = tracker.find_interrupted(signature) is not None

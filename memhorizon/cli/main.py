@@ -29,6 +29,7 @@ from memhorizon.core.errors import InputError, ServiceError, require
 from memhorizon.core.run.home import Home
 
 if TYPE_CHECKING:
+    from memhorizon.backends.cluster.placement import Placement
     from memhorizon.tasks.planning.plan import Plan
 
 _ErrataOption = Annotated[
@@ -76,13 +77,13 @@ def run(
     place, placement = Home.find(home), Placement(scheduler, workers, cluster)
     if dry_run:
         with progress.Reporter():
-            plan = _plan(suite, overrides or ())
+            plan = _plan(suite, overrides or (), Placement())  # it estimates for this machine
         from memhorizon.cli.commands.dry_run import dry_run as show_plan
 
         show_plan(plan, place, placement, pilot=pilot)
         return
     with early_prefect(place) as prefect, progress.Reporter() as reporter:
-        plan = _plan(suite, overrides or ())
+        plan = _plan(suite, overrides or (), placement)
         from memhorizon.flows.launch import run_plan
 
         results = run_plan(plan, place, reporter, placement, fresh=fresh, prefect=prefect)
@@ -90,7 +91,7 @@ def run(
     raise typer.Exit(1 if results.unfinished.height else 0)
 
 
-def _plan(suite: str, overrides: Sequence[str]) -> "Plan":
+def _plan(suite: str, overrides: Sequence[str], placement: "Placement") -> "Plan":
     from memhorizon.core.suite.schema import load_suite
     from memhorizon.tasks.catalog import load_catalog
 
@@ -99,7 +100,7 @@ def _plan(suite: str, overrides: Sequence[str]) -> "Plan":
 
     from memhorizon.tasks.planning.plan import make_plan
 
-    return make_plan(loaded)
+    return make_plan(loaded, placement.has_gpu)
 
 
 @app.command()

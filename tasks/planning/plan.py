@@ -1,11 +1,12 @@
 """Splits a suite into jobs. Bad options and data are refused here, before anything starts."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+from memhorizon.backends.models.devices import gpu_count
 from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.backends.models.scratch import SymbolTokenizer
 from memhorizon.core.benchmark import BenchmarkSetup, Shard, Work
@@ -22,6 +23,7 @@ from memhorizon.core.suite.paths import find_path
 from memhorizon.core.suite.schema import Suite
 from memhorizon.core.suite.system import System, expand_systems, model_label
 from memhorizon.core.training.curriculum import CurriculumShard
+from memhorizon.tasks.planning.dtypes import with_dtypes
 from memhorizon.tasks.planning.estimate import estimated_tokens
 from memhorizon.tasks.planning.job_keys import data_digest, job_key, shard_key
 from memhorizon.tasks.planning.planned_model import PlannedModel, pin_model, pin_store_models
@@ -51,8 +53,9 @@ class Plan:
         return any(each.name == "longmemeval" and each.options["data"] for each in benchmarks)
 
 
-def make_plan(suite: Suite) -> Plan:
-    """Returns a job for each model, benchmark shard, budget and system of the suite."""
+def make_plan(suite: Suite, has_gpu: Callable[[], bool] = lambda: gpu_count() > 0) -> Plan:
+    """Returns a job for each model, benchmark shard, budget and system. `has_gpu` speaks for the workers."""
+    suite = with_dtypes(suite, has_gpu)
     forget_class_versions()
     values = (value for variant in suite.variants for value in variant.benchmark.options.values())
     paths = (find_path(value, suite.folder) for value in values if isinstance(value, str))

@@ -55,7 +55,7 @@ def nightly(
     from memhorizon.flows.schedule.serve import serve
     from memhorizon.tasks.planning.plan import make_plan
 
-    plan = make_plan(loaded)
+    plan = make_plan(loaded, placement.has_gpu)
     check_plan(plan, placement)
     config = NightlyConfig(
         loaded.name, suite, overrides, str(place.path), placement, cron, timezone, min_effect, notify or []
