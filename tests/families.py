@@ -182,4 +182,8 @@ def config(name, **changes):
 
 def model(name, **changes):
     torch.manual_seed(0)
-    return AutoModelForCausalLM.from_config(config(name, **changes), attn_implementation="eager").eval()
+    built = AutoModelForCausalLM.from_config(config(name, **changes), attn_implementation="eager").eval()
+    for key, parameter in built.named_parameters():
+        if "norm" in key or key.endswith(".bias"):  # they start as constants, which would hide a mistake
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    return built

@@ -23,9 +23,12 @@ def check_against_stock(engine: Engine[Any]) -> None:
     limits = (_TOKENS + 1, engine.max_length, RopeScaling.of(model.config).static_length)
     tokens = sample_tokens(model, min(filter(None, limits)))
     inputs, targets = tokens[:-1], tokens[1:]
-    stock = _stock_losses(model, tokens, first_position=0)
-    # Under RoPE a later start changes only the rounding, which in 16 bits moves some models' losses a lot.
-    rounding = (_stock_losses(model, tokens, first_position=1) - stock).abs().mean()
+    with attention_implementation(model, "eager"):  # the only one that has every soft cap and sink
+        stock, same = (_stock_losses(model, tokens, first_position) for first_position in (0, 1))
+    # Under RoPE a later start changes only the rounding. In 16 bits a fused kernel, whose scores are wider,
+    # changes it far more: it moves Pythia's losses by about 1.
+    others = [same, _stock_losses(model, tokens, 0)] if model.dtype.itemsize == 2 else [same]
+    rounding = max(float((other - stock).abs().mean()) for other in others)
 
     state, losses = engine.start(window=len(tokens)), []
     for start in range(0, len(inputs), _CHUNK):
@@ -39,6 +42,5 @@ def check_against_stock(engine: Engine[Any]) -> None:
 def _stock_losses(model: Any, tokens: list[int], first_position: int) -> Tensor:
     ids = torch.tensor([tokens[:-1]], device=model.device)
     positions = first_position + torch.arange(ids.shape[1], device=ids.device)[None]
-    with attention_implementation(model, "eager"):  # the only one that has every soft cap and sink
-        logits = model(input_ids=ids, position_ids=positions, use_cache=False).logits[0]
+    logits = model(input_ids=ids, position_ids=positions, use_cache=False).logits[0]
     return cross_entropy(logits.float().cpu(), torch.tensor(tokens[1:]), reduction="none")

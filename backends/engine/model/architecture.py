@@ -41,7 +41,7 @@ def why_no_window(config: Any) -> str | None:
         return f"{name}, whose {other[0]} layers choose their keys themselves"
     has_rope = getattr(text, "rope_parameters", None) and not getattr(text, "alibi", False)
     if not (has_rope or has_recurrent_state(config)):  # a hybrid's attention may have no positions at all
-        return f"{name}, whose positions are not RoPE and so cannot be moved"
+        return f"{name}, whose positions cannot be moved, as its configuration has no RoPE"
     if not _takes_attention_function(config):
         return f"{name}, whose attention transformers does not let us replace"
     return None
@@ -67,5 +67,6 @@ def _layer_types(config: Any) -> set[str]:
 def _takes_attention_function(config: Any) -> bool:
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING  # a look-up loads the model's code, in seconds
 
-    known = (each for each in (config.get_text_config(), config) if type(each) in MODEL_FOR_CAUSAL_LM_MAPPING)
-    return any(MODEL_FOR_CAUSAL_LM_MAPPING[type(each)]._can_set_attn_implementation() for each in known)
+    classes: Any = MODEL_FOR_CAUSAL_LM_MAPPING
+    kinds = (type(config.get_text_config()), type(config))
+    return any(classes[kind]._can_set_attn_implementation() for kind in kinds if kind in classes)

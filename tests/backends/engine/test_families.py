@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from transformers.models.gemma import modeling_gemma
 
 from memhorizon import InputError, stream_losses
 from memhorizon.backends.contexts.attention_sinks import Sinks, Window
@@ -116,7 +115,7 @@ def test_a_recurrent_model_carries_its_state_and_attends_to_no_keys(family):
 @pytest.mark.parametrize(
     ("family", "context", "window", "reason"),
     [
-        ("opt", Sinks(), W, "positions are not RoPE"),
+        ("opt", Sinks(), W, "has no RoPE"),
         ("gpt_neox_japanese", Sinks(), W, "does not let us replace"),
         ("llama4_text", Window(), W, "chunked_attention layers"),
         ("recurrent_gemma", Window(), W, "cannot resume"),
@@ -140,35 +139,25 @@ def test_a_fixed_prompt_may_not_push_a_window_to_where_rope_changes():
         view.score([Probe((1, 2, 3), ((4,),), fixed=range(2))])
 
 
-def scale_keys_by_position(model, monkeypatch):
-    rotate = modeling_gemma.apply_rotary_pos_emb
-
-    def scaled(query, key, cos, sin):
-        query, key = rotate(query, key, cos, sin)
-        return query, key * (1 + sin[..., -1:].abs())
-
-    monkeypatch.setattr(modeling_gemma, "apply_rotary_pos_emb", scaled)
-
-
-def mix_neighbours(model, _):
+def mix_neighbours(model):
     model.model.layers[0].mlp.register_forward_hook(lambda _, __, output: output.cumsum(dim=1))
 
 
-def double_the_logits(model, _):
+def double_the_logits(model):
     model.register_forward_hook(lambda _, __, output: type(output)(logits=2 * output.logits))
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("family", "change", "reason"),
     [
-        (scale_keys_by_position, "layer 0 do not move with position"),
-        (mix_neighbours, "mix tokens outside their attention"),
-        (double_the_logits, "its losses are .* from its own"),
+        ("hunyuan_v1_dense", lambda _: None, "layer 0 do not move"),  # it normalises after RoPE
+        ("gemma", mix_neighbours, "mix tokens outside their attention"),
+        ("gemma", double_the_logits, "its losses are .* from its own"),
     ],
 )
-def test_a_model_that_only_looks_familiar_is_refused_at_load(change, reason, monkeypatch):
-    model = families.model("gemma")
-    change(model, monkeypatch)
+def test_a_model_that_only_looks_familiar_is_refused_at_load(family, change, reason):
+    model = families.model(family)
+    change(model)
     engine = build_engine(model, packed=True)
     for context in (Sinks(), RandomSlots()):
         with pytest.raises(InputError, match=reason):
