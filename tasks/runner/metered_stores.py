@@ -64,7 +64,10 @@ class MeteredStores:
         budget: Budget,
         meter: Meter,
         builders: Sequence[Callable[[], Store]] = (),
+        *,
+        is_timed: bool = True,
     ) -> None:
+        """Without `is_timed`, the meter gets no times, since those would include the work of a batch."""
         self._stores = [
             ReplayableStore(store, services, build)
             for (services, store), build in zip_longest(stores.items(), builders)
@@ -74,8 +77,10 @@ class MeteredStores:
         self._tokenizer = tokenizer
         self._budget = budget
         self._meter = meter
+        self._times = meter if is_timed else Meter()
         self._events = 0
         self._sizes = dict.fromkeys(stores, 0)
+        self._offloaded = 0  # bytes of the context's own, which share the stores' limit
         self._revealed: dict[MeteredServices, list[Note]] = {}  # by each store, since the last check
         self._read_tokens = 0  # model tokens spent on reads; all others count as writing
         self._writes: list[float] = []  # the seconds of each write that is not yet in the meter
@@ -93,7 +98,7 @@ class MeteredStores:
                 stack.callback(each.close)
                 start = each.services.clock.now()
                 each.open()
-                self._meter.write_seconds += each.services.clock.now() - start
+                self._times.write_seconds += each.services.clock.now() - start
             if turn and turn.server and any(may_collide(each.store, each.services) for each in self._stores):
                 self._meter.tally(NOT_OVERLAPPED, 1, fault=False)
             else:
@@ -127,6 +132,10 @@ class MeteredStores:
         self._flushed = True
         self._measure_sizes()
 
+    def charge_offloaded(self, size: int) -> None:
+        self._offloaded = size
+        self._charge_bytes()
+
     def read(self, query: Query, *, probe: bool) -> tuple[list[Note], float]:
         """Returns each store's notes in turn, cut to the budget, and the seconds that the stores took."""
         if not self._stores:
@@ -145,7 +154,7 @@ class MeteredStores:
 
         fitting = notes if limit is None else self._cut(notes, limit)
         meter, tokens = self._meter, self._note_tokens(fitting)
-        meter.read_seconds.append(seconds)
+        self._times.read_seconds.append(seconds)
         meter.reads_cut += fitting != notes or self._omitted() > omitted
         if fitting != notes:
             meter.tally(OVERLONG, 1, fault=False)
@@ -210,14 +219,18 @@ class MeteredStores:
         for each in self._stores:
             if not each.awaits_replay:
                 self._sizes[each.services] = store_bytes(each.store, each.services)
-        self._meter.external_bytes = max(self._meter.external_bytes, sum(self._sizes.values()))
+        self._charge_bytes()
+
+    def _charge_bytes(self, hidden: int = 0) -> None:
+        held = sum(self._sizes.values()) + self._offloaded + hidden
+        self._meter.external_bytes = max(self._meter.external_bytes, held)
 
     def _check_revealed(self) -> None:
         """Charges a store for at least the notes that it has revealed, wherever it kept them."""
         shown, self._revealed = self._revealed, {}
         if hidden := sum(_hidden_bytes(notes, self._sizes[each]) for each, notes in shown.items()):
             self._meter.tally(HIDDEN, 1, fault=True)
-            self._meter.external_bytes = max(self._meter.external_bytes, sum(self._sizes.values()) + hidden)
+            self._charge_bytes(hidden)
 
     def _model_tokens(self) -> int:
         return sum(each.services.model_tokens for each in self._stores)
@@ -240,7 +253,7 @@ class MeteredStores:
 
     def _count_writes(self) -> None:
         """Meters each write with its share of the deferred work, or a lazy store would seem free."""
-        self._meter.count_writes(own + self._deferred / len(self._writes) for own in self._writes)
+        self._times.count_writes(own + self._deferred / len(self._writes) for own in self._writes)
         self._writes, self._deferred, self._flushed = [], 0.0, False
 
     def _call_timed(self, method: str, *arguments: object) -> float:
@@ -253,5 +266,5 @@ class MeteredStores:
             start = each.services.clock.now()
             each.call(method, *arguments)
             seconds += each.services.clock.now() - start
-        self._meter.write_seconds += seconds
+        self._times.write_seconds += seconds
         return seconds

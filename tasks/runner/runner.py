@@ -42,6 +42,7 @@ class Runner:
         memory_model: Reader | None = None,
         history: int = 0,
         turn: Turn | None = None,
+        is_timed: bool = True,
     ) -> None:
         self._turn = turn
         self._checkpoint = turn.checkpoint if turn else heartbeat.beat
@@ -52,7 +53,7 @@ class Runner:
         # The oracle is a reference, so its evidence is never cut to the window.
         context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
         self._session = reader.open(context, window)
-        self._tracer = EvidenceTracer(reader.tokenizer, context.in_view(window), context.remembers)
+        self._tracer = EvidenceTracer(reader.tokenizer, context, window)
         names = [part.name for part in system.stores]
         if len(set(names)) < len(names):
             names = [f"{name} {number}" for number, name in enumerate(names, 1)]
@@ -62,7 +63,7 @@ class Runner:
             for name, part in zip(names, system.stores, strict=True)
         }
         builders = [part.build for part in system.stores]
-        self._stores = MeteredStores(stores, reader.tokenizer, budget, meter, builders)
+        self._stores = MeteredStores(stores, reader.tokenizer, budget, meter, builders, is_timed=is_timed)
         self._benchmark_ids: dict[str, str] = {}  # by the id that the system sees
         self._conversation = 0
         self._asked: list[tuple[Prompt, float]] = []  # each with the seconds of its retrieval
@@ -254,6 +255,7 @@ class Runner:
     def _measure_context(self) -> None:
         if (size := self._session.device_bytes()) is not None:
             self._meter.device_bytes = max(self._meter.device_bytes or 0, size)
+        self._stores.charge_offloaded(self._session.external_bytes())
 
 
 def _turn_events(question: Question, answer: Answer) -> list[Event]:

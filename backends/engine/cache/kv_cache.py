@@ -1,7 +1,7 @@
 """The KV cache, and the eviction of keys that leave its sliding window (`KVCache.evict`).
 
 `slot_cache.py` extends it to save some of those keys in slots, chosen by a policy that subclasses
-`Eviction` in backends/contexts/slot_policy.py.
+`Eviction` in backends/contexts/slot_policy.py. Other subclasses are in engine/compression/.
 """
 
 import sys
@@ -26,6 +26,7 @@ class KVCache:
     prompt_tokens: int = 0  # keys of a fixed prompt, which widen the window
     positions: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))  # [keys]
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # [1, kv heads, keys, dim] each
+    content: object = None  # replaced whenever tokens are added, so only forks share one
 
     def evict(self, positions: Tensor) -> slice | Tensor:
         """Keeps the sinks and the newest of the keys at `positions`, and returns their index for `update`."""
