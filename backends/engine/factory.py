@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from memhorizon.backends.engine.memory import least_free_memory
 from memhorizon.backends.engine.model.architecture import (
     has_attention,
     trained_length,
@@ -18,22 +19,15 @@ from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine
 from memhorizon.core.errors import InputError, first_line, require
 
-__all__ = [
-    "build_engine",
-    "check_context",
-    "free_memory",
-    "max_chunk",
-    "trained_length",
-    "why_not_streamable",
-]
+__all__ = ["build_engine", "check_context", "max_chunk", "trained_length", "why_not_streamable"]
 
 
 def check_context(config: Any, context: Context, window: int, longest: int | None = None) -> None:
     """Raises InputError if the model cannot run this context at this window, on up to `longest` tokens."""
     if context.evicts_keys and (reason := why_no_window(config)):
         raise InputError(f"it drops cached keys, but {reason}; use the context recompute or dense")
-    if context.keeps_slots and (reason := why_not_streamable(config)):
-        raise InputError(f"it keeps slots, but {reason}; use the context sinks or window")
+    if (context.keeps_slots or context.has_own_cache) and (reason := why_not_streamable(config)):
+        raise InputError(f"it has a KV cache of its own kind, but {reason}; use the context sinks or window")
     limit, static = trained_length(config), RopeScaling.of(config).static_length
     require(
         limit is None or min(window, longest or window) <= limit or context.role == "reference",
@@ -63,18 +57,9 @@ def max_chunk(free_bytes: int, config: Any, item_bytes: int) -> int:
     return max([size for size in (128, 256, 512, 1024, 2048, 4096) if size <= fitting], default=64)
 
 
-def free_memory(device: torch.device) -> int:
-    """Returns the bytes that this process may still allocate on a GPU, within its share of a shared one."""
-    free, total = torch.cuda.mem_get_info(device)
-    allocated = torch.cuda.memory_allocated(device)
-    share = int(total * torch.cuda.get_per_process_memory_fraction(device))
-    return max(0, min(free + torch.cuda.memory_reserved(device), share) - allocated)
-
-
 def _default_chunk(model: Any) -> int:
-    if not (gpus := {weight.device for weight in model.parameters() if weight.is_cuda}):
-        return 256
-    return max_chunk(min(map(free_memory, gpus)), model.config, model.dtype.itemsize)
+    free = least_free_memory(model)
+    return 256 if free is None else max_chunk(free, model.config, model.dtype.itemsize)
 
 
 def build_engine(

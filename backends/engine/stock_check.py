@@ -26,8 +26,10 @@ def check_against_stock(engine: Engine[Any]) -> None:
     with attention_implementation(model, "eager"):  # the only one that has every soft cap and sink
         stock, same = (_stock_losses(model, tokens, first_position) for first_position in (0, 1))
     # Under RoPE a later start changes only the rounding. In 16 bits a fused kernel, whose scores are wider,
-    # changes it far more: it moves Pythia's losses by about 1.
+    # changes it far more: it moves Pythia's losses by 0.5.
     others = [same, _stock_losses(model, tokens, 0)] if model.dtype.itemsize == 2 else [same]
+    if not stock.isfinite().all():  # eager scores may overflow float16 where a fused kernel's do not
+        stock, others = others[-1], [_stock_losses(model, tokens, 1)]
     rounding = max(float((other - stock).abs().mean()) for other in others)
 
     state, losses = engine.start(window=len(tokens)), []

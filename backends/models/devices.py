@@ -16,7 +16,7 @@ from huggingface_hub import try_to_load_from_cache
 from safetensors import safe_open
 from transformers import AutoModelForCausalLM
 
-from memhorizon.backends.engine.factory import free_memory
+from memhorizon.backends.engine.memory import free_memory
 from memhorizon.backends.models.files import load_config, load_model
 from memhorizon.core.errors import InputError, first_line, require
 from memhorizon.core.suite.model import Dtype, ModelFiles, ModelSpec

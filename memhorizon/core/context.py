@@ -85,7 +85,8 @@ class Context(ABC):
     """A rule for what the model attends to. Subclass it as a dataclass, whose fields are its options."""
 
     role: ClassVar[Role] = "system"
-    evicts_keys: ClassVar[bool] = False  # needs the streaming engine
+    evicts_keys: ClassVar[bool] = False  # needs a model whose attention can be replaced
+    has_own_cache: ClassVar[bool] = False  # a subclass of KVCache, which only the streaming engine runs
     keeps_slots: ClassVar[bool] = False  # any token may stay for good, so none can be skipped
     traceable: ClassVar[bool] = True  # False if it keeps older tokens, and cannot say which the model sees
     plain_text: ClassVar[bool] = False  # it only truncates to `in_view`, so an endpoint can run it

@@ -14,7 +14,8 @@ from memhorizon import stream_losses
 from memhorizon.backends import hardware
 from memhorizon.backends.cluster import local
 from memhorizon.backends.cluster.placement import Placement
-from memhorizon.backends.engine.factory import build_engine, free_memory
+from memhorizon.backends.engine.factory import build_engine
+from memhorizon.backends.engine.memory import free_memory
 from memhorizon.backends.engine.model import cpu_fusion
 from memhorizon.backends.models import devices
 from memhorizon.backends.models.devices import SHARING_VARIABLE, choose_device, load_on_device, model_size

@@ -25,6 +25,7 @@ class KIVI(Context):
     """
 
     evicts_keys: ClassVar[bool] = True
+    has_own_cache: ClassVar[bool] = True
 
     bits: Literal[2, 4, 8] = 2
     group: int = 32  # numbers that share a scale and a zero point

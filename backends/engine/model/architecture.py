@@ -48,11 +48,11 @@ def why_no_window(config: Any) -> str | None:
 
 
 def why_not_streamable(config: Any) -> str | None:
-    """Returns why the model cannot run on `StreamingEngine`, which packs probes and keeps slots, or None."""
+    """Returns why the model cannot run on `StreamingEngine`, which packs and batches, or None."""
     if reason := why_no_window(config):
         return reason
     if has_recurrent_state(config):
-        return f'this model is "{config.model_type}", whose recurrent state holds no keys to choose among'
+        return f'this model is "{config.model_type}", which has recurrent layers'
     if length := RopeScaling.of(config).static_length:
         return f"this model's RoPE changes with the length, past {length:,} tokens"
     return None

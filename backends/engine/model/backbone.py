@@ -29,9 +29,8 @@ class Backbone:
 
     def forward(self, tokens: Tokens, positions: Tensor, attention: Attention) -> Tensor:
         """Returns [tokens, hidden]. `positions` is [tokens], on the host. Nothing here waits for a GPU."""
-        return self._body.forward(to_device(tokens, self.device)[None], positions, attention)[0].to(
-            self.device
-        )
+        hidden = self._body.forward(to_device(tokens, self.device)[None], positions, attention)
+        return hidden[0].to(self.device)
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Maps rows of `forward`'s output to [rows, vocabulary], in float32."""

@@ -6,6 +6,7 @@ import torch
 from memhorizon import InputError, stream_losses
 from memhorizon.backends.contexts.attention_sinks import Sinks, Window
 from memhorizon.backends.contexts.dense import Dense
+from memhorizon.backends.contexts.kv.kivi import KIVI
 from memhorizon.backends.contexts.recurrent import RandomSlots
 from memhorizon.backends.contexts.slot_policy import Eviction
 from memhorizon.backends.engine.factory import build_engine, check_context
@@ -120,9 +121,10 @@ def test_a_recurrent_model_carries_its_state_and_attends_to_no_keys(family):
         ("llama4_text", Window(), W, "chunked_attention layers"),
         ("recurrent_gemma", Window(), W, "cannot resume"),
         ("phi3/longrope", Sinks(), ORIGINAL + 1, "longer than the 16 tokens past which"),
-        ("phi3/longrope", RandomSlots(), ORIGINAL, "keeps slots, but .* past 16 tokens"),
-        ("qwen3_5_text", RandomSlots(), W, "keeps slots, but .* recurrent state"),
-        ("mamba", RandomSlots(), W, "keeps slots, but .* recurrent state"),
+        ("phi3/longrope", RandomSlots(), ORIGINAL, "its own kind, but .* past 16 tokens"),
+        ("qwen3_5_text", RandomSlots(), W, "its own kind, but .* recurrent layers"),
+        ("qwen3_5_text", KIVI(), 256, "its own kind, but .* recurrent layers"),
+        ("mamba", RandomSlots(), W, "its own kind, but .* recurrent layers"),
     ],
 )
 def test_the_configuration_is_enough_to_refuse(family, context, window, reason):
@@ -159,7 +161,7 @@ def test_a_model_that_only_looks_familiar_is_refused_at_load(family, change, rea
     model = families.model(family)
     change(model)
     engine = build_engine(model, packed=True)
-    for context in (Sinks(), RandomSlots()):
+    for context in (Sinks(), RandomSlots(), KIVI()):
         with pytest.raises(InputError, match=reason):
             context.open(engine, 32)
     close(Dense().open(engine, W).losses(ids := tiny.ids(9))[1:], reference.stock_losses(model, ids))
