@@ -9,6 +9,7 @@ import torch
 from memhorizon.backends.engine.attention.forward_pass import ForwardPass
 from memhorizon.backends.engine.batch.execution import BatchLimits, Execution
 from memhorizon.backends.engine.cache.kv_cache import KVCache
+from memhorizon.backends.engine.memory import least_free_memory
 from memhorizon.backends.engine.model.backbone import Backbone
 from memhorizon.backends.engine.probe_tree import ProbeTree
 from memhorizon.core.engine import Decoder, Engine, Probe, Request, Tokens
@@ -18,14 +19,14 @@ _CPU_BATCH_BYTES = 2**30
 
 
 class StreamingEngine(Engine[KVCache]):
-    """Runs a model's own layers with our attention in them. It changes the model, so give it a copy."""
+    """Runs a model's own layers with our attention in them."""
 
     def __init__(self, model: Any, chunk: int, max_length: int | None) -> None:
         self.backbone = Backbone(model)
         self.model = model
         self.chunk = chunk
         self.max_length = max_length
-        self.batch_keys = _batch_bytes(self.backbone.device) // self._bytes_per_key()
+        self.batch_keys = _batch_bytes(model) // self._bytes_per_key()
         self._submit: RunRequests | None = None
 
     def submitting_to(self, submit: RunRequests) -> Self:
@@ -85,11 +86,9 @@ class StreamingEngine(Engine[KVCache]):
                 return int(self.backbone.logits(hidden[-1:]).argmax())
 
 
-def _batch_bytes(device: torch.device) -> int:
+def _batch_bytes(model: Any) -> int:
     """Returns the bytes of keys for a batch: on a GPU a quarter of the free memory, or a little less."""
-    if device.type != "cuda":
+    if (free := least_free_memory(model)) is None:
         return _CPU_BATCH_BYTES
-    free, _ = torch.cuda.mem_get_info(device)
-    free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     # A power of two, so that small changes in free memory seldom change the rounding of a result.
     return 1 << (free // 8).bit_length()
