@@ -93,8 +93,9 @@ class SuiteRun:
             mlflow.save_artifact(child, "samples.parquet", encode_samples(result.samples))
         if result and result.memory_log:
             mlflow.save_artifact(child, _MEMORY_LOG, gzip.compress(result.memory_log.encode(), 6))
-        dtypes = (getattr(model, "dtype", None) for model in job.models)
-        params = asdict(info) | dict(zip(("dtype", "memory_dtype"), dtypes, strict=False))
+        params = asdict(info) | {"dtype": getattr(job.model, "dtype", None)}
+        if job.memory_files:
+            params["memory_dtype"] = getattr(job.models[-1], "dtype", None)
         mlflow.log(child, _loggable(metrics), params)
         mlflow.end_run(child, "FAILED" if outcome.error else "FINISHED")
 
