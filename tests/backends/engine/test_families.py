@@ -2,12 +2,13 @@
 
 import pytest
 import torch
-from transformers.models.gemma import modeling_gemma
 
 from memhorizon import InputError, stream_losses
 from memhorizon.backends.contexts.attention_sinks import Sinks, Window
 from memhorizon.backends.contexts.dense import Dense
+from memhorizon.backends.contexts.kv.kivi import KIVI
 from memhorizon.backends.contexts.recurrent import RandomSlots
+from memhorizon.backends.contexts.slot_policy import Eviction
 from memhorizon.backends.engine.factory import build_engine, check_context
 from memhorizon.backends.engine.model.backbone import Backbone
 from memhorizon.backends.engine.streaming import StreamingEngine
@@ -115,14 +116,15 @@ def test_a_recurrent_model_carries_its_state_and_attends_to_no_keys(family):
 @pytest.mark.parametrize(
     ("family", "context", "window", "reason"),
     [
-        ("opt", Sinks(), W, "positions are not RoPE"),
+        ("opt", Sinks(), W, "has no RoPE"),
         ("gpt_neox_japanese", Sinks(), W, "does not let us replace"),
         ("llama4_text", Window(), W, "chunked_attention layers"),
         ("recurrent_gemma", Window(), W, "cannot resume"),
         ("phi3/longrope", Sinks(), ORIGINAL + 1, "longer than the 16 tokens past which"),
-        ("phi3/longrope", RandomSlots(), ORIGINAL, "keeps slots, but .* past 16 tokens"),
-        ("qwen3_5_text", RandomSlots(), W, "keeps slots, but .* recurrent state"),
-        ("mamba", RandomSlots(), W, "keeps slots, but .* recurrent state"),
+        ("phi3/longrope", RandomSlots(), ORIGINAL, "its own kind, but .* past 16 tokens"),
+        ("qwen3_5_text", RandomSlots(), W, "its own kind, but .* recurrent layers"),
+        ("qwen3_5_text", KIVI(), 256, "its own kind, but .* recurrent layers"),
+        ("mamba", RandomSlots(), W, "its own kind, but .* recurrent layers"),
     ],
 )
 def test_the_configuration_is_enough_to_refuse(family, context, window, reason):
@@ -139,37 +141,41 @@ def test_a_fixed_prompt_may_not_push_a_window_to_where_rope_changes():
         view.score([Probe((1, 2, 3), ((4,),), fixed=range(2))])
 
 
-def scale_keys_by_position(model, monkeypatch):
-    rotate = modeling_gemma.apply_rotary_pos_emb
-
-    def scaled(query, key, cos, sin):
-        query, key = rotate(query, key, cos, sin)
-        return query, key * (1 + sin[..., -1:].abs())
-
-    monkeypatch.setattr(modeling_gemma, "apply_rotary_pos_emb", scaled)
-
-
-def mix_neighbours(model, _):
+def mix_neighbours(model):
     model.model.layers[0].mlp.register_forward_hook(lambda _, __, output: output.cumsum(dim=1))
 
 
-def double_the_logits(model, _):
+def double_the_logits(model):
     model.register_forward_hook(lambda _, __, output: type(output)(logits=2 * output.logits))
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("family", "change", "reason"),
     [
-        (scale_keys_by_position, "layer 0 do not move with position"),
-        (mix_neighbours, "mix tokens outside their attention"),
-        (double_the_logits, "its losses are .* from its own"),
+        ("hunyuan_v1_dense", lambda _: None, "layer 0 do not move"),  # it normalises after RoPE
+        ("gemma", mix_neighbours, "mix tokens outside their attention"),
+        ("gemma", double_the_logits, "its losses are .* from its own"),
     ],
 )
-def test_a_model_that_only_looks_familiar_is_refused_at_load(change, reason, monkeypatch):
-    model = families.model("gemma")
-    change(model, monkeypatch)
+def test_a_model_that_only_looks_familiar_is_refused_at_load(family, change, reason):
+    model = families.model(family)
+    change(model)
     engine = build_engine(model, packed=True)
-    for context in (Sinks(), RandomSlots()):
+    for context in (Sinks(), RandomSlots(), KIVI()):
         with pytest.raises(InputError, match=reason):
             context.open(engine, 32)
     close(Dense().open(engine, W).losses(ids := tiny.ids(9))[1:], reference.stock_losses(model, ids))
+
+
+@pytest.mark.parametrize("family", cases(["deepseek_v3", "cohere", "glm", "smollm3"]))
+def test_keys_that_move_to_slots_keep_their_scores(family):
+    """A policy that evicts the oldest token, one at a time, keeps what `sinks` does with one key less."""
+
+    class Newest(Eviction):
+        def score(self, block):
+            return block.start + torch.arange(len(block.tokens))
+
+    model, ids = families.model(family), tiny.ids(26)
+    losses = Newest(slots=3, block=1, sinks=SINKS).open(build_engine(model), W).losses(ids)[1:]
+    positions = [place for place in range(W) if place != SINKS + 3]  # the evicted block leaves a gap
+    close(losses, reference.replayed_losses(model, ids, W - 1, SINKS, positions))
