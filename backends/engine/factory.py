@@ -26,8 +26,8 @@ def check_context(config: Any, context: Context, window: int, longest: int | Non
     """Raises InputError if the model cannot run this context at this window, on up to `longest` tokens."""
     if context.evicts_keys and (reason := why_no_window(config)):
         raise InputError(f"it drops cached keys, but {reason}; use the context recompute or dense")
-    if (context.keeps_slots or context.has_own_cache) and (reason := why_not_streamable(config)):
-        raise InputError(f"it has a KV cache of its own kind, but {reason}; use the context sinks or window")
+    if context.keeps_slots and (reason := why_not_streamable(config)):
+        raise InputError(f"it has its own kind of KV cache, but {reason}; use the context sinks or window")
     limit, static = trained_length(config), RopeScaling.of(config).static_length
     require(
         limit is None or min(window, longest or window) <= limit or context.role == "reference",
