@@ -21,6 +21,8 @@ from memhorizon.core.errors import InputError, first_line, require
 
 __all__ = ["build_engine", "check_context", "max_chunk", "trained_length", "why_not_streamable"]
 
+_CPU_CHUNK = 512  # from here on, activations leave the L2 cache
+
 
 def check_context(config: Any, context: Context, window: int, longest: int | None = None) -> None:
     """Raises InputError if the model cannot run this context at this window, on up to `longest` tokens."""
@@ -59,7 +61,7 @@ def max_chunk(free_bytes: int, config: Any, item_bytes: int) -> int:
 
 def _default_chunk(model: Any) -> int:
     free = least_free_memory(model)
-    return 256 if free is None else max_chunk(free, model.config, model.dtype.itemsize)
+    return _CPU_CHUNK if free is None else max_chunk(free, model.config, model.dtype.itemsize)
 
 
 def build_engine(

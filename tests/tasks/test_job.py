@@ -35,7 +35,7 @@ def test_out_of_memory_a_job_is_done_again_in_smaller_chunks_and_metered_once(su
     with monkeypatch.context() as patch:
         fit_only(patch, 100)
         found = run_job(job, models)
-    assert (usual.chunk, found.chunk, run_job(job, models).chunk) == (256, 64, 256)
+    assert (usual.chunk, found.chunk, run_job(job, models).chunk) == (512, 64, 512)
     assert [sample.answer for sample in found.samples] == [sample.answer for sample in usual.samples]
     assert (found.meter.questions, found.meter.note_tokens) == (
         usual.meter.questions,

@@ -59,11 +59,6 @@ class KVCache:
         """Returns all that decides what an empty cache keeps, or None if it must not share its prefill."""
         return (self.window, self.sinks) if type(self) is KVCache else None
 
-    def truncate(self, length: int) -> None:
-        """Rolls a cache without a window back to `length` tokens."""
-        self.length, self.positions = length, self.positions[:length]
-        self.layers = {layer: select_kv(*pair, slice(length)) for layer, pair in self.layers.items()}
-
     def pass_class(self) -> type[Any] | None:
         """Returns a subclass of `ForwardPass`, if the cache chooses the keys for each query itself."""
         return None
