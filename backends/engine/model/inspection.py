@@ -50,6 +50,8 @@ def find_layers(model: Any) -> list[AttentionLayer]:
     moved, _ = _watch(model, tokens, positions)
     if not unmoved:
         raise UnsupportedModelError("its layers do not call transformers' attention interface")
+    if not hidden.isfinite().all():
+        raise UnsupportedModelError("its output is not finite, which a wider model.dtype may mend")
     if not has_recurrent_state(model.config):
         _, backwards = _watch(model, tokens[::-1], torch.zeros_like(positions))
         if _errors(backwards.flip(0), hidden).median() > tolerance:
