@@ -90,5 +90,5 @@ def test_the_plan_knows_a_caches_size_or_refuses(family):
 
 @pytest.mark.parametrize("context", [KIVI(), InfLLM(), ExpectedAttention()], ids=repr)
 def test_a_model_with_a_recurrent_state_is_refused(context):
-    with pytest.raises(InputError, match="recurrent state"):
+    with pytest.raises(InputError, match="recurrent layers"):
         check_context(families.config("qwen3_5_text"), context, 256)
