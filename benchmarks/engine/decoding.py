@@ -28,7 +28,7 @@ class _NoText:
 
 
 def replies(engine: Engine[Any], count: int, prompt: int, tokens: int, *, together: bool) -> list[list[int]]:
-    """Each reply has a history of its own, under `sinks` at W = 2,048."""
+    """Each reply follows `prompt` tokens of its own, under `sinks`."""
     rng, decoders = random.Random(0), [GreedyDecoder(_NoText(), tokens, one_line=False) for _ in range(count)]
     requests = [
         Request(

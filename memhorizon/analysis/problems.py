@@ -148,7 +148,7 @@ def _missing_sources(samples: pl.DataFrame) -> _Lines:
 
 
 def _read_problems(jobs: pl.DataFrame) -> _Lines:
-    reading = jobs.filter(pl.col("read_seconds").list.len() > 0)
+    reading = jobs.filter(pl.coalesce("reads", pl.col("read_seconds").list.len()) > 0)
     counts = {"answered": pl.col("reads_with_notes").sum(), "cut": pl.col("reads_cut").sum()}
     for row in _count_by(reading, _ENTRY, n=pl.col("questions").sum(), **counts):
         if 2 * row["cut"] > row["n"]:

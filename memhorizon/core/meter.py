@@ -20,6 +20,7 @@ class Meter:
     peak_memory_bytes: int | None = None
     fixed_tokens: int = 0  # the longest fixed prompt
 
+    reads: int | None = None  # of stores
     reads_with_notes: int = 0
     reads_cut: int = 0
     note_tokens: int = 0
@@ -56,7 +57,7 @@ class Meter:
     curve_x: list[float] = field(default_factory=list)
     curve_y: list[float] = field(default_factory=list)
 
-    write_seconds: float = 0.0
+    write_seconds: float | None = None
     # A histogram of each write's seconds, to two digits, since there is a write for every event.
     write_times: list[float] = field(default_factory=list)
     write_counts: list[int] = field(default_factory=list)
@@ -77,6 +78,9 @@ class Meter:
         for counts, fault in ((other.tallies, False), (other.faults, True)):
             for name, amount in counts.items():
                 self.tally(name, amount, fault=fault)
+
+    def add_write_seconds(self, seconds: float) -> None:
+        self.write_seconds = (self.write_seconds or 0) + seconds
 
     def count_writes(self, seconds: Iterable[float]) -> None:
         counts = Counter(dict(zip(self.write_times, self.write_counts, strict=True)))

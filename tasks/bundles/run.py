@@ -69,14 +69,14 @@ class _Attempt:
         embedder = SharedEmbedder(job.embedding_files, reader.device, results=self._embeddings)
         with heartbeat.loading():
             weight_bytes = embedder.load() + sum(each.weight_bytes for each in dict.fromkeys(self._readers))
-        # A call in a batch has no latency of its own. So one history's calls run alone, and only it is timed.
-        timed = range(1 if job.timings else 0) if calls_a_model(job) else None
-        return JobPlayer(job, reader, embedder, weight_bytes, timed=timed, alone=self._lockstep.alone)
+        # A call in a batch has no latency of its own. So the timed job's calls run alone.
+        is_timed = bool(job.timings) or not calls_a_model(job)
+        return JobPlayer(job, reader, embedder, weight_bytes, is_timed=is_timed, alone=self._lockstep.alone)
 
     def _play(self, history: History) -> None:
         player, number = history
         reader, *memory = (
-            BatchedReader.of(each, self._lockstep, self._completions, times_calls=player.is_timed(number))
+            BatchedReader.of(each, self._lockstep, self._completions, times_calls=player.is_timed)
             for each in self._readers
         )
         try:

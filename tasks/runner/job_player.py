@@ -29,38 +29,33 @@ class JobPlayer:
         weight_bytes: int,
         meter: Meter | None = None,
         *,
-        timed: range | None = None,
+        is_timed: bool = True,
         alone: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        """Only the `timed` histories, by default all, give latencies. Within `alone`, nothing is batched."""
+        """Without `is_timed`, its stores give no latencies. Within `alone`, nothing is batched."""
         self.job, self.meter = job, meter or Meter()
         self._device, self._embedder, self._weight_bytes = reader.device, embedder, weight_bytes
         self._episodes = list(job.shard.loaded().episodes(reader.tokenizer))
         self.histories = len(self._episodes)
-        self._timed = range(self.histories) if timed is None else timed
-        self._left_to_time, self._alone = len(self._timed), alone
+        self.is_timed, self._alone = is_timed, alone
         self._played: dict[int, tuple[list[Sample], MemoryLog]] = {}
 
-    def is_timed(self, number: int) -> bool:
-        return number in self._timed
-
     def play(self, number: int, reader: Reader, memory_model: Reader | None, turn: Turn) -> None:
-        job, is_timed = self.job, self.is_timed(number)
+        job = self.job
         shared = job.system, reader, self._embedder, job.budget, self.meter
-        runner = Runner(*shared, memory_model=memory_model, history=number, turn=turn, is_timed=is_timed)
+        runner = Runner(*shared, memory_model=memory_model, history=number, turn=turn)
         samples = runner.play(self._episodes[number])
         if isinstance(
             job.model, Endpoint
         ):  # its timings are those of its requests, so they cost nothing more
             runner.time_questions(runner.questions)
-        elif job.timings and is_timed:
+        elif job.timings:
             self._time(runner)
         self._played[number] = samples, runner.log
 
     def _time(self, runner: Runner) -> None:
         """The timings are shared out over the histories, so that they rest on different questions."""
-        meter, wanted, left = self.meter, self.job.timings, self._left_to_time
-        self._left_to_time -= 1
+        meter, wanted, left = self.meter, self.job.timings, self.histories - len(self._played)
         with self._alone(), ExitStack() as stack:
             if meter.peak_memory_bytes is None:
                 stack.enter_context(peak_memory(self._device, meter, self._weight_bytes))
@@ -73,7 +68,7 @@ class JobPlayer:
             meter.peak_memory_bytes += (meter.device_bytes or 0) + meter.external_bytes
         return JobResult(
             [sample for samples, _ in played for sample in samples],
-            meter,
+            meter if self.is_timed else meter.without_timings(),
             seconds,
             f"{socket.gethostname()}:{os.getpid()}",
             "an endpoint" if isinstance(self.job.model, Endpoint) else _device_name(self._device),

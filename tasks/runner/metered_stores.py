@@ -64,10 +64,7 @@ class MeteredStores:
         budget: Budget,
         meter: Meter,
         builders: Sequence[Callable[[], Store]] = (),
-        *,
-        is_timed: bool = True,
     ) -> None:
-        """Without `is_timed`, the meter gets no times, since those would include the work of a batch."""
         self._stores = [
             ReplayableStore(store, services, build)
             for (services, store), build in zip_longest(stores.items(), builders)
@@ -77,7 +74,6 @@ class MeteredStores:
         self._tokenizer = tokenizer
         self._budget = budget
         self._meter = meter
-        self._times = meter if is_timed else Meter()
         self._events = 0
         self._sizes = dict.fromkeys(stores, 0)
         self._offloaded = 0  # bytes of the context's own, which share the stores' limit
@@ -98,7 +94,7 @@ class MeteredStores:
                 stack.callback(each.close)
                 start = each.services.clock.now()
                 each.open()
-                self._times.write_seconds += each.services.clock.now() - start
+                self._meter.add_write_seconds(each.services.clock.now() - start)
             if turn and turn.server and any(may_collide(each.store, each.services) for each in self._stores):
                 self._meter.tally(NOT_OVERLAPPED, 1, fault=False)
             else:
@@ -154,7 +150,8 @@ class MeteredStores:
 
         fitting = notes if limit is None else self._cut(notes, limit)
         meter, tokens = self._meter, self._note_tokens(fitting)
-        self._times.read_seconds.append(seconds)
+        meter.read_seconds.append(seconds)
+        meter.reads = (meter.reads or 0) + 1
         meter.reads_cut += fitting != notes or self._omitted() > omitted
         if fitting != notes:
             meter.tally(OVERLONG, 1, fault=False)
@@ -253,7 +250,7 @@ class MeteredStores:
 
     def _count_writes(self) -> None:
         """Meters each write with its share of the deferred work, or a lazy store would seem free."""
-        self._times.count_writes(own + self._deferred / len(self._writes) for own in self._writes)
+        self._meter.count_writes(own + self._deferred / len(self._writes) for own in self._writes)
         self._writes, self._deferred, self._flushed = [], 0.0, False
 
     def _call_timed(self, method: str, *arguments: object) -> float:
@@ -266,5 +263,5 @@ class MeteredStores:
             start = each.services.clock.now()
             each.call(method, *arguments)
             seconds += each.services.clock.now() - start
-        self._times.write_seconds += seconds
+        self._meter.add_write_seconds(seconds)
         return seconds

@@ -42,7 +42,6 @@ class Runner:
         memory_model: Reader | None = None,
         history: int = 0,
         turn: Turn | None = None,
-        is_timed: bool = True,
     ) -> None:
         self._turn = turn
         self._checkpoint = turn.checkpoint if turn else heartbeat.beat
@@ -63,7 +62,7 @@ class Runner:
             for name, part in zip(names, system.stores, strict=True)
         }
         builders = [part.build for part in system.stores]
-        self._stores = MeteredStores(stores, reader.tokenizer, budget, meter, builders, is_timed=is_timed)
+        self._stores = MeteredStores(stores, reader.tokenizer, budget, meter, builders)
         self._benchmark_ids: dict[str, str] = {}  # by the id that the system sees
         self._conversation = 0
         self._asked: list[tuple[Prompt, float]] = []  # each with the seconds of its retrieval

@@ -10,6 +10,8 @@ import torch
 from memhorizon import Note, Store
 from memhorizon.backends.engine.streaming import StreamingEngine
 from memhorizon.backends.models import embedder
+from memhorizon.backends.models.batching.lockstep import Lockstep
+from memhorizon.backends.models.batching.reader import BatchedReader
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.run.bundle import JobBundle, jobs_of
 from memhorizon.core.run.job import JobFailure
@@ -19,6 +21,7 @@ from memhorizon.tasks.bundles.run import run_bundle
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.bundling import bundle_jobs
 from memhorizon.tasks.planning.plan import make_plan
+from tests import tiny
 
 BUDGET = {"window": 256, "read_tokens": 48, "write_tokens": 128, "read_model_tokens": 4096}
 
@@ -152,7 +155,8 @@ def test_only_calls_that_ran_alone_are_timed(suite):
     jobs = jobs_for(suite, systems=systems, budget=BUDGET, benchmarks=[{"threeh": threeh}])
     results = zip(jobs, together(jobs, ModelCache()), strict=True)
     meters = {bool(job.timings): result.meter for job, result in results if job.system.stores}
-    assert len(meters[True].read_seconds) == 1 < meters[True].questions and meters[True].write_times
+    assert len(meters[True].read_seconds) == meters[True].questions and meters[True].write_times
+    assert meters[False].reads == meters[False].questions and meters[False].write_seconds is None
     assert meters[False].write_model_tokens and not (meters[False].write_times or meters[False].read_seconds)
 
 
@@ -190,3 +194,36 @@ def test_out_of_memory_a_bundle_starts_again_in_smaller_passes(suite, monkeypatc
     found = together(jobs, models)
     assert {result.chunk for result in found} == {64}
     assert_alike([replace(result, chunk=None) for result in found], usual)
+
+
+def readers(count):
+    base, lockstep, completions = tiny.reader(), Lockstep(), {}
+    return (
+        base,
+        lockstep,
+        [BatchedReader.of(base, lockstep, completions, times_calls=False) for _ in range(count)],
+    )
+
+
+def test_each_history_gets_the_reply_of_its_own_adapter():
+    def reply(reader, seed):
+        down, up = (torch.randn(*shape, generator=torch.manual_seed(seed)) for shape in ((2, 32), (48, 2)))
+        layer = "model.layers.0.mlp.up_proj"
+        return reader.adapted({f"{layer}.down": down, f"{layer}.up": up}).complete("The key is", 6).text
+
+    (base, lockstep, own), found = readers(8), {}
+    expected = {seed: reply(base, seed % 6) for seed in range(8)}
+    lockstep.run([(n, lambda n=n: found.update({n: reply(own[n], n % 6)})) for n in range(8)])
+    assert found == expected and len(set(expected.values())) > 3
+
+
+def test_no_history_inherits_anothers_grad_mode():
+    (_, lockstep, own), modes = readers(2), []
+
+    def ask(number):
+        modes.append(torch.is_grad_enabled())
+        with torch.no_grad():
+            own[number].complete(f"Note {number}", 2)
+
+    lockstep.run([(n, lambda n=n: ask(n)) for n in range(2)])
+    assert modes == [True, True] and torch.is_grad_enabled()

@@ -35,6 +35,10 @@ class Generation:
     row: int  # of the prompt's last token, in the pass that reads it
     hidden: Tensor | None = None  # [hidden], that row's output
 
+    @property
+    def most_keys(self) -> int:
+        return len(self.cache.positions) + max(reply.limit for reply in self.replies)
+
 
 @dataclass
 class _Row:

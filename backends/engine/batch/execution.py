@@ -75,7 +75,7 @@ class Execution:
             if parts and room < min(branch.tokens_left, self._limits.tokens // _MIN_SHARE):
                 break
             cache = branch.cache
-            keys = min(cache.window or cache.length + room, cache.length + room)
+            keys = min(cache.window or cache.length + room, cache.length + room) + branch.longest_reply
             decoders = self._decoders_left(keys)
             chunk = branch.next_chunk(room, decoders if parts else max(1, decoders), is_alone=not parts)
             if not (chunk.tokens or chunk.probes):
@@ -89,7 +89,7 @@ class Execution:
 
     def _decoders_left(self, keys: int) -> int:
         """Returns how many more generations of so many keys fit. Each holds its own copy of them."""
-        free = self._limits.keys - sum(len(generation.cache.positions) for generation in self._waiting)
+        free = self._limits.keys - sum(generation.most_keys for generation in self._waiting)
         return min(_MAX_GENERATIONS - len(self._waiting), free // max(1, keys))
 
     def _fork_generations(self, part: _Part) -> None:

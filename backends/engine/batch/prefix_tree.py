@@ -89,6 +89,7 @@ class Branch:
             while is_own and member.probes and member.probes[0].fork <= self._end:
                 probes.append(member.probes.popleft())
         self._probes = deque(sorted(probes, key=lambda each: each.fork))
+        self.longest_reply = max((each.probe.limit for each in probes if each.probe.decoder), default=0)
 
     @property
     def requests(self) -> list[Request[KVCache]]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from greenlet import getcurrent, greenlet
 
 from memhorizon.core.engine import Request
@@ -33,6 +34,7 @@ class Lockstep(Unmetered):
         self._owners: dict[greenlet, Hashable] = {}
         self._queues: dict[Hashable, _Queue] = {}
         self._is_alone = False
+        self._mode = _torch_mode()
 
     def run(self, histories: Sequence[tuple[Hashable, Callable[[], None]]]) -> None:
         """Runs each function to its end. Its owner's `seconds` get its time and its share of batches."""
@@ -53,7 +55,8 @@ class Lockstep(Unmetered):
     def submit(self, model: Hashable, execute: Callable[[Requests], None], requests: Requests) -> None:
         """Returns once the requests have their results. Those for one `model` go to one call of `execute`."""
         history = getcurrent()
-        if self._is_alone or history not in self._owners:  # a store may call from a thread of its own
+        # A store may call from a thread of its own, or in a mode of torch that the others must not inherit.
+        if self._is_alone or history not in self._owners or _torch_mode() != self._mode:
             execute(requests)
             return
         self._queues.setdefault(model, _Queue(execute)).waiting[history] = requests
@@ -82,6 +85,11 @@ class Lockstep(Unmetered):
         for history, size in sizes.items():
             self.seconds[self._owners[history]] += size * per_token
         return list(queue.waiting)
+
+
+def _torch_mode() -> tuple[bool, ...]:
+    autocast = map(torch.is_autocast_enabled, ("cpu", "cuda"))
+    return torch.is_grad_enabled(), torch.is_inference_mode_enabled(), *autocast
 
 
 def _tokens(request: Request[Any]) -> int:

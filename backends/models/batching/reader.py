@@ -1,12 +1,15 @@
 """A local reader for one history, whose requests join those of other histories."""
 
 import time
+from array import array
 from collections.abc import Hashable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 from typing import Self
 
+from safetensors.torch import save
 from torch import Tensor
 
 from memhorizon.backends.engine.decoding.text import GreedyDecoder
@@ -24,7 +27,7 @@ class BatchedReader(LocalReader):
     lockstep: Lockstep
     completions: dict[Hashable, Completion]  # of all these histories, so that an equal call is made once
     times_calls: bool  # whether a store's calls run alone, so that their latency is known
-    adapter_key: Hashable = field(default=())
+    adapter_key: bytes = b""
 
     @classmethod
     def of(
@@ -46,11 +49,11 @@ class BatchedReader(LocalReader):
         return self.base.bytes_per_key
 
     def adapted(self, adapter: Mapping[str, Tensor]) -> Self:
-        # The job's weights hold these tensors for as long as the key is used.
-        return replace(super().adapted(adapter), adapter_key=tuple(map(id, adapter.values())))
+        content = save({name: tensor.detach().cpu().clone().contiguous() for name, tensor in adapter.items()})
+        return replace(super().adapted(adapter), adapter_key=sha256(content).digest())
 
     def _decode(self, tokens: Tokens, decoder: GreedyDecoder) -> Completion:
-        key = self.base, self.adapter_key, tuple(tokens), decoder.limit, decoder.pattern
+        key = self.base, self.adapter_key, sha256(array("q", tokens)).digest(), decoder.limit, decoder.pattern
         known = self.completions.get(key)
         if known and (known.seconds is not None or not self.times_calls):
             return known

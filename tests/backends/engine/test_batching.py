@@ -107,3 +107,11 @@ def test_the_metered_keys_are_those_that_the_mask_shows(seed):
     mask = AttentionMask(ProbeTree(trunk, [probe]), cache)
     visible = mask.visible(Span(slice(None), slice(None)), None)
     assert mask.key_counts().equal(visible.sum(1) - mask.prompt_tokens)
+
+
+def test_long_replies_count_against_the_size_of_a_batch():
+    engine = build_engine(tiny.model(), 16)
+    engine.batch_keys, passes = 400, counting(engine)
+    probes = [Probe((n,), decoder=Dictation([(1,)] * 2), limit=90) for n in range(12)]
+    engine.run([Request(engine.start(), (), probes=probes)])
+    assert max(passes) <= 400 // 90
