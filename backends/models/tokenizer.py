@@ -1,12 +1,15 @@
 """A tokenizer for text that arrives piece by piece."""
 
+import copy
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from memhorizon.backends.models.chat.conversation import TemplateChatFormat
 from memhorizon.backends.models.chat.template import ChatTemplate, TemplateError
 from memhorizon.core.errors import InputError
+
+_REMEMBERED_TEXTS, _SHORT_CHARS = 2**15, 1000
 
 
 class StreamTokenizer:
@@ -45,6 +48,17 @@ class StreamTokenizer:
         return from_tokenizer(
             self.inner, eos_token=[end for end in sorted(self.ends) if end < len(self.inner)] or None
         )
+
+    @functools.cached_property
+    def memoized(self) -> Self:
+        """A copy that remembers short texts, since each system of a bundle reads the same lines."""
+        own, cached = copy.copy(self), functools.lru_cache(_REMEMBERED_TEXTS)(self.encode)
+
+        def encode(text: str) -> list[int]:
+            return list(cached(text)) if len(text) <= _SHORT_CHARS else self.encode(text)
+
+        vars(own)["encode"] = encode
+        return own
 
     def encode(self, text: str) -> list[int]:
         return self._raw("\n" + text)[len(self._newline) :] if self._newline else self._raw(text)

@@ -119,6 +119,10 @@ class Reader(Unmetered, ABC):
     tokenizer: Tokenizer
     device: str
 
+    @property
+    def tokenizer_for_stores(self) -> Tokenizer:
+        return self.tokenizer
+
     def for_history(self, index: int, turn: "Turn") -> Self:
         """Returns the reader for one history. An endpoint's gives up the turn while it waits."""
         return self

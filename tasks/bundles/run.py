@@ -65,7 +65,7 @@ class _Attempt:
         return [self._failures.get(each) or each.result(self._lockstep.seconds[each]) for each in players]
 
     def _player(self, job: Job) -> JobPlayer:
-        reader = self._readers[0]
+        reader = replace(self._readers[0], tokenizer=self._readers[0].tokenizer.memoized)
         embedder = SharedEmbedder(job.embedding_files, reader.device, results=self._embeddings)
         with heartbeat.loading():
             weight_bytes = embedder.load() + sum(each.weight_bytes for each in dict.fromkeys(self._readers))

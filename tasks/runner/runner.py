@@ -56,7 +56,7 @@ class Runner:
         names = [part.name for part in system.stores]
         if len(set(names)) < len(names):
             names = [f"{name} {number}" for number, name in enumerate(names, 1)]
-        shared = reader.tokenizer, memory_model or reader, embedder, budget, meter, self.log
+        shared = reader.tokenizer_for_stores, memory_model or reader, embedder, budget, meter, self.log
         stores = {
             MeteredServices(name, *shared): part.build()
             for name, part in zip(names, system.stores, strict=True)

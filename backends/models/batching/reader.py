@@ -17,7 +17,7 @@ from memhorizon.backends.engine.streaming import StreamingEngine
 from memhorizon.backends.models.batching.lockstep import Lockstep, Requests
 from memhorizon.backends.models.local import LocalReader
 from memhorizon.backends.models.lora import apply_lora
-from memhorizon.core.engine import Tokens
+from memhorizon.core.engine import Tokenizer, Tokens
 from memhorizon.core.reader import Completion
 
 
@@ -41,8 +41,12 @@ class BatchedReader(LocalReader):
         engine = base.engine
         if isinstance(engine, StreamingEngine):
             engine = engine.submitting_to(partial(lockstep.submit, base, engine.execute))
-        shared = engine, base.tokenizer, base.device, base.weight_bytes
+        shared = engine, base.tokenizer.memoized, base.device, base.weight_bytes
         return cls(*shared, base=base, lockstep=lockstep, completions=completions, times_calls=times_calls)
+
+    @property
+    def tokenizer_for_stores(self) -> Tokenizer:
+        return self.base.tokenizer  # or a store would be faster for what another had counted
 
     @property
     def bytes_per_key(self) -> int:
