@@ -19,7 +19,7 @@ def features(values: Sequence[Tensor]) -> Tensor:
     """Maps each layer's [kv heads, tokens, dim] values to [tokens, features], on the CPU."""
     layers = sorted({(2 * step + 1) * len(values) // (2 * _LAYERS) for step in range(_LAYERS)})
     rows = [values[layer].transpose(0, 1).flatten(1).float() for layer in layers]
-    return torch.cat([functional.layer_norm(row, row.shape[1:]) for row in rows], dim=1).cpu()
+    return torch.cat([functional.layer_norm(row, row.shape[1:]).cpu() for row in rows], dim=1)
 
 
 def init_weights(width: int, generator: torch.Generator) -> dict[str, Tensor]:

@@ -14,6 +14,7 @@ import torch
 
 from memhorizon.backends.engine.decoding.text import GreedyDecoder, RegexDecoder
 from memhorizon.backends.engine.factory import build_engine
+from memhorizon.backends.engine.model.architecture import has_recurrent_state
 from memhorizon.backends.footprint import payload_bytes
 from memhorizon.backends.models.devices import load_on_device
 from memhorizon.backends.models.files import load_tokenizer
@@ -56,6 +57,11 @@ class LocalReader(Reader):
             self.engine.prefill(state, self.tokenizer.timing_prompt[:1])
             sizes.append(payload_bytes(state))
         return sizes[1] - sizes[0]
+
+    @property
+    def is_recurrent(self) -> bool:
+        config = getattr(self.engine.model, "config", None)  # a network from scratch has none
+        return config is not None and has_recurrent_state(config)
 
     def open(self, context: Context, window: int) -> "LocalSession":
         return LocalSession(self, context, window)

@@ -109,7 +109,7 @@ class Context(ABC):
     def state_bytes(self, shape: CacheShape, window: int, question: int) -> int:
         """Returns the most that it holds at this window, with `question` tokens of a question and its answer.
 
-        `fit_window` asks the contexts that evict keys. The meter still measures what they really hold.
+        `fit_window` asks the contexts that have a window. The meter still measures what they really hold.
         """
         return shape.bytes_for(window)
 

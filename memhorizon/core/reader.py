@@ -120,6 +120,11 @@ class Reader(Unmetered, ABC):
     device: str
 
     @property
+    def is_recurrent(self) -> bool:
+        """Whether some layer carries a state, which may hold what has left a KV cache's window."""
+        return False
+
+    @property
     def tokenizer_for_stores(self) -> Tokenizer:
         return self.tokenizer
 

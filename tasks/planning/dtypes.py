@@ -31,8 +31,15 @@ def with_dtypes(suite: Suite, has_gpu: Callable[[], bool]) -> Suite:
         if system.memory_model is None:
             return system
         memory_model = fill_model(system.memory_model, f"{system.place}: {system.name}: memory_model")
-        on_endpoint = system.on_endpoint and replace(system.on_endpoint, memory_model=memory_model)
-        return replace(system, memory_model=memory_model, on_endpoint=on_endpoint)
+        # Its label shows a dtype as the reader's does, so that results in two dtypes are never compared.
+        before, after = system.memory_model.label, model_label(memory_model)
+        is_new = memory_model is not system.memory_model
+
+        def filled(each: System) -> System:
+            label = each.label.replace(f"memory_model={before}", f"memory_model={after}")
+            return replace(each, memory_model=memory_model, label=label if is_new else each.label)
+
+        return replace(filled(system), on_endpoint=system.on_endpoint and filled(system.on_endpoint))
 
     models = (fill_model(model, "model") for model in suite.models)
     return replace(

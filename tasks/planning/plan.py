@@ -106,7 +106,7 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
                 is_timed = shard is timed_shard and model.local and system in named and not system.oracle
                 timings = variant.timings if is_timed else 0
                 info = JobInfo(
-                    job_key=job_key(shared_key, budget, system, embedders, memory_files, timings),
+                    job_key=job_key(shared_key, fitted, system, embedders, memory_files, timings),
                     model=model_label(component),
                     model_revision=revision,
                     budget=budget.label,

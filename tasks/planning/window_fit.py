@@ -21,7 +21,9 @@ _UNEVEN_HEADS = ("kv_lora_rank", "global_head_dim", "is_heterogeneous")
 def fitted_budget(model: PlannedModel, system: System, budget: Budget, longest_question: int) -> Budget:
     """Returns the budget that a system's jobs run under. It is the suite's, unless `fit_window` is set."""
     context, limit = system.context.build(), budget.state_bytes
-    if not (budget.fit_window and context.evicts_keys and model.config) or limit is None:
+    # `recompute` holds no keys between questions, but needs those of its window for each.
+    has_window = context.remembers and context.in_view(budget.window) is not None
+    if not (budget.fit_window and has_window and model.config) or model.scratch or limit is None:
         return budget
     assert isinstance(model.spec, ModelSpec)
     shape = cache_shape(model.config, model.spec.dtype)

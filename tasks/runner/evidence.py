@@ -39,10 +39,10 @@ class Retrieval:
 class EvidenceTracer:
     """Locates clues in one history. Events and notes come with the benchmark's ids."""
 
-    def __init__(self, tokenizer: Tokenizer, context: Context, window: int) -> None:
+    def __init__(self, tokenizer: Tokenizer, context: Context, window: int, *, is_recurrent: bool) -> None:
         self._in_view = context.in_view(window)
         self._remembers = context.remembers
-        self._traceable = context.traceable
+        self._traceable = context.traceable and not (is_recurrent and context.evicts_keys)
         self._tokenizer = tokenizer
         self._transcript = Transcript()
         self._entries: list[FormattedEvent] = []

@@ -52,7 +52,7 @@ class Runner:
         # The oracle is a reference, so its evidence is never cut to the window.
         context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
         self._session = reader.open(context, window)
-        self._tracer = EvidenceTracer(reader.tokenizer, context, window)
+        self._tracer = EvidenceTracer(reader.tokenizer, context, window, is_recurrent=reader.is_recurrent)
         names = [part.name for part in system.stores]
         if len(set(names)) < len(names):
             names = [f"{name} {number}" for number, name in enumerate(names, 1)]

@@ -34,3 +34,6 @@ def test_sinks_and_a_store_run_within_the_budget(family, suite, tmp_path):
         assert result.samples
         assert result.meter.keys_attended == (0 if family == "mamba" else job.budget.window)
         assert result.meter.device_bytes > 4000
+        if (job.info.system, job.info.track) == ("sinks", "access"):
+            stages = {sample.evidence_stage for sample in result.samples if sample.distance == 2}
+            assert stages <= ({"unknown"} if family in ("qwen3_5", "mamba") else {"not_stored"})

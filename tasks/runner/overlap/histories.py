@@ -51,6 +51,10 @@ class DeferredReader(Reader):
         self.tokenizer, self.device = reader.tokenizer, reader.device
         self._reader, self._device_lock, self._turn, self._stack = reader, device_lock, turn, stack
 
+    @property
+    def is_recurrent(self) -> bool:
+        return self._reader.is_recurrent
+
     def open(self, context: Context, window: int) -> Any:
         def open_now() -> Session:
             with self._turn.paused():

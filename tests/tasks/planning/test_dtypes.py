@@ -47,6 +47,7 @@ def test_a_memory_model_gets_its_own_checkpoint_s_dtype(suite, checkpoint):
     on_cpu, on_gpu = (first_job(suite, gpu=gpu, systems=systems) for gpu in (False, True))
     assert [model.dtype for model in on_gpu.models] == ["float32", "bfloat16"]
     assert on_cpu.info.job_key != on_gpu.info.job_key
+    assert "dtype" not in on_cpu.info.system and f"{checkpoint}(dtype=bfloat16)" in on_gpu.info.system
 
 
 def test_two_models_that_come_to_the_same_are_run_once(suite, checkpoint):

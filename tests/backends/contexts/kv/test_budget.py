@@ -89,6 +89,21 @@ def test_the_budgets_window_stays_the_limit(fitted):
     assert jobs(fitted, "budget.window=100")["sinks"].budget.window == 100
 
 
+def test_recompute_gets_the_window_of_sinks(fitted):
+    planned = jobs(fitted | {"systems": ["sinks", "recompute"]})
+    assert planned["recompute"].budget.window == planned["sinks"].budget.window < 1024
+
+
+def test_another_fitted_window_is_another_job(fitted):
+    def stability(tracks):
+        changes = {"systems": [SMALL_KIVI], "benchmarks": [{"threeh": {"tracks": tracks, "length": 2}}]}
+        return make_plan(load_suite(fitted | changes)).jobs[0]
+
+    alone, with_questions = stability(["stability"]), stability(["stability", "access"])
+    assert alone.info.data == with_questions.info.data and alone.budget.window > with_questions.budget.window
+    assert alone.info.job_key != with_questions.info.job_key
+
+
 def test_a_quantised_cache_leaves_room_for_the_notes_exact_keys(fitted):
     alone, with_notes = (
         next(iter(jobs(fitted | {"systems": [entry]}).values())).budget.window
