@@ -5,6 +5,7 @@ import inspect
 import math
 import sys
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
@@ -77,6 +78,7 @@ class TransformersState:
     cached: int = 0  # the length that the cache covers
     tokens: list[int] = field(default_factory=list)  # the latest, as far back as they may be read again
     counts_keys: bool = True  # False for a recurrent model under a window, which is metered by its bytes
+    content: object = None  # in a bundle, the same object for states that have read the same tokens
 
     def fork(self) -> Self:
         return replace(self, cache=copy.deepcopy(self.cache), tokens=list(self.tokens))
@@ -92,6 +94,7 @@ class TransformersEngine(SequentialEngine[TransformersState]):
     def __init__(self, model: Any, chunk: int, max_length: int | None, limitation: str) -> None:
         self.model: Any = model
         self._limitation = limitation
+        self.empty_contents: dict[tuple[int | None, int], object] = defaultdict(object)  # by window and sinks
         self.chunk = chunk
         self.max_length = max_length
         self._arguments = inspect.signature(model.forward).parameters

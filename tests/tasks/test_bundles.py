@@ -22,6 +22,7 @@ from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.bundling import bundle_jobs
 from memhorizon.tasks.planning.plan import make_plan
 from tests import tiny
+from tests.tasks.test_model_families import checkpoint
 
 BUDGET = {"window": 256, "read_tokens": 48, "write_tokens": 128, "read_model_tokens": 4096}
 
@@ -117,6 +118,21 @@ def test_together_and_apart(suite, case):
         assert len(ours.meter.query_seconds) == len(theirs.meter.query_seconds)
         assert len(ours.meter.token_seconds) == len(theirs.meter.token_seconds)
         assert (ours.meter.peak_memory_bytes is None) == (not job.timings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["qwen3_5", "mamba"])
+def test_a_model_that_cannot_batch_still_shares_streams(suite, family, tmp_path):
+    checkpoint(family).save_pretrained(tmp_path)
+    tiny.hf_tokenizer().save_pretrained(tmp_path)
+    systems = ["sinks", "retrieval", "placebo", "dense", "recompute"]
+    threeh = {"tracks": ["stability", "access"], "distances": [2], "samples": 2, "length": 2, "timings": 2}
+    jobs = jobs_for(suite, model=str(tmp_path), systems=systems, benchmarks=[{"threeh": threeh}])
+    models, passes = counted(jobs[0])
+    apart, tokens = [run_job(job, models) for job in jobs], sum(passes)
+    passes.clear()
+    assert_alike(together(jobs, models), apart)
+    assert sum(passes) < 0.8 * tokens
 
 
 def test_a_second_store_adds_only_its_questions(suite):

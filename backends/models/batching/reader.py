@@ -12,7 +12,9 @@ from typing import Self
 from safetensors.torch import save
 from torch import Tensor
 
+from memhorizon.backends.engine.batch.sequential import SubmittingEngine, execute_sequentially
 from memhorizon.backends.engine.decoding.text import GreedyDecoder
+from memhorizon.backends.engine.sequential import TransformersEngine
 from memhorizon.backends.engine.streaming import StreamingEngine
 from memhorizon.backends.models.batching.lockstep import Lockstep, Requests
 from memhorizon.backends.models.local import LocalReader
@@ -41,6 +43,10 @@ class BatchedReader(LocalReader):
         engine = base.engine
         if isinstance(engine, StreamingEngine):
             engine = engine.submitting_to(partial(lockstep.submit, base, engine.execute))
+        elif isinstance(engine, TransformersEngine):
+            engine = SubmittingEngine(
+                engine, partial(lockstep.submit, base, partial(execute_sequentially, engine))
+            )
         shared = engine, base.tokenizer.memoized, base.device, base.weight_bytes
         return cls(*shared, base=base, lockstep=lockstep, completions=completions, times_calls=times_calls)
 

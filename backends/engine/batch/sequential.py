@@ -1,0 +1,88 @@
+"""Shares whole streams on an engine that cannot batch, such as that of a model with recurrent layers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import NoReturn, TypeAlias
+
+from memhorizon.backends.engine.sequential import TransformersEngine, TransformersState
+from memhorizon.core.engine import Decoder, Engine, Probe, Request, Tokens
+
+_Requests: TypeAlias = Sequence[Request[TransformersState]]
+
+
+class SubmittingEngine(Engine[TransformersState]):
+    """The engine of one history, which leaves it to `submit` to run its requests."""
+
+    def __init__(self, engine: TransformersEngine, submit: Callable[[_Requests], None]) -> None:
+        self._engine, self._submit = engine, submit
+        self.model, self.chunk, self.max_length = engine.model, engine.chunk, engine.max_length
+
+    @property
+    def backbone(self) -> NoReturn:
+        """Refuses a context that brings its own kind of KV cache, as the engine does."""
+        self._engine.backbone  # noqa: B018
+
+    def start(self, window: int | None = None, sinks: int = 0) -> TransformersState:
+        state = self._engine.start(window, sinks)
+        state.content = self._engine.empty_contents[window, sinks if window else 0]
+        return state
+
+    def receptive_field(self, state: TransformersState) -> None:
+        self._engine.receptive_field(state)
+
+    def run(self, requests: _Requests) -> None:
+        if requests := [request for request in requests if request.tokens or request.probes]:
+            self._submit(requests)
+            self.keys_attended = max(self.keys_attended, *(request.keys_attended for request in requests))
+
+    def prefill(self, state: TransformersState, tokens: Tokens, targets: Tokens = ()) -> list[float]:
+        self.run([request := Request(state, tokens, targets)])
+        return request.losses
+
+    def score(self, state: TransformersState, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
+        self.run([request := Request(state, tokens, probes=probes)])
+        return request.scores
+
+    def generate(self, prompt: Tokens, decoder: Decoder, limit: int) -> None:
+        self._engine.generate(prompt, decoder, limit)
+
+    def decode_one_token(self, state: TransformersState, tokens: Tokens) -> int:
+        state.content = object()
+        return self._engine.decode_one_token(state, tokens)
+
+
+def execute_sequentially(engine: TransformersEngine, requests: _Requests) -> None:
+    """Requests that differ only in what their probes ask read their tokens once."""
+    groups: dict[Hashable, list[Request[TransformersState]]] = defaultdict(list)
+    for request in requests:
+        places = frozenset(probe.from_end for probe in request.probes)
+        groups[request.state.content, tuple(request.tokens), tuple(request.targets), places].append(request)
+    for group in groups.values():
+        _execute_group(engine, group)
+
+
+def _execute_group(engine: TransformersEngine, group: _Requests) -> None:
+    def meter(requests: _Requests) -> None:
+        for request in requests:
+            request.keys_attended = max(request.keys_attended, engine.keys_attended)
+        engine.keys_attended = 0
+
+    # Several histories hold one state afterwards, so it is copied before it is changed.
+    state, tokens, done = group[0].state.fork(), group[0].tokens, 0
+    engine.keys_attended = 0
+    for from_end in sorted({probe.from_end for probe in group[0].probes}, reverse=True):
+        engine.prefill(state, tokens[done : len(tokens) - from_end])
+        done = len(tokens) - from_end
+        meter(group)
+        for request in group:
+            probes = [replace(probe, from_end=0) for probe in request.probes if probe.from_end == from_end]
+            request.scores += engine.score(state, (), probes)
+            meter([request])
+    losses = engine.prefill(state, tokens[done:], group[0].targets)
+    meter(group)
+    state.content = object()
+    for request in group:
+        request.losses = list(losses)
+        if request.keeps_state:
+            vars(request.state).update(vars(state))
