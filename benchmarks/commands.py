@@ -42,7 +42,8 @@ def rerun_time(home: str) -> None:
     again = [command("run", "quick", "--home", home)[0] for _ in range(3)]
     if len(rows(home, "SELECT DISTINCT run FROM jobs WHERE NOT reused")) != 1:
         raise SystemExit("a rerun did not reuse all its jobs")
-    print(f"quick: {first:.0f} s, and {median(again):.1f} s again (median of 3)")
+    own = rows(home, "SELECT sum(seconds) AS seconds FROM jobs WHERE NOT reused")[0]["seconds"]
+    print(f"quick: {first:.0f} s, of which its jobs took {own:.0f}; {median(again):.1f} s again (median of 3)")
 
 
 def main() -> None:
