@@ -52,8 +52,6 @@ class Execution:
         while stack:
             if parts := self._fill_pass(stack):
                 self._forward(parts)
-            if self._decoders_left(0) <= 0:
-                self._decode()
         self._decode()
         values = self._log_probs.read()
         for request, place in self._losses:
@@ -76,7 +74,9 @@ class Execution:
                 break
             cache = branch.cache
             keys = min(cache.window or cache.length + room, cache.length + room) + branch.longest_reply
-            decoders = self._decoders_left(keys)
+            if branch.longest_reply and not parts and self._decoders_left(keys) <= 0:
+                self._decode()
+            decoders = self._decoders_left(keys) if branch.longest_reply else _MAX_GENERATIONS
             chunk = branch.next_chunk(room, decoders if parts else max(1, decoders), is_alone=not parts)
             if not (chunk.tokens or chunk.probes):
                 break
