@@ -43,7 +43,7 @@ def rerun_time(home: str) -> None:
     if len(rows(home, "SELECT DISTINCT run FROM jobs WHERE NOT reused")) != 1:
         raise SystemExit("a rerun did not reuse all its jobs")
     own = rows(home, "SELECT sum(seconds) AS seconds FROM jobs WHERE NOT reused")[0]["seconds"]
-    print(f"quick: {first:.0f} s, of which its jobs took {own:.0f}; {median(again):.1f} s again (median of 3)")
+    print(f"quick: {first:.0f} s, with {own:.0f} s of jobs; {median(again):.1f} s again (median of 3)")
 
 
 def main() -> None:

@@ -117,14 +117,14 @@ class TransformersEngine(SequentialEngine[TransformersState]):
     def receptive_field(self, state: TransformersState) -> None:
         """Every view asks this first, so a context that brings a `KVCache` of its own is refused here."""
         if not isinstance(state, TransformersState):
-            self._refuse_own_cache()
+            self.refuse_own_cache()
 
     @property
     def backbone(self) -> NoReturn:
         """A cache that moves keys is built from `StreamingEngine.backbone`, and so is refused sooner."""
-        self._refuse_own_cache()
+        self.refuse_own_cache()
 
-    def _refuse_own_cache(self) -> NoReturn:
+    def refuse_own_cache(self) -> NoReturn:
         raise InputError(f"the context has a KV cache of its own kind, but {self._limitation}; use another")
 
     def _fork_for(self, state: TransformersState, probe: Probe) -> TransformersState:

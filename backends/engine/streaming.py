@@ -8,17 +8,18 @@ import torch
 
 from memhorizon.backends.engine.attention.forward_pass import ForwardPass
 from memhorizon.backends.engine.batch.execution import BatchLimits, Execution
+from memhorizon.backends.engine.batch.request_engine import RequestEngine
 from memhorizon.backends.engine.cache.kv_cache import KVCache
 from memhorizon.backends.engine.memory import least_free_memory
 from memhorizon.backends.engine.model.backbone import Backbone
 from memhorizon.backends.engine.probe_tree import ProbeTree
-from memhorizon.core.engine import Decoder, Engine, Probe, Request, Tokens
+from memhorizon.core.engine import Decoder, Probe, Request, Tokens
 
 RunRequests: TypeAlias = Callable[[Sequence[Request[KVCache]]], None]
 _CPU_BATCH_BYTES = 2**30
 
 
-class StreamingEngine(Engine[KVCache]):
+class StreamingEngine(RequestEngine[KVCache]):
     """Runs a model's own layers with our attention in them."""
 
     def __init__(self, model: Any, chunk: int, max_length: int | None) -> None:
@@ -50,23 +51,13 @@ class StreamingEngine(Engine[KVCache]):
         # Each layer carries a token's influence at most one window farther.
         return len(self.backbone.ropes) * (state.window - state.sinks - 1) + 1
 
-    def run(self, requests: Sequence[Request[KVCache]]) -> None:
-        if requests := [request for request in requests if request.tokens or request.probes]:
-            (self._submit or self.execute)(requests)
-            self.keys_attended = max(self.keys_attended, *(request.keys_attended for request in requests))
+    def _complete(self, requests: Sequence[Request[KVCache]]) -> None:
+        (self._submit or self.execute)(requests)
 
     @torch.inference_mode()
     def execute(self, requests: Sequence[Request[KVCache]]) -> None:
         """Runs requests now. Their common tokens are read once, and the rest share passes."""
         Execution(self.backbone, BatchLimits(self.chunk, self.batch_keys)).run(requests)
-
-    def prefill(self, state: KVCache, tokens: Tokens, targets: Tokens = ()) -> list[float]:
-        self.run([request := Request(state, tokens, targets)])
-        return request.losses
-
-    def score(self, state: KVCache, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
-        self.run([request := Request(state, tokens, probes=probes)])
-        return request.scores
 
     def generate(self, prompt: Tokens, decoder: Decoder, limit: int) -> None:
         probe = Probe(tuple(prompt[-1:]), decoder=decoder, limit=limit)

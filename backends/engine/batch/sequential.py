@@ -5,13 +5,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NoReturn, TypeAlias
 
+from memhorizon.backends.engine.batch.request_engine import RequestEngine
 from memhorizon.backends.engine.sequential import TransformersEngine, TransformersState
-from memhorizon.core.engine import Decoder, Engine, Probe, Request, Tokens
+from memhorizon.core.engine import Decoder, Request, Tokens
 
 _Requests: TypeAlias = Sequence[Request[TransformersState]]
 
 
-class SubmittingEngine(Engine[TransformersState]):
+class SubmittingEngine(RequestEngine[TransformersState]):
     """The engine of one history, which leaves it to `submit` to run its requests."""
 
     def __init__(self, engine: TransformersEngine, submit: Callable[[_Requests], None]) -> None:
@@ -20,8 +21,7 @@ class SubmittingEngine(Engine[TransformersState]):
 
     @property
     def backbone(self) -> NoReturn:
-        """Refuses a context that brings its own kind of KV cache, as the engine does."""
-        self._engine.backbone  # noqa: B018
+        self._engine.refuse_own_cache()
 
     def start(self, window: int | None = None, sinks: int = 0) -> TransformersState:
         state = self._engine.start(window, sinks)
@@ -31,18 +31,8 @@ class SubmittingEngine(Engine[TransformersState]):
     def receptive_field(self, state: TransformersState) -> None:
         self._engine.receptive_field(state)
 
-    def run(self, requests: _Requests) -> None:
-        if requests := [request for request in requests if request.tokens or request.probes]:
-            self._submit(requests)
-            self.keys_attended = max(self.keys_attended, *(request.keys_attended for request in requests))
-
-    def prefill(self, state: TransformersState, tokens: Tokens, targets: Tokens = ()) -> list[float]:
-        self.run([request := Request(state, tokens, targets)])
-        return request.losses
-
-    def score(self, state: TransformersState, tokens: Tokens, probes: Sequence[Probe]) -> list[list[float]]:
-        self.run([request := Request(state, tokens, probes=probes)])
-        return request.scores
+    def _complete(self, requests: _Requests) -> None:
+        self._submit(requests)
 
     def generate(self, prompt: Tokens, decoder: Decoder, limit: int) -> None:
         self._engine.generate(prompt, decoder, limit)
