@@ -49,13 +49,7 @@ class HeadEviction(Slotted):
 
     def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
         state = HeadCache(
-            window=window + len(pinned),
-            sinks=self.sinks + len(pinned) + self._slots(window),
-            slots=self._slots(window),
-            block=self._block(window),
-            method=self._method(),
-            policy=self,
-            query_count=self._query_count(window),
+            **self._cache_layout(window, pinned), policy=self, query_count=self._query_count(window)
         )
         return CachedView(engine, state.window, 0, prefix, pinned, state)
 

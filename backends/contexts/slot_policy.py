@@ -38,11 +38,7 @@ class Eviction(Slotted):
 
     def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
         state = SlotCache(
-            window=window + len(pinned),
-            sinks=self.sinks + len(pinned) + self._slots(window),
-            slots=self._slots(window),
-            block=self._block(window),
-            method=self._method(),
+            **self._cache_layout(window, pinned),
             policy=self,
             ropes=cast("StreamingEngine", engine).backbone.ropes,
         )

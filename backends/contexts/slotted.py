@@ -1,10 +1,11 @@
 """What the contexts with slots share: their options, and how those divide the window."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from memhorizon.backends.engine.cache.block_cache import Method
 from memhorizon.core.context import Context
+from memhorizon.core.engine import Tokens
 from memhorizon.core.errors import require
 
 
@@ -38,6 +39,16 @@ class Slotted(Context):
             f"{self.sinks} sinks, {self._slots(window)} slots and a block of {self._block(window)} fill the "
             f"window ({window}); use fewer, or raise window",
         )
+
+    def _cache_layout(self, window: int, pinned: Tokens) -> dict[str, Any]:
+        """Returns the fields that every such cache has. Its sinks include the pinned prompt and slots."""
+        return {
+            "window": window + len(pinned),
+            "sinks": self.sinks + len(pinned) + self._slots(window),
+            "slots": self._slots(window),
+            "block": self._block(window),
+            "method": self._method(),
+        }
 
     def _slots(self, window: int) -> int:
         return self.slots or max(1, window // 4)

@@ -17,6 +17,7 @@ from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
 from memhorizon.tasks.dry_run.sample import JobSample, Purpose, SampledRequest, play_sample
 from memhorizon.tasks.dry_run.stand_ins import NoScorer
+from memhorizon.tasks.planning.bundling import calls_a_model
 from memhorizon.tasks.scoring.grading import Case, Grade, Scorer
 from memhorizon.tasks.scoring.job_outcome import score_job
 from memhorizon.tasks.scoring.judge.calibration import calibration_cases
@@ -136,7 +137,7 @@ class _TimedScorer(OfflineScorer):
 
 def _rough_requests(job: Job) -> float:
     work = job.shard.work
-    return work.questions + work.stream_tokens * any(part.cls.write_cost for part in job.system.stores) / 200
+    return work.questions + work.stream_tokens * calls_a_model(job) / 200
 
 
 def _choose(jobs: Sequence[Job], share: float) -> list[tuple[Job, int]]:

@@ -45,9 +45,8 @@ class JobPlayer:
         shared = job.system, reader, self._embedder, job.budget, self.meter
         runner = Runner(*shared, memory_model=memory_model, history=number, turn=turn)
         samples = runner.play(self._episodes[number])
-        if isinstance(
-            job.model, Endpoint
-        ):  # its timings are those of its requests, so they cost nothing more
+        if isinstance(job.model, Endpoint):
+            # Its timings are those of its requests, so they cost nothing more.
             runner.time_questions(runner.questions)
         elif job.timings:
             self._time(runner)

@@ -38,14 +38,7 @@ class InfLLM(Slotted):
         require(self.representatives >= 1, f"representatives is {self.representatives}; it must be 1 or more")
 
     def open(self, engine: Engine[Any], window: int, prefix: Tokens = (), pinned: Tokens = ()) -> View:
-        state = OffloadCache(
-            window=window + len(pinned),
-            sinks=self.sinks + len(pinned) + self._slots(window),
-            slots=self._slots(window),
-            block=self._block(window),
-            method=self._method(),
-            representatives=self.representatives,
-        )
+        state = OffloadCache(**self._cache_layout(window, pinned), representatives=self.representatives)
         return OffloadView(engine, state.window, 0, prefix, pinned, state)
 
     def check(self, window: int) -> None:

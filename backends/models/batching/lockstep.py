@@ -5,7 +5,7 @@ fixed order, so no timing includes another's work and a run is repeatable.
 """
 
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class _Queue:
 
 class Lockstep(Unmetered):
     def __init__(self) -> None:
-        self.seconds: dict[Hashable, float] = Counter()  # type: ignore[assignment]
+        self.seconds: dict[Hashable, float] = defaultdict(float)
         self._owners: dict[greenlet, Hashable] = {}
         self._queues: dict[Hashable, _Queue] = {}
         self._is_alone = False
