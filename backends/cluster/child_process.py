@@ -64,6 +64,10 @@ def python_module(
 
 
 def free_port(wanted: int | None = None) -> int:
+    """Returns a port for a server that will start within a minute and bind with SO_REUSEADDR.
+
+    The port is left in TIME_WAIT, so that the kernel gives it to no other program meanwhile.
+    """
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -72,4 +76,7 @@ def free_port(wanted: int | None = None) -> int:
             raise InputError(
                 f"cannot listen on port {wanted}: {error.strerror}; give another --port"
             ) from None
+        probe.listen()
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()  # the side that closes first enters TIME_WAIT
         return int(probe.getsockname()[1])

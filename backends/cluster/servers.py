@@ -45,21 +45,21 @@ def prefect_environment(home: Home) -> dict[str, str]:
 
 @contextmanager
 def prefect_server(home: Home, *, ui: bool, port: int | None = None) -> Iterator[Server]:
-    port = free_port(port)
-    url = f"http://{LOOPBACK}:{port}"
-    arguments = ["prefect", "server", "start", "--host", LOOPBACK, "--port", str(port)]
-    arguments += ["--ui" if ui else "--no-ui"]
     database = home.prefect / "prefect.db"
-    env = prefect_environment(home) | {
-        "PREFECT_API_URL": f"{url}/api",
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": sqlite_url(database, "sqlite+aiosqlite"),
-        # By default any web page that the user has open may call the API.
-        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": url,
-        "PREFECT_UI_API_URL": f"{url}/api",
-        "PREFECT_UI_STATIC_DIRECTORY": str(home.prefect / "ui"),
-    }
     with ExitStack() as starting:  # a second server must wait while the first makes the tables
         starting.enter_context(file_lock(home.prefect / "start.lock"))
+        port = free_port(port)
+        url = f"http://{LOOPBACK}:{port}"
+        arguments = ["prefect", "server", "start", "--host", LOOPBACK, "--port", str(port)]
+        arguments += ["--ui" if ui else "--no-ui"]
+        env = prefect_environment(home) | {
+            "PREFECT_API_URL": f"{url}/api",
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": sqlite_url(database, "sqlite+aiosqlite"),
+            # By default any web page that the user has open may call the API.
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": url,
+            "PREFECT_UI_API_URL": f"{url}/api",
+            "PREFECT_UI_STATIC_DIRECTORY": str(home.prefect / "ui"),
+        }
         starting.enter_context(creating_database(database))
         with python_module("Prefect", arguments, env, home.logs) as process:
             yield Server(process, url, "/api/health", starting.close)
