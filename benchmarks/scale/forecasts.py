@@ -20,6 +20,7 @@ _CASES: dict[str, tuple[list[str], str, dict[str, Any]]] = {
     "longmemeval": (["recompute", "dense", "retrieval", "compaction", "files"], "longmemeval", _FREE_ANSWERS),
     "toolargs": (["recompute", "compaction", "proactive"], "toolargs", {}),
     "mem0": (["mem0"], "longmemeval", _FREE_ANSWERS),
+    "agent": (["recompute", "dense", "retrieval"], "agent", {"distances": [0.75, 2]}),
 }
 
 
@@ -36,6 +37,7 @@ def read_forecast(output: str) -> dict[str, float]:
 
 def suite_of(case: str, url: str, seed: int, samples: int) -> dict[str, Any]:
     systems, benchmark, options = _CASES[case]
+    samples //= 4 if benchmark == "agent" else 1  # a task has many steps
     endpoint = {"name": "m", "url": url, **PRICES}
     return {
         "model": endpoint | {"tokenizer": TOKENIZER},
@@ -43,7 +45,7 @@ def suite_of(case: str, url: str, seed: int, samples: int) -> dict[str, Any]:
         "seed": seed,
         "budget": {"window": 512, "read_tokens": 128, "write_tokens": 128, "read_model_tokens": 16384},
         "systems": systems,
-        "benchmarks": [{benchmark: {"samples": samples, "distances": [1, 4], **options}}],
+        "benchmarks": [{benchmark: {"distances": [1, 4], **options, "samples": samples}}],
     }
 
 

@@ -26,20 +26,32 @@ from starlette.routing import Route
 from memhorizon.backends.cluster.child_process import free_port
 
 _CHARS_PER_TOKEN = 4
+_CHOICE = "Reply with exactly one of these, and nothing else: "
 
 
 def reply_to(body: dict[str, Any], digest: str) -> str:
-    """Judges by the reference's last word, and otherwise repeats words of the prompt."""
+    """Judges by the reference's last word, chooses an agent's calls, and otherwise repeats the prompt."""
     last = body["messages"][-1]["content"]
     if body["messages"][0]["content"].startswith("You grade one answer"):
         case = json.loads(last)
         wanted = re.findall(r"\w+", (case["reference"] or "not").lower())[-1:]
         return "yes" if set(wanted) <= set(re.findall(r"\w+", case["answer"].lower())) else "no"
     words, number = re.findall(r"\w+", last), int(digest[:8], 16)
+    history, _, options = last.partition(_CHOICE)
+    if "(" in options and number % 10:
+        return _choose_call(history, json.loads(f"[{options}]"), at_random=number % 10 == 1)
     text = " ".join(words[number % len(words) :][: min(4 + number % 40, body.get("max_tokens", 99) // 2)])
     if "response_format" in body and '"memory"' in body["messages"][0]["content"]:  # Mem0's extraction
         return json.dumps({"memory": [{"id": "0", "text": text}] * (number % 2)})
     return f"{text}."
+
+
+def _choose_call(history: str, calls: list[str], *, at_random: bool) -> str:
+    """Returns the call that shares the most words with the last request."""
+    asked = set(re.findall(r"[a-z0-9]+", "\n".join(history.lower().splitlines()[-2:])))
+    if at_random:
+        return calls[len(history) % len(calls)]
+    return max(calls, key=lambda call: len(asked & set(re.findall(r"[a-z0-9]+", call.lower()))))
 
 
 def make_app(seconds: float, slots: int, overflow: str) -> Starlette:

@@ -1,17 +1,18 @@
 """Scales a sample of each system's histories up to the whole plan: requests, tokens, money and time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.core.run.job import Job
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.tasks.dry_run.agent_actors import ASSUMED_ACCURACY, EarlierActors, EarlierTask
 from memhorizon.tasks.dry_run.duration import Counted, run_seconds
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
 from memhorizon.tasks.dry_run.groups import Group, Sampler, scorer_is_cached
-from memhorizon.tasks.dry_run.sample import has_unknown_store
+from memhorizon.tasks.dry_run.sample import has_real_answers, has_unknown_store
 from memhorizon.tasks.dry_run.usage import Usage
 from memhorizon.tasks.planning.estimate import ASSUMED_CONCURRENCY
 from memhorizon.tasks.planning.plan import Plan
@@ -33,6 +34,7 @@ def forecast(
     replies: Gateway | EarlierReplies,
     workers: int = 1,
     read_journals: Callable[[], EarlierReplies] = EarlierReplies,
+    agent_tasks: Iterable[EarlierTask] = (),
 ) -> Forecast:
     """With a gateway, the sample is really sent, and `read_journals` gives what it has replied so far.
 
@@ -45,7 +47,8 @@ def forecast(
     readers = {job.model for job in plan.jobs}
     has_answers = all(isinstance(model, Endpoint) and _is_measured(model, replies) for model in readers)
     times_scorer = has_answers and scorer_is_cached()
-    sampler = Sampler(replies.send, replies.send, plan.suite.judge, is_pilot, times_scorer)
+    actors = EarlierActors(agent_tasks)
+    sampler = Sampler(replies.send, replies.send, plan.suite.judge, actors, is_pilot, times_scorer)
     judge_test = sampler.judge_test(plan.jobs[0]) if groups else []
     if is_pilot and not has_answers:  # nobody should pay to grade made-up answers
         sampler = replace(sampler, send_made_up=read_journals().send)
@@ -56,7 +59,7 @@ def forecast(
         scales = group.scales()
         sampled += [Counted(key, r, scales[r.purpose]) for each in group.samples for r in each.requests]
     sampled += [Counted(None, request, 1) for request in judge_test]
-    gaps = [gap for group in groups.values() for gap in _gaps(group, is_pilot=is_pilot)]
+    gaps = [gap for group in groups.values() for gap in _gaps(group, actors, is_pilot=is_pilot)]
     if plan.asks_a_files_questions and not times_scorer:
         gaps.append("the time of the offline scorer is left out")
     found, sent = Forecast(), dict[str, Counted]()
@@ -93,14 +96,16 @@ def _concurrency(endpoints: list[Endpoint], replies: Gateway | EarlierReplies) -
     return min(found, *(endpoint.max_concurrency for endpoint in endpoints))
 
 
-def _gaps(group: Group, *, is_pilot: bool) -> Iterator[str]:
+def _gaps(group: Group, actors: EarlierActors, *, is_pilot: bool) -> Iterator[str]:
     label = group.jobs[0].info.system
     if group.error:
         yield f"{label} is left out, since its sample failed: {group.error}"
     elif has_unknown_store(group.jobs[0]) and not is_pilot:
         yield f"what the stores of {label} ask a model is left out, since they were not run"
-    if not is_pilot and any(each.steps for sample in group.samples for each in sample.samples):
-        name = group.jobs[0].info.benchmark
-        yield f"on {name}, wrong answers add steps, so its figures are the worst case; --pilot measures them"
+    if actors.must_assume(job := group.jobs[0]) and not has_real_answers(job, is_pilot=is_pilot):
+        yield (
+            f"no earlier run has {job.info.model} on {job.info.benchmark}, so it is a guess that "
+            f"{ASSUMED_ACCURACY:.0%} of its steps are right; each wrong one adds a step"
+        )
     if any(each.as_json and each.is_assumed for sample in group.samples for each in sample.requests):
         yield f"{label} will cost more, since it kept nothing of the assumed replies"

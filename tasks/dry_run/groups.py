@@ -15,6 +15,7 @@ from memhorizon.core.process.turns import Turns
 from memhorizon.core.run.job import Job
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
+from memhorizon.tasks.dry_run.agent_actors import EarlierActors
 from memhorizon.tasks.dry_run.sample import JobSample, Purpose, SampledRequest, play_sample
 from memhorizon.tasks.dry_run.stand_ins import NoScorer
 from memhorizon.tasks.planning.bundling import calls_a_model
@@ -67,7 +68,8 @@ class Sampler:
     send: Send
     send_made_up: Send  # to a judge, for the answers that stand in for a local reader's
     judge: Component[Endpoint] | None
-    all_stores: bool  # also those that may call a service of their own
+    actors: EarlierActors
+    is_pilot: bool
     times_scorer: bool  # only real answers show how often the offline scorer needs its models
 
     def play(self, groups: Mapping[object, Group]) -> None:
@@ -99,7 +101,7 @@ class Sampler:
     def _play_job(self, turns: Turns, number: int, job: Job, count: int) -> JobSample:
         turn = turns.take(number)
         with turn.held():
-            sample = play_sample(job, count, self.send, turn, all_stores=self.all_stores)
+            sample = play_sample(job, count, self.send, turn, self.actors, is_pilot=self.is_pilot)
         scorer = _TimedScorer(sample.scored) if self.times_scorer else NoScorer()
         send = self.send if isinstance(job.model, Endpoint) else self.send_made_up
         if judge := self._judge_for(sample, scorer, send):

@@ -20,6 +20,7 @@ from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.options import Component, is_built_in
+from memhorizon.tasks.dry_run.agent_actors import EarlierActors
 from memhorizon.tasks.dry_run.stand_ins import ASSUMED, FullNotes, UnloadedModel, assumed_replies
 from memhorizon.tasks.runner.overlap.histories import play_overlapping
 from memhorizon.tasks.runner.runner import Runner
@@ -74,15 +75,21 @@ class JobSample:
         return noted
 
 
+def has_real_answers(job: Job, *, is_pilot: bool) -> bool:
+    return is_pilot and isinstance(job.model, Endpoint)
+
+
 def has_unknown_store(job: Job) -> bool:
     """Returns whether a store may call, and pay, a service that we do not see."""
     return any(not is_built_in(part.cls) or part.name == "http" for part in job.system.stores)
 
 
-def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: bool) -> JobSample:
-    """Plays `count` of the job's histories. Without `all_stores`, an unknown store gets a stand-in."""
+def play_sample(
+    job: Job, count: int, send: Send, turn: Turn, actors: EarlierActors, *, is_pilot: bool
+) -> JobSample:
+    """Plays `count` of the job's histories. Outside a pilot, an unknown store gets a stand-in."""
     sample, system, tokenizer = JobSample(job), job.system, _tokenizer(job.files)
-    if has_unknown_store(job) and not all_stores:
+    if has_unknown_store(job) and not is_pilot:
         system = replace(system, stores=(Component("notes", FullNotes, {}),))
         sample.stands_in_for = job.info.system
 
@@ -95,7 +102,8 @@ def play_sample(job: Job, count: int, send: Send, turn: Turn, *, all_stores: boo
 
     readers, embedder = [*map(connect, job.models)], Embedder(job.embedding_files)
     embedder.load()
-    episodes = list(job.shard.loaded().episodes(tokenizer))
+    is_real = has_real_answers(job, is_pilot=is_pilot)
+    episodes = list(job.shard.loaded().episodes(tokenizer) if is_real else actors.episodes(job, tokenizer))
     sample.histories, sample.all_histories = min(count, len(episodes)), len(episodes)
     may_cut = system.stores and system.context.build().in_view(job.budget.window) is not None
 

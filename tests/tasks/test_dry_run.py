@@ -1,11 +1,13 @@
 """Forecasts, against what a mock server counts when the whole plan is really run."""
 
 import gzip
+import hashlib
 import json
 from dataclasses import dataclass, replace
 
 import pytest
 
+from benchmarks.scale.mock_server import reply_to
 from memhorizon import Store
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
@@ -15,6 +17,7 @@ from memhorizon.core.errors import ServiceError
 from memhorizon.core.process.turns import Turns
 from memhorizon.core.run.job import endpoints_of
 from memhorizon.core.suite.schema import load_suite
+from memhorizon.tasks.dry_run.agent_actors import EarlierTask
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
 from memhorizon.tasks.dry_run.forecast import forecast
 from memhorizon.tasks.job import run_job_with
@@ -48,8 +51,7 @@ def plan_of(server, tokenizer, seed, samples, systems=("compaction",), benchmark
 def run(plan, journal=None):
     turn = Turns().take(0)
     with Gateway(endpoints_of(plan.jobs), Journal(journal)) as gateway, turn.held():
-        for job in plan.jobs:
-            run_job_with(job, JobResources(ModelCache(), gateway.send, turn))
+        return [(job, run_job_with(job, JobResources(ModelCache(), gateway.send, turn))) for job in plan.jobs]
 
 
 def predict(plan, *journals):
@@ -140,10 +142,37 @@ def test_a_level_that_was_only_set_is_not_taken_for_the_servers_limit(earlier, m
     assert (list(found.concurrency.values()), found.gaps) == ([2], [])
 
 
-def test_steps_that_depend_on_answers_are_called_the_worst_case(earlier, model_folder):
-    agent = {"agent": {"samples": 2, "distances": [1]}}
-    found, _ = predict(plan_of(earlier[0], model_folder, 2, 0, ["recompute"], agent), earlier[1])
-    assert any("worst case" in gap for gap in found.gaps)
+def acting(body):
+    text = reply_to(body, hashlib.sha256(json.dumps(body["messages"]).encode()).hexdigest())
+    return completion(text, usage=(sum(len(message["content"]) for message in body["messages"]), 8))
+
+
+def talking(body):
+    return completion("Let me think.", usage=(acting(body)[1]["usage"]["prompt_tokens"], 8))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("actor", [acting, talking])
+def test_an_agent_takes_as_many_steps_as_it_did_before(actor, model_folder, tmp_path):
+    def plan_at(seed, samples):
+        agent = {"agent": {"samples": samples, "distances": [1]}}
+        return plan_of(server, model_folder, seed, 0, ["dense"], agent)
+
+    with serving(actor) as server:
+        results = run(plan_at(1, 8), tmp_path / "run.jsonl")
+        tasks = [
+            EarlierTask(job.info.model, job.info.system, False, sample.trajectory)
+            for job, result in results
+            for sample in result.samples
+        ]
+        replies, plan = EarlierReplies([(tmp_path / "run.jsonl").read_bytes().splitlines()]), plan_at(2, 16)
+        found, guess = (forecast(plan, lambda _: 0, replies, agent_tasks=each) for each in (tasks, []))
+        server.bodies.clear()
+        run(plan)
+    read = sum(actor(body)[1]["usage"]["prompt_tokens"] for body in server.bodies)
+    assert found.total.requests == pytest.approx(len(server.bodies), rel=0.25)
+    assert found.total.read == pytest.approx(read, rel=0.25)
+    assert not any("guess" in gap for gap in found.gaps) and any("guess" in gap for gap in guess.gaps)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from memhorizon.core.errors import require
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Job, endpoints_of
 from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.tasks.dry_run.agent_actors import earlier_tasks
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies, recent_journals
 from memhorizon.tasks.dry_run.forecast import Forecast, forecast
 from memhorizon.tasks.dry_run.stand_ins import ANSWER_TOKENS
@@ -46,7 +47,7 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
             reporter.stage(f"{'sending' if pilot else 'playing'} a sample of the histories")
             replies = stack.enter_context(open_pilot(plan, home)) if pilot else read_journals()
             workers = placement.local_workers(jobs) if placement.is_local else 1
-            found = forecast(plan, row_of, replies, workers, read_journals)
+            found = forecast(plan, row_of, replies, workers, read_journals, earlier_tasks(home))
 
     local = [job for job in jobs if not isinstance(job.model, Endpoint)]
     table = []

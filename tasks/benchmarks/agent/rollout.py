@@ -1,7 +1,7 @@
 """Runs one task against an actor, with a scripted user, and scores it."""
 
 import json
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from memhorizon.tasks.benchmarks.agent.task import CLUE_STEP, Request, Task, eve
 from memhorizon.tasks.benchmarks.agent.world import World
 
 TRACK = "tasks"
-_RETRY = "That did not do it. "
+RETRY = "That did not do it. "
 _FACT = "fact"  # the id of each event that states the fact
 
 
@@ -40,7 +40,7 @@ class Trial:
             stream_tokens=event_tokens(events, tokenizer),
             questions=len(lengths),
             question_tokens=sum(lengths) + policy * len(lengths),
-            longest_question=max(lengths) + len(tokenizer.encode(_RETRY)),
+            longest_question=max(lengths) + len(tokenizer.encode(RETRY)),
         )
 
 
@@ -49,11 +49,18 @@ class AgentShard(Shard):
     plays: tuple[Trial, ...]
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
-        return (_Rollout(trial, tokenizer).run() for trial in self.plays)
+        return (Rollout(trial, tokenizer).run() for trial in self.plays)
 
 
-class _Rollout:
-    def __init__(self, trial: Trial, tokenizer: Tokenizer) -> None:
+class Rollout:
+    def __init__(
+        self,
+        trial: Trial,
+        tokenizer: Tokenizer,
+        simulated_actor: Callable[[Answer, Request, bool], Answer] | None = None,
+    ) -> None:
+        """A dry run's `simulated_actor` replaces each answer. It is told whether the step is a retry."""
+        self._simulated_actor = simulated_actor
         self._trial, self._task, self._tokenizer = trial, trial.task, tokenizer
         self._world = World(trial.task)
         self._trajectory: list[dict[str, Any]] = []  # each action of the actor, as the sample stores it
@@ -77,7 +84,7 @@ class _Rollout:
         task, world = self._task, self._world
         for attempt in range(self._trial.attempts):
             yield from self._pending
-            text = _RETRY + request.text if attempt else request.text
+            text = RETRY + request.text if attempt else request.text
             evidence = tuple(self._facts) if request is task.decisive else ()
             question = task.question(
                 request, text, self._tokenizer, evidence, unaided=self._trial.counterfactual
@@ -85,9 +92,11 @@ class _Rollout:
             answer = _normalize((yield Turn(question, joins=False)), retry=attempt > 0)
             if answer.text is None:
                 return answer
+            if self._simulated_actor:
+                answer = self._simulated_actor(answer, request, attempt > 0)
             action = parse_action(answer)
             result = world.act(action, request) if action else None
-            events = task.events(text, action, answer.text, result)
+            events = task.events(text, action, answer.text or "", result)
             self._pending = self._track(number, events)
             self._answers.append(answer)
             step = {
