@@ -48,7 +48,7 @@ def reply_to(body: dict[str, Any], digest: str) -> str:
 
 def _choose_call(history: str, calls: list[str], *, at_random: bool) -> str:
     """Returns the call that shares the most words with the last request."""
-    asked = set(re.findall(r"[a-z0-9]+", "\n".join(history.lower().splitlines()[-2:])))
+    asked = set(re.findall(r"[a-z0-9]+", history.lower().rstrip().rpartition("\n")[2]))
     if at_random:
         return calls[len(history) % len(calls)]
     return max(calls, key=lambda call: len(asked & set(re.findall(r"[a-z0-9]+", call.lower()))))

@@ -4,10 +4,11 @@ Each mistake adds a step, and a replayed reply would nearly always be one.
 """
 
 import json
+import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import duckdb
 
@@ -23,9 +24,8 @@ from memhorizon.tasks.benchmarks.agent.rollout import RETRY, AgentShard, Rollout
 from memhorizon.tasks.benchmarks.agent.task import Request, Task
 
 Outcome = Literal["right", "wrong call", "no call"]
-ASSUMED_ACCURACY = 0.8
-_ASSUMED: dict[Outcome, float] = {"right": ASSUMED_ACCURACY, "wrong call": 1 - ASSUMED_ACCURACY}
-_GOLDEN_RATIO = 0.6180339887  # its multiples fill [0, 1) more evenly than random numbers do
+ASSUMED_PERCENT_RIGHT = 80
+_ASSUMED = Counter[Outcome]({"right": ASSUMED_PERCENT_RIGHT, "wrong call": 100 - ASSUMED_PERCENT_RIGHT})
 _TASKS = """
     SELECT model, system, options IS NULL, trajectory
     FROM (SELECT s.*, r.started FROM stored.job_samples s JOIN runs r USING (run)
@@ -67,12 +67,20 @@ class EarlierActors:
     def must_assume(self, job: Job) -> bool:
         return isinstance(job.shard, AgentShard) and not self._of(job, job.shard)
 
-    def episodes(self, job: Job, tokenizer: Tokenizer) -> Iterator[Episode]:
-        """Returns the job's episodes. Those of `agent` get a simulated actor."""
+    def episodes(
+        self, job: Job, tokenizer: Tokenizer, last_prompt: Callable[[], object]
+    ) -> Iterator[Episode]:
+        """Returns the job's episodes. Those of `agent` get a simulated actor.
+
+        `last_prompt` gives what the reader was last asked in the history that is being played.
+        """
         if not isinstance(shard := job.shard.loaded(), AgentShard):
             return shard.episodes(tokenizer)
         outcomes = self._of(job, shard)
-        return (Rollout(each, tokenizer, _Actor(each.task, outcomes).act).run() for each in shard.plays)
+        return (
+            Rollout(trial, tokenizer, _Actor(trial.task, outcomes, last_prompt).act).run()
+            for trial in shard.plays
+        )
 
     def _of(self, job: Job, shard: AgentShard) -> Outcomes:
         reader = job.info.model, shard.plays[0].task.free
@@ -88,28 +96,22 @@ def earlier_tasks(home: Home) -> list[EarlierTask]:
         return []
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Actor:
+    """Equal prompts get equal answers, as from a model, since a run sends such requests once."""
+
     task: Task
     outcomes: Outcomes
-    steps: int = 0
+    last_prompt: Callable[[], object]
 
     def act(self, replayed: Answer, request: Request, is_retry: bool) -> Answer:
-        outcome = self._draw(Situation(is_retry, request is self.task.decisive))
+        rng = random.Random(digest(self.last_prompt()))
+        nearest = (is_retry, request is self.task.decisive), (is_retry, False), (False, False)
+        counts = next(filter(None, (self.outcomes.get(Situation(*each)) for each in nearest)), _ASSUMED)
+        (outcome,) = rng.choices(get_args(Outcome), [counts[each] for each in get_args(Outcome)])
         wrong = [action for action in request.candidates if not action.matches(request.action)]
         if outcome == "no call" or (outcome == "wrong call" and not wrong):
             text = "" if parse_action(replayed) else replayed.text
             return replace(replayed, text=text, call=None, other_calls=())
-        action = request.action if outcome == "right" else wrong[self.steps % len(wrong)]
+        action = request.action if outcome == "right" else rng.choice(wrong)
         return replace(replayed, text=action.format(), call=action.call, other_calls=())
-
-    def _draw(self, situation: Situation) -> Outcome:
-        """Twins get the same draws, since they share their first requests."""
-        self.steps += 1
-        counts = self.outcomes.get(situation) or self.outcomes.get(Situation(False, False)) or _ASSUMED
-        start = int(digest(self.task.cluster), 16) % 1000 / 1000
-        point = (start + self.steps * _GOLDEN_RATIO) % 1 * sum(counts.values())
-        for outcome, count in sorted(counts.items()):
-            if (point := point - count) < 0:
-                return outcome
-        return "right"

@@ -76,7 +76,7 @@ class EarlierReplies:
             if "server" in line:
                 levels[line["server"]] = line.get("is_limit", False), line["concurrency"]
             elif "request_kind" in line and line["reply"]["seconds"] is not None:
-                earlier = _Earlier(max(1, line["tokens"]), line["limit"], receipt_of(line))
+                earlier = _Earlier(max(1, line["tokens"]), line.get("limit"), receipt_of(line))
                 for depth in range(len(line["request_kind"])):
                     found[tuple(line["request_kind"][: depth + 1])].add(earlier, rng)
         self._by_kind = {kind: each.kept for kind, each in found.items()} | self._by_kind

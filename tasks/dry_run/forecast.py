@@ -8,7 +8,7 @@ from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.core.run.job import Job
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
-from memhorizon.tasks.dry_run.agent_actors import ASSUMED_ACCURACY, EarlierActors, EarlierTask
+from memhorizon.tasks.dry_run.agent_actors import ASSUMED_PERCENT_RIGHT, EarlierActors, EarlierTask
 from memhorizon.tasks.dry_run.duration import Counted, run_seconds
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
 from memhorizon.tasks.dry_run.groups import Group, Sampler, scorer_is_cached
@@ -105,7 +105,9 @@ def _gaps(group: Group, actors: EarlierActors, *, is_pilot: bool) -> Iterator[st
     if actors.must_assume(job := group.jobs[0]) and not has_real_answers(job, is_pilot=is_pilot):
         yield (
             f"no earlier run has {job.info.model} on {job.info.benchmark}, so it is a guess that "
-            f"{ASSUMED_ACCURACY:.0%} of its steps are right; each wrong one adds a step"
+            f"{ASSUMED_PERCENT_RIGHT}% of its steps are right, and each wrong one adds a step"
+            + "; --pilot measures them"
+            * isinstance(job.model, Endpoint)
         )
     if any(each.as_json and each.is_assumed for sample in group.samples for each in sample.requests):
         yield f"{label} will cost more, since it kept nothing of the assumed replies"

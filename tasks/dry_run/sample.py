@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -93,17 +94,31 @@ def play_sample(
         system = replace(system, stores=(Component("notes", FullNotes, {}),))
         sample.stands_in_for = job.info.system
 
+    last = threading.local()  # a history stays in one thread
+
+    def keeping_prompts(inner: Send) -> Send:
+        def kept(batch: Batch) -> BatchResult:
+            if not batch.requests[0].max_tokens:  # a question, and no store's request
+                last.prompt = batch.requests[0].messages
+            return inner(batch)
+
+        return kept
+
     def connect(spec: ModelSpec | Endpoint) -> EndpointReader:
         if isinstance(spec, ModelSpec):
             nowhere = Endpoint(spec.name, "http://127.0.0.1/v1")
-            return UnloadedModel(MeteredEndpoint(nowhere, Meter(), assumed_replies), tokenizer)
-        noted, key = sample.noting(send), job.info.job_key
+            return UnloadedModel(
+                MeteredEndpoint(nowhere, Meter(), keeping_prompts(assumed_replies)), tokenizer
+            )
+        noted, key = keeping_prompts(sample.noting(send)), job.info.job_key
         return EndpointReader(MeteredEndpoint(spec, Meter(), noted, key, billed=job.billed_model), tokenizer)
 
     readers, embedder = [*map(connect, job.models)], Embedder(job.embedding_files)
     embedder.load()
-    is_real = has_real_answers(job, is_pilot=is_pilot)
-    episodes = list(job.shard.loaded().episodes(tokenizer) if is_real else actors.episodes(job, tokenizer))
+    if has_real_answers(job, is_pilot=is_pilot):
+        episodes = list(job.shard.loaded().episodes(tokenizer))
+    else:
+        episodes = list(actors.episodes(job, tokenizer, lambda: last.prompt))
     sample.histories, sample.all_histories = min(count, len(episodes)), len(episodes)
     may_cut = system.stores and system.context.build().in_view(job.budget.window) is not None
 

@@ -152,11 +152,11 @@ def talking(body):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("actor", [acting, talking])
-def test_an_agent_takes_as_many_steps_as_it_did_before(actor, model_folder, tmp_path):
+@pytest.mark.parametrize(("actor", "accuracy"), [(acting, 0.7), (talking, 0)])
+def test_an_agent_takes_as_many_steps_as_it_did_before(actor, accuracy, model_folder, tmp_path):
     def plan_at(seed, samples):
-        agent = {"agent": {"samples": samples, "distances": [1]}}
-        return plan_of(server, model_folder, seed, 0, ["dense"], agent)
+        agent = {"agent": {"samples": samples, "distances": [1.5]}}
+        return plan_of(server, model_folder, seed, 0, ["recompute"], agent)
 
     with serving(actor) as server:
         results = run(plan_at(1, 8), tmp_path / "run.jsonl")
@@ -169,6 +169,8 @@ def test_an_agent_takes_as_many_steps_as_it_did_before(actor, model_folder, tmp_
         found, guess = (forecast(plan, lambda _: 0, replies, agent_tasks=each) for each in (tasks, []))
         server.bodies.clear()
         run(plan)
+    steps = [step["right"] for task in tasks for step in json.loads(task.trajectory)]
+    assert sum(steps) / len(steps) == pytest.approx(accuracy, abs=0.2)
     read = sum(actor(body)[1]["usage"]["prompt_tokens"] for body in server.bodies)
     assert found.total.requests == pytest.approx(len(server.bodies), rel=0.25)
     assert found.total.read == pytest.approx(read, rel=0.25)
