@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from collections.abc import Sequence
 from datetime import datetime
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from memhorizon.core.meter import Unmetered
 
 _NUMBER_BYTES = 8
+_ONE_WORD = 2 ** (8 * _NUMBER_BYTES)
 _NOT_DATA = (Unmetered, type, ModuleType, BuiltinFunctionType, logging.Logger)
 
 
@@ -22,7 +24,9 @@ def payload_bytes(root: object) -> int:
     stack = [root]
     while stack:
         item = stack.pop()
-        if isinstance(item, int | float):
+        if type(item) is int and -_ONE_WORD < item < _ONE_WORD:  # most of an index
+            total += _NUMBER_BYTES
+        elif isinstance(item, int | float):
             bits = item.bit_length() if isinstance(item, int) else 0
             total += max(_NUMBER_BYTES, (bits + 7) // 8)
         elif item is not None and id(item) not in seen and not isinstance(item, _NOT_DATA):
@@ -33,9 +37,11 @@ def payload_bytes(root: object) -> int:
     return total
 
 
-def _size_and_children(item: Any) -> tuple[int, list[object]]:
+def _size_and_children(item: Any) -> tuple[int, Sequence[object]]:
     if isinstance(item, str):
         return len(item.encode(errors="replace")), []
+    if type(item) in (list, tuple):
+        return 0, item
     if isinstance(item, datetime):
         return _NUMBER_BYTES, []
     if isinstance(item, dict):

@@ -7,6 +7,7 @@ from memhorizon.backends.engine.cache.block_cache import Method
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokens
 from memhorizon.core.errors import require
+from memhorizon.core.suite.registry import is_built_in
 
 
 @dataclass
@@ -58,4 +59,4 @@ class Slotted(Context):
 
     def _method(self) -> Method | None:
         """Identifies a built-in method with its options. A plug-in's choices may depend on anything."""
-        return Method((type(self), repr(self))) if type(self).__module__.startswith("memhorizon.") else None
+        return Method((type(self), repr(self))) if is_built_in(type(self)) else None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from memhorizon.tasks.planning.bundling import shard_of, stream_of
@@ -64,13 +65,11 @@ def _fitting_units(histories: Sequence[History], limit: _Size, depth: int) -> It
 
 def _size(histories: Sequence[History]) -> _Size:
     keys, stored = {}, 0
-    for player, number in histories:
-        job, work = player.job, player.job.shard.work
-        tokens = work.stream_tokens // max(1, work.histories)
-        context = job.system.context.build()
-        is_bounded = context.in_view(job.budget.window) is not None
-        keys[stream_of(job), number] = min(tokens, job.budget.window) if is_bounded else tokens
-        stored += tokens if job.system.stores else 0
+    for player, group in groupby(histories, key=lambda each: each.player):
+        job, work, numbers = player.job, player.job.shard.work, [each.number for each in group]
+        stream, tokens = stream_of(job), work.stream_tokens // max(1, work.histories)
+        keys |= {(stream, number): min(tokens, stream.window or tokens) for number in numbers}
+        stored += tokens * len(numbers) if job.system.stores else 0
     return _Size(sum(keys.values()), stored, len(histories))
 
 

@@ -20,7 +20,8 @@ from memhorizon.core.run.versions import digest
 from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
-from memhorizon.core.suite.options import Component, is_built_in
+from memhorizon.core.suite.options import Component
+from memhorizon.core.suite.registry import is_built_in
 from memhorizon.tasks.dry_run.agent_actors import EarlierActors
 from memhorizon.tasks.dry_run.stand_ins import ASSUMED, FullNotes, UnloadedModel, assumed_replies
 from memhorizon.tasks.runner.overlap.histories import play_overlapping

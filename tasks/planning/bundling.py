@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from memhorizon.backends.contexts.dense import Dense
 from memhorizon.core.run.bundle import JobBundle, jobs_of
 from memhorizon.core.run.job import Job
 from memhorizon.core.suite.model import ModelSpec
-from memhorizon.core.suite.options import is_built_in
+from memhorizon.core.suite.registry import is_built_in
 
 # Shards are joined up to so many histories where stores call a local model, whose calls are then batched.
 # A bundle's results come only at its end, and a CPU gains less from a batch.
@@ -36,11 +37,16 @@ def shard_of(job: Job) -> Hashable:
     return job.info.model, job.info.benchmark, job.info.data
 
 
-def stream_of(job: Job) -> Hashable:
+class Stream(NamedTuple):
+    context: str
+    window: int | None  # None if the cache keeps every key
+
+
+def stream_of(job: Job) -> Stream:
     """Is equal for the jobs of one shard whose contexts read its streams alike."""
     context = job.system.context
     is_bounded = context.build().in_view(job.budget.window) is not None and not job.system.oracle
-    return context.label, job.budget.window if is_bounded else None
+    return Stream(context.label, job.budget.window if is_bounded else None)
 
 
 def with_shared_streams(jobs: Sequence[Job]) -> list[Job]:

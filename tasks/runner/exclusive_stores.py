@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from memhorizon.core.process.turns import Turn
 from memhorizon.core.store import Store
-from memhorizon.core.suite.options import is_built_in
+from memhorizon.core.suite.registry import is_built_in
 from memhorizon.tasks.runner.services import MeteredServices
 from memhorizon.tasks.runner.store_files import names_other_places
 

@@ -24,6 +24,8 @@ def split_chunks(text: str, max_chars: int) -> list[str]:
 
 
 def _wrap(sentence: str, max_chars: int) -> list[str]:
+    if 0 < len(sentence) <= max_chars and sentence.isprintable():  # most are, and textwrap is slow
+        return [sentence]
     if sentence.isascii():
         return textwrap.wrap(sentence, max_chars)
     parts, start = [], 0

@@ -19,6 +19,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, TypeAdapter, Validati
 
 from memhorizon.core.errors import InputError, error_context, require, require_known, unknown_name
 from memhorizon.core.suite.limits import check_options, check_sweep
+from memhorizon.core.suite.registry import is_built_in
 from memhorizon.core.training.weights import Trainable, Weights
 
 T = TypeVar("T")
@@ -137,11 +138,6 @@ def expand_sweep(name: str, cls: type[T], given: object) -> list[Component[T]]:
             check_options(component.options)
         component.build()  # __post_init__ checks what types cannot
     return components
-
-
-def is_built_in(cls: type[Any]) -> bool:
-    """Returns whether the class is ours. A plug-in's options mean what it says, whatever their names."""
-    return cls.__module__.startswith("memhorizon.")
 
 
 def options_mapping(given: object) -> dict[str, Any]:

@@ -42,6 +42,11 @@ class Registry(Generic[T]):
         return cls
 
 
+def is_built_in(cls: type[Any]) -> bool:
+    """Returns whether the class is ours. A plug-in's options mean what it says, whatever their names."""
+    return cls.__module__.startswith("memhorizon.")
+
+
 def import_class(path: str) -> type[Any]:
     module, _, name = path.partition(":")
     try:

@@ -26,13 +26,13 @@ from memhorizon.core.suite.options import (
     Component,
     expand_sweep,
     format_options,
-    is_built_in,
     no_repeats,
     option_defaults,
     option_types,
     options_mapping,
     sweep_values,
 )
+from memhorizon.core.suite.registry import is_built_in
 from memhorizon.core.suite.system import (
     System,
     expand_entry,

@@ -3,6 +3,7 @@
 It uses the `regex` package, since `re` knows no scripts, and breaks a word at each combining mark.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,7 @@ _SYLLABIC = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}"
 _UNSPACED = rf"[\w&&[{_SYLLABIC}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}]--\p{{Inherited}}]"
 _SPACED = rf"[\w--{_UNSPACED}]"
 _RUN = regex.compile(rf"({_UNSPACED}+)|{_SPACED}+", regex.V1)
+_ASCII_WORD = re.compile(r"\w+")  # the same words as `_RUN` finds, several times as fast
 _CHARACTER = regex.compile(r".\p{M}*")
 _SYLLABLE = regex.compile(rf"[[{_SYLLABIC}]--\p{{Hiragana}}--\p{{scx=Katakana}}]", regex.V1)
 NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
@@ -37,6 +39,8 @@ def normalize(text: str) -> str:
 
 def split_words(text: str) -> list[str]:
     """Returns the normalized words. In a script without spaces, each two neighbouring characters are one."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
     return [
         word
         for run in _RUN.finditer(normalize(text))

@@ -25,16 +25,19 @@ _SFT_BATCH = 4  # examples
 _SFT_RATE, _GRPO_RATE = 1e-3, 1e-4
 
 
+def check_device(device: str) -> None:
+    require(
+        device == "cpu" or torch.cuda.device_count() == 1,
+        "TRL trains on every GPU that it sees; use device auto, and choose one with CUDA_VISIBLE_DEVICES",
+    )
+
+
 class LoraTrainer:
     """A copy of the model in float32, with one adapter that both stages train."""
 
     def __init__(
         self, files: ModelFiles, tokenizer: StreamTokenizer, device: str, rank: int, seed: int
     ) -> None:
-        require(
-            device == "cpu" or torch.cuda.device_count() == 1,
-            "TRL trains on every GPU that it sees; use device auto, and choose one with CUDA_VISIBLE_DEVICES",
-        )
         disable_progress_bars()
         set_seed(seed % 2**32)
         base = load_model(files, "float32")

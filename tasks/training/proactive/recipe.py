@@ -23,7 +23,7 @@ from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.runner.services import format_note
 from memhorizon.tasks.training.output import RecipeOutput
 from memhorizon.tasks.training.proactive.evaluation import evaluate
-from memhorizon.tasks.training.proactive.lora_trainer import LoraTrainer
+from memhorizon.tasks.training.proactive.lora_trainer import LoraTrainer, check_device
 from memhorizon.tasks.training.proactive.options import ProactiveOptions
 from memhorizon.tasks.training.proactive.teacher import Trace, collect_traces
 
@@ -35,6 +35,7 @@ def train(
     teacher: EndpointReader | None,
     seed: int,
 ) -> RecipeOutput:
+    check_device(actor.device)  # before the teacher is paid
     load_catalog()
     collected = collect_traces(teacher, actor.tokenizer, options.budget, seed)
     traces = list(islice(collected, options.traces + options.pivots))
