@@ -12,9 +12,9 @@ from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
 from memhorizon.analysis.tables import AGENT_NAMES, METRIC_NAMES
 from memhorizon.analysis.views.ranking import Row
 from memhorizon.analysis.views.scopes import BENCHMARK_NAMES
-from memhorizon.analysis.views.scores import POSITIONS
 from memhorizon.backends.disk import write_atomically
 from memhorizon.backends.warehouse.read import Database
+from memhorizon.core.conditions import HEADLINE, LOAD_PATTERN, POSITIONS
 from memhorizon.core.run.home import Home
 from memhorizon.dashboards import parts
 from memhorizon.dashboards.tables import trend_tables
@@ -70,6 +70,7 @@ class Dashboard:
         run, part = self._shown["run"], self._shown["part"]
         catalog = {"shown": run, "runs": runs, "styles": self._styles, "mlflow": mlflow}
         catalog |= {"metric_names": METRIC_NAMES, "agent_names": AGENT_NAMES, "positions": POSITIONS}
+        catalog |= {"headline_conditions": HEADLINE, "load_pattern": LOAD_PATTERN}
         catalog |= {"benchmark_names": BENCHMARK_NAMES, "min_effect": MIN_EFFECT}
         summary = parts.unpack(parts.read_packed(self._folder, part))
         plain = {"catalog": catalog, f"part-{part}": summary}

@@ -86,7 +86,8 @@ class ScriptedSession:
 
 
 def shards(seed=1000, unit=UNIT, **options):
-    return shards_of(ThreeH(**options), seed, unit)
+    wordings = {} if "templates" in options else {"wordings": "development"}
+    return shards_of(ThreeH(**wordings | options), seed, unit)
 
 
 def shards_of(benchmark, seed=1000, unit=2 * UNIT):

@@ -3,6 +3,7 @@
 import copy
 import functools
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -90,13 +91,13 @@ def ids(count, seed=0):
 
 @functools.cache
 def hf_tokenizer():
-    """Byte-level BPE in which the words of the default text and of the templates are mostly single tokens."""
-    from importlib.resources import files
+    """Byte-level BPE in which ThreeH's names and values are mostly single tokens.
+
+    Its words are a fixed file, so that a new wording changes no test's model.
+    """
     from pydoc_data.topics import topics
 
-    words = (
-        (files("memhorizon.tasks.benchmarks.threeh") / "templates.yaml").read_text().replace(",", " ").split()
-    )
+    words = Path(__file__).with_name("tiny_words.txt").read_text().split()
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()

@@ -7,6 +7,7 @@ from statistics import fmean, median
 import polars as pl
 
 from memhorizon.analysis.results import Results
+from memhorizon.analysis.views.accuracy import is_headline
 from memhorizon.analysis.views.ranking import MATCH, MAX_MISSING, VALID, Row
 from memhorizon.backends.warehouse.build import MIN_CALL_RATE, NEED_NO_CALL
 from memhorizon.core.run.job import JobResult
@@ -68,7 +69,8 @@ def run_metrics(results: Results) -> dict[str, float]:
         track = row["track"] if row["benchmark"] == "threeh" else f"{row['benchmark']}_{row['track']}"
         suffix = "_at_least" if row["status"] == "at_least" else ""
         metrics[name(row, f"{track}_horizon{suffix}")] = row["horizon"]
-    overall = results.scores.filter(VALID, pl.col("distance").is_null(), condition="plain", metric="accuracy")
+    main = results.scores.filter(is_headline(*MATCH, "track"))
+    overall = main.filter(VALID, pl.col("distance").is_null(), metric="accuracy")
     for row in overall.drop_nulls("value").iter_rows(named=True):
         metrics[name(row, f"{row['benchmark']}_{row['track']}_accuracy")] = row["value"]
     return metrics

@@ -8,6 +8,7 @@ import polars as pl
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.tables import METRIC_NAMES, Table
 from memhorizon.analysis.views.ranking import MATCH, Row, system_text
+from memhorizon.core.conditions import POOLED
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class ResultGroup:
     scores: pl.DataFrame
     horizons: pl.DataFrame
     costs: pl.DataFrame
+    capacities: list[Row]
 
     def overall(self) -> dict[str, pl.DataFrame]:
         """Returns the scores over all distances, by track, for the tracks that have them."""
@@ -45,12 +47,22 @@ class ResultGroup:
         ]
         return Table(["system", *columns], rows)
 
+    def condition_table(self) -> Table | None:
+        """Returns ThreeH's access horizons by condition, and its capacities, unless the headline says all."""
+        rows = self.horizons.filter(benchmark="threeh", track="access", metric="twin_accuracy")
+        cells = {(row["condition"], row["system"]): self._horizon_text(row) for row in rows.to_dicts()}
+        cells |= {("load", row["system"]): _capacity_text(row) for row in self.capacities}
+        conditions = [name for name in dict.fromkeys(name for name, _ in cells) if name != POOLED]
+        if len(conditions) < 2 and not self.capacities:
+            return None
+        entries = self.costs.to_dicts()
+        table = [[name, *(cells.get((name, each["system"]), "–") for each in entries)] for name in conditions]
+        return Table(["access", *map(system_text, entries)], table)
+
     def _horizon_text(self, row: Row) -> str:
-        if row["status"] == "missing":
-            return "missing"
-        if row["status"] == "not_measurable":
-            return f"not measurable (ceiling {row['ceiling']:.0%})"
-        band = f"[{row['low']:g}, {'∞' if row['high'] is None else format(row['high'], 'g')}]"
+        if reason := _why_none(row):
+            return reason
+        band = _band(row)
         if row["horizon"] == 0:
             curve = self.scores.filter(system=row["system"], track=row["track"], condition=row["condition"])
             return f"< {min(curve['distance'].drop_nulls()):g}{self.unit} {band}"
@@ -70,7 +82,11 @@ def result_groups(results: Results) -> Iterator[ResultGroup]:
         unit, window = jobs["distance_unit"][0], jobs["window"][0]
         frames = (frame.filter(**match) for frame in (results.scores, results.horizons, results.costs))
         tracks = jobs["track"].unique(maintain_order=True).to_list()
-        yield ResultGroup(title_of(match), "W" if unit == window else "u", unit, tracks, *frames)
+        scores, horizons, costs = frames
+        capacities = results.capacities.filter(**match).to_dicts() if results.capacities.height else []
+        yield ResultGroup(
+            title_of(match), "W" if unit == window else "u", unit, tracks, scores, horizons, costs, capacities
+        )
 
 
 def title_of(row: Row) -> str:
@@ -78,8 +94,22 @@ def title_of(row: Row) -> str:
     return " · ".join(filter(None, map(row.get, ("benchmark", "variant", "model", "budget"))))
 
 
+def _why_none(row: Row) -> str | None:
+    if row["status"] == "not_measurable":
+        return f"not measurable (ceiling {row['ceiling']:.0%})"
+    return "missing" if row["status"] == "missing" else None
+
+
+def _band(row: Row) -> str:
+    return f"[{row['low']:g}, {'∞' if row['high'] is None else format(row['high'], 'g')}]"
+
+
+def _capacity_text(row: Row) -> str:
+    return _why_none(row) or f"{'≥ ' * (row['status'] == 'at_least')}{row['capacity']} facts {_band(row)}"
+
+
 def _heading(row: Row) -> str:
-    condition = "" if row["headline"] else f", {row['condition']}"
+    condition = "" if row["headline"] and row["condition"] == "plain" else f", {row['condition']}"
     threshold = row["threshold"]
     bound = f"≤ {threshold:g}" if row["metric"] == "perplexity_ratio" else f"≥ {threshold * 100:g}%"
     return f"{row['track']}{condition}\n{METRIC_NAMES[row['metric']]} {bound}"

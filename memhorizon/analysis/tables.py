@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from memhorizon.analysis.views.ranking import Row, system_text
+from memhorizon.core.conditions import HEADLINE, MAIN
 from memhorizon.core.sample import FALSE_PASS
 
 METRIC_NAMES = {
@@ -49,18 +50,23 @@ def overall_table(scores: pl.DataFrame) -> Table:
     """Formats one track's scores over all distances, with a line for each question type under the total."""
     systems = {row["system"]: system_text(row) for row in scores.iter_rows(named=True)}
     names = METRIC_NAMES | (AGENT_NAMES if "agent" in scores["benchmark"] else {})
-    plain = scores.filter(pl.col("metric") != FALSE_PASS, condition="plain")["metric"].to_list()
+    main = _headline_condition(scores)
+    metrics = scores.filter(pl.col("metric") != FALSE_PASS, condition=main)["metric"].to_list()
     rows = []
-    for metric in dict.fromkeys([*(name for name in names if name in plain), *plain]):
-        kinds = set(scores.filter(metric=metric)["condition"]) - {"plain"} if metric in _BY_KIND else set()
-        for condition in ["plain", *sorted(kinds)]:
+    for metric in dict.fromkeys([*(name for name in names if name in metrics), *metrics]):
+        kinds = set(scores.filter(metric=metric)["condition"]) - {main} if metric in _BY_KIND else set()
+        for condition in [main, *sorted(kinds, key=lambda kind: (kind not in MAIN, kind))]:
             line = scores.filter(metric=metric, condition=condition).iter_rows(named=True)
             by_system = {row["system"]: row for row in line}
             cells = [by_system.get(system) for system in systems]
             chances = (f"{row['chance']:.0%}" for row in cells if row and row["chance"] is not None)
-            name = names.get(metric, metric) if condition == "plain" else f"· {condition}"
+            name = names.get(metric, metric) if condition == main else f"· {condition}"
             rows.append([name, *(_cell(row) if row else "–" for row in cells), next(chances, "–")])
     return Table(["", *systems.values(), "chance"], rows)
+
+
+def _headline_condition(scores: pl.DataFrame) -> str:
+    return next((name for name in HEADLINE if name in scores["condition"]), "plain")
 
 
 def _cell(row: Row) -> str:
@@ -102,13 +108,13 @@ def networks_table(costs: pl.DataFrame) -> Table:
 
 def overall_note(scores: pl.DataFrame) -> str:
     """Says which scorer judged a track, and what would pass without any memory."""
-    plain = scores.filter(condition="plain")
+    main = scores.filter(condition=_headline_condition(scores))
     parts = ["Brackets hold 95% intervals. What follows n was left out of it."]
-    if scorers := ", ".join(plain["scorer"].drop_nulls().unique().sort()):
+    if scorers := ", ".join(main["scorer"].drop_nulls().unique().sort()):
         parts.append(f"Scorer: {scorers}.")
-    for rate, n in plain.filter(pl.col("n") > 0, metric=FALSE_PASS).select("value", "n").rows():
+    for rate, n in main.filter(pl.col("n") > 0, metric=FALSE_PASS).select("value", "n").rows():
         parts.append(f"It passes {rate:.0%} of the wrong answers put to it for {n:,} questions.")
-    floors = plain.filter(metric="accuracy").drop_nulls("always_abstain").sort("n")["always_abstain"]
+    floors = main.filter(metric="accuracy").drop_nulls("always_abstain").sort("n")["always_abstain"]
     if floors.len():
         parts.append(f"Always abstaining would earn {floors[-1]:.0%}.")
     return " ".join(parts)

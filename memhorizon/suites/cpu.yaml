@@ -4,4 +4,4 @@ seed: 0
 budget: {window: 256, read_tokens: 64, external_bytes: 16MB}
 systems: [window, sinks, recompute, retrieval, dense, none]
 benchmarks:
-  - threeh: {distances: [0.25, 0.5, 1, 2, 4, 8], samples: 64, length: 64}
+  - threeh: {distances: [0.25, 0.5, 1, 2, 4, 8], samples: 64, conditions: [plain, paraphrase], length: 64}

@@ -4,6 +4,6 @@ seed: 0
 budget: {window: 128, read_tokens: 48, external_bytes: 4MB}
 systems: [window, sinks, recompute, retrieval, dense]
 benchmarks:
-  - threeh: {distances: [0.5, 1, 2, 8], samples: 24, length: 8, timings: 20}
+  - threeh: {distances: [0.5, 1, 2, 8], samples: 24, conditions: [plain, paraphrase], length: 8, timings: 20}
   - longmemeval: {distances: [1, 4], samples: 20, systems: [sinks, retrieval], timings: 8}
   - toolargs: {distances: [1, 4], samples: 20, systems: [sinks, retrieval], timings: 8}

@@ -57,6 +57,11 @@ function trackOf(stored, tables) {
   };
 }
 
+// Totals and pairs count the samples of both main conditions, or of the one that ran.
+const [POOLED] = CATALOG.headline_conditions;
+const headlineCondition = (track) =>
+  CATALOG.headline_conditions.find((condition) => findRow(track.scores, { condition })) ?? "plain";
+
 const distanceText = (track, distance) => `${decimal(distance)}${track.unit}`;
 const unitText = (track) => `1${track.unit} = ${count(track.unitTokens)} tokens`;
 

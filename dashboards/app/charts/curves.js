@@ -84,6 +84,7 @@ function conditionFigure(track, rows, title) {
   });
 }
 
+// It has the condition `plain` alone.
 function heatMap(track, entry) {
   const cells = where(track.cells, { system: entry.system });
   if (!cells.length) return null;

@@ -56,7 +56,7 @@ function thresholdSliders(tracks) {
 
 function horizonBars(track) {
   const rows = horizonsOf(track).filter((row) => row.headline);
-  const distances = sortedValues(where(track.scores, { condition: "plain" }), "distance").filter(Boolean);
+  const distances = sortedValues(where(track.scores, { condition: headlineCondition(track) }), "distance").filter(Boolean);
   if (!rows.length || !distances.length) return null;
   const x = distanceAxis(track, distances, "horizon, log scale");
   const [start, stop] = [Math.min(...distances) / 2, Math.max(...distances) * 1.6];
@@ -93,7 +93,7 @@ function horizonBars(track) {
 function horizonNumbers(track) {
   const records = horizonsOf(track);
   const main = records.find((row) => row.headline)?.metric ?? "accuracy";
-  const shown = records.filter((row) => row.condition === "plain" || row.metric === main);
+  const shown = records.filter((row) => row.condition === headlineCondition(track) || row.metric === main);
   shown.sort((a, b) => b.headline - a.headline);
   const kinds = [...new Map(shown.map((row) => [`${row.condition}/${row.metric}`, row])).values()];
   const heading = (row) => [row.condition, small(criterion(track, row))];

@@ -47,7 +47,7 @@ function costView(scope) {
 
 // A total that is drawn along the column `along`, "budget" or "run", links to its own budget or run.
 const totalUrl = (row, along) =>
-  samplesUrl(row, { condition: "plain", ...(along && { [along]: row[along] }) });
+  samplesUrl(row, { condition: POOLED, ...(along && { [along]: row[along] }) });
 const totalPoint = (row, along) => ({ ...scorePoint(row, row[along]), href: totalUrl(row, along) });
 const totalCell = (along) => (row) => estimateCell(row, totalUrl(row, along));
 const qualityAxis = (track, rows) => (track.is_text ? ratioAxis(rows) : shareAxis("accuracy"));

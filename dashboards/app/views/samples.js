@@ -30,7 +30,10 @@ const SEARCHED = [
 const FILTERS = {
   system: (sample, wanted) => sample.system === wanted,
   track: (sample, wanted) => trackKey(sample) === wanted,
-  condition: (sample, wanted) => sample.condition === wanted || kindName(sample) === wanted,
+  condition: (sample, wanted) => 
+    wanted === POOLED
+      ? CATALOG.headline_conditions.includes(sample.condition)
+      : sample.condition === wanted || kindName(sample) === wanted,
   distance: (sample, wanted) => sample.distance === Number(wanted),
   outcome: (sample, wanted) => OUTCOMES.get(wanted)?.(sample),
   failure: (sample, wanted) => sample.failure === wanted,
@@ -74,6 +77,7 @@ async function samplesView(scope) {
   const worded = (names) => names.filter(Boolean).map((name) => [name, spaced(name)]);
   const distanceOption = (value) => [String(value), distanceText(scope.tracks[0], value)];
   const conditions = unique(inTrack.flatMap((sample) => [sample.condition, kindName(sample)]));
+  if (conditions.includes("paraphrase")) conditions.unshift(POOLED);
   const outcomeNames = {
     abstain: "should abstain",
     judge_only: "only the judge passes",

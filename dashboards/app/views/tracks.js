@@ -38,18 +38,29 @@ function trackBody(track) {
   const horizons = () => table({ name: `${track.name} horizons`, ...horizonNumbers(track) });
   const maps = compact(track.entries.map((entry) => !track.pooled && heatMap(track, entry)));
   return [
-    overall.length > 0 && [overallTable(track, overall), helpText(scorerNote(overall))],
+    overall.length > 0 && [overallTable(track, overall), helpText(scorerNote(track, overall))],
     track.judge_agreement.length > 0 && agreementTable(track),
     live(() => [
       grid(track.is_text ? stabilityFigures(track) : accuracyFigures(track, overall)),
       track.horizons.length > 0 && [h("h3", "Horizons"), horizons()],
     ]),
+    track.capacities.length > 0 && capacityTable(track),
     maps.length > 0 && [
       h("h3", "Accuracy by position and distance"),
       helpText("Position is where in the stream the fact was stated. Darker is more accurate."),
       h("div.grid.narrow", maps),
     ],
   ];
+}
+
+function capacityTable(track) {
+  const cell = ({ status, capacity, low, high }) =>
+    capacity == null
+      ? absent(status.replace("_", " "))
+      : `${status === "at_least" ? "≥ " : ""}${count(capacity)} [${count(low)}, ${high == null ? "∞" : count(high)}]`;
+  const heading = `Competing facts, at twin accuracy ≥ ${percent(track.capacities[0].threshold)}`;
+  const numbers = bySystem(track.entries, track.capacities, [[heading, {}]], cell);
+  return [h("h3", "Capacity"), table({ name: `${track.name} capacity`, ...numbers })];
 }
 
 function stabilityFigures(track) {
@@ -69,8 +80,11 @@ function accuracyFigures(track, overall) {
   const byDistance = track.scores.filter((row) => row.distance != null);
   const isPosition = (row) => CATALOG.positions.includes(row.condition);
   const positions = where(byDistance, { metric: "accuracy" }).filter(isPosition);
-  const curves = byDistance.filter((row) => !isPosition(row));
-  const kinds = where(overall, { metric: "accuracy" }).filter((row) => row.condition !== "plain");
+  const loadOf = (row) => (track.track === "access" ? Number(row.condition.match(CATALOG.load_pattern)?.[1] ?? 0) : 0);
+  const loads = where(byDistance, { metric: "twin_accuracy" }).filter(loadOf);
+  const curves = byDistance.filter((row) => !isPosition(row) && !loadOf(row));
+  const whole = headlineCondition(track);
+  const kinds = where(overall, { metric: "accuracy" }).filter((row) => row.condition !== whole);
   // Where the kinds have scores over all distances, one chart compares them, in place of a curve each.
   const conditions = distinct(curves, "condition").filter((condition) => !findRow(kinds, { condition }));
   const main = findRow(track.horizons, { headline: true })?.metric ?? "accuracy";
@@ -78,12 +92,14 @@ function accuracyFigures(track, overall) {
     const own = distinct(where(curves, { condition }), "metric");
     const shown = own.filter((metric) => !track.pooled || !own.includes(main) || metric === main);
     const wanted =
-      condition === "plain" ? shown : shown.filter((metric) => metric !== "twin_accuracy" || metric === main);
+      condition === whole ? shown : shown.filter((metric) => metric !== "twin_accuracy" || metric === main);
     return wanted.sort((a, b) => (b === main) - (a === main));
   };
   const title = (condition, metric) =>
     capitalise(`${metricName(metric, track)} by distance`) + (condition === "plain" ? "" : `: ${condition}`);
   kinds.sort((a, b) => a.condition.localeCompare(b.condition));
+  conditions.sort((a, b) => (b === whole) - (a === whole));
+  loads.sort((a, b) => loadOf(a) - loadOf(b));
   positions.sort((a, b) => b.distance - a.distance);
   return [
     conditionFigure(track, kinds, "Accuracy by kind of question"),
@@ -93,6 +109,7 @@ function accuracyFigures(track, overall) {
       ),
     ),
     conditionFigure(track, positions, "Accuracy by place in a stream of fixed length"),
+    conditionFigure(track, loads, "Twin accuracy by the number of competing facts"),
   ];
 }
 
@@ -100,7 +117,8 @@ const BY_KIND = ["returned_rate", "acted_rate"]; // accuracy by kind has a figur
 
 function overallTable(track, overall) {
   const conditions = distinct(overall, "condition");
-  const mainConditions = conditions.includes("plain") ? ["plain"] : conditions;
+  const whole = headlineCondition(track);
+  const mainConditions = conditions.includes(whole) ? [whole] : conditions;
   const order = [...METRIC_NAMES.keys()];
   const place = (metric) => (order.includes(metric) ? order.indexOf(metric) : order.length);
   const lines = mainConditions.flatMap((condition) => {
@@ -130,8 +148,8 @@ function overallTable(track, overall) {
 }
 
 // Says which scorer judged the answers, and what would pass without any memory.
-function scorerNote(overall) {
-  const rows = where(overall, { condition: "plain" }).filter((row) => row.n > 0);
+function scorerNote(track, overall) {
+  const rows = where(overall, { condition: headlineCondition(track) }).filter((row) => row.n > 0);
   const scorers = distinct(rows, "scorer").filter(Boolean);
   const [floor] = where(rows, { metric: "accuracy" }).sort((a, b) => b.n - a.n);
   return compact([

@@ -40,7 +40,7 @@ function versusView(scope) {
       identicalNote(scope, first, second),
       tracks.length
         ? pairTable(tracks, a, b)
-        : emptyNote("The two share no scored sample of the plain condition."),
+        : emptyNote("The two share no scored sample of the conditions plain and paraphrase."),
       h("div.grid.narrow", differences),
     ),
     section(
@@ -69,7 +69,7 @@ function identicalNote(scope, first, second) {
   );
 }
 
-const pairUrl = (pair, result) => samplesUrl(pair, { condition: "plain", versus: pair.other, result });
+const pairUrl = (pair, result) => samplesUrl(pair, { condition: POOLED, versus: pair.other, result });
 
 function pairTable(tracks, a, b) {
   const pairs = tracks.map((track) => pairOf(track, a.system, b.system));

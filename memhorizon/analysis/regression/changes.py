@@ -14,6 +14,7 @@ from memhorizon.analysis.statistics import paired, serial
 from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
 from memhorizon.analysis.views.ranking import DONE, Row
 from memhorizon.backends.tracking.records import Change
+from memhorizon.core.conditions import MAIN
 from memhorizon.core.sample import FALSE_PASS, RETRYABLE, STEP_RATES, UNANSWERED
 
 GROUP = ("model", "budget", "benchmark", "variant")
@@ -225,7 +226,7 @@ def _change(test: _Test, p: float, level: float, family: int, min_effect: float)
         verdict = "slight"
     else:
         verdict = "worse" if test.fell else "better"
-    overall = test.labels["condition"] == "plain" and test.labels["distance"] is None
+    overall = test.labels["condition"] in MAIN and test.labels["distance"] is None
     return Change(
         **test.labels,
         n=test.n,

@@ -3,11 +3,13 @@
 import polars as pl
 
 from memhorizon.analysis.statistics.intervals import Sums, as_columns, wilson_interval
+from memhorizon.core.conditions import HEADLINE, MAIN, POOLED
 from memhorizon.core.sample import RETRIEVAL_SCORER
 
 POINT = ["entry", "track", "condition", "distance", "distance_tokens"]
 ALL_DISTANCES = {"distance": None, "distance_tokens": None}
 
+IS_MAIN = pl.col("condition").is_in(MAIN)
 _VALUE = [*POINT, "pooled", "kind", "cluster", "metric", "value", "chance", "status", "abstain", "scorer"]
 _ONE = pl.lit(1, pl.Int64)
 
@@ -35,14 +37,24 @@ def rates(answers: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
     pooled = values.filter("pooled", pl.col("distance").is_not_null()).with_columns(**ALL_DISTANCES)
     values = pl.concat([values, pooled], how="vertical_relaxed")
     kind = pl.col("kind").replace("plain", "type plain")  # a user's type must not be taken for the condition
-    typed = values.filter(kind.is_not_null()).with_columns(condition=kind)
-    return pl.concat([_points(values), _points(typed), _type_means(typed)], how="diagonal_relaxed")
+    has_both = pl.col("condition").filter(IS_MAIN).n_unique().over("entry", "track") > 1
+    whole = pl.when(has_both).then(pl.lit(POOLED)).otherwise("condition")  # that the kinds add up to
+    typed = values.with_columns(whole=whole).filter(kind.is_not_null()).with_columns(condition=kind)
+    main = values.filter(IS_MAIN).filter(has_both)
+    parts = _points(values), _points(main.with_columns(condition=pl.lit(POOLED))), _points(typed)
+    return pl.concat([*parts, _type_means(typed)], how="diagonal_relaxed")
+
+
+def is_headline(*over: str) -> pl.Expr:
+    """Marks the rows of the headline condition, within each group of rows that share these columns."""
+    rank = pl.col("condition").replace_strict(HEADLINE, range(len(HEADLINE)), default=None)
+    return (rank == rank.min().over(over)).fill_null(False)
 
 
 def total_accuracy(answers: pl.DataFrame) -> pl.DataFrame:
-    """Returns the plain condition's accuracy over all distances."""
-    plain = _graded(answers).filter(condition="plain")
-    return _points(plain.with_columns(metric=pl.lit("accuracy"), weight=_ONE, **ALL_DISTANCES))
+    """Returns the main conditions' accuracy over all distances."""
+    main = _graded(answers).filter(IS_MAIN).with_columns(condition=pl.lit(POOLED))
+    return _points(main.with_columns(metric=pl.lit("accuracy"), weight=_ONE, **ALL_DISTANCES))
 
 
 def _graded(answers: pl.DataFrame) -> pl.DataFrame:
@@ -105,7 +117,11 @@ def _type_means(typed: pl.DataFrame) -> pl.DataFrame:
     types = pl.format("{} of {} types", kind.filter(scored).n_unique(), kind.n_unique())
     counts = values.group_by(track).agg(n=scored.sum().cast(pl.Int64), reference=types)
     return (
-        _points(values.with_columns(condition=pl.lit("plain"), metric=pl.lit("type_mean_accuracy")))
+        _points(
+            values.with_columns(
+                condition=pl.col("whole").min().over(track), metric=pl.lit("type_mean_accuracy")
+            )
+        )
         .drop("n", "chance", "always_abstain")
         .join(counts, on=track, maintain_order="left")
         .drop_nulls("value")

@@ -10,7 +10,7 @@ from memhorizon.analysis.views.checks.identical import identical
 from memhorizon.analysis.views.checks.judge import judge_agreement
 from memhorizon.analysis.views.checks.trends import TREND_VIEWS
 from memhorizon.analysis.views.costs import costs
-from memhorizon.analysis.views.horizons import horizons
+from memhorizon.analysis.views.horizons import capacities, horizons
 from memhorizon.analysis.views.pairs import pairs
 from memhorizon.analysis.views.pareto import pareto, usage
 from memhorizon.analysis.views.ranking import ENTRY, MATCH, Views, ranking
@@ -77,6 +77,7 @@ def _derive_batch(db: Database, runs: list[str]) -> Views:
         "scores": label(scored),
         "horizons": label(horizon_rows),
         "horizon_steps": label(steps, without_flags),
+        "capacities": label(capacities(scored, jobs)),
         "costs": label(costs(jobs, samples)),
         "totals": label(totals(samples)),
         "pairs": label(pairs(samples, entries), without_flags),

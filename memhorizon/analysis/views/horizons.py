@@ -1,4 +1,4 @@
-"""The `horizons` view, and the `horizon_steps` view, which gives the same horizons at any threshold.
+"""The views `horizons`, `capacities`, and `horizon_steps`, which gives the same horizons at any threshold.
 
 A horizon is the farthest grid point up to which every point of a curve passes the threshold, or 0 if the
 first one fails. `low` and `high` are the horizons of the two edges of the curve's 95% band. `high` is null
@@ -13,8 +13,10 @@ import math
 
 import polars as pl
 
+from memhorizon.analysis.views.accuracy import is_headline
 from memhorizon.analysis.views.ranking import DONE
-from memhorizon.analysis.views.scores import CURVE, POSITIONS, RATIO
+from memhorizon.analysis.views.scores import CURVE, RATIO
+from memhorizon.core.conditions import LOAD_PATTERN, POSITIONS
 from memhorizon.core.run.job import ACCURACY_REFERENCE
 
 _METRIC, _THRESHOLD = pl.col("metric"), pl.col("threshold")
@@ -22,15 +24,16 @@ _HEADLINE_METRIC = pl.col("track").replace_strict(
     {"stability": RATIO, "access": "twin_accuracy"}, default="accuracy"
 )
 _SIGN = pl.when(_METRIC == RATIO).then(-1.0).otherwise(1.0)  # makes higher better for every metric
+_LOAD = pl.when(pl.col("track") == "access").then(pl.col("condition").str.extract(LOAD_PATTERN))
 _STEP = ["threshold", "horizon", "low", "high", "status", "horizon_tokens"]
 
 
 def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Returns the views `horizons` and `horizon_steps`."""
-    points = _curve_points(scores, jobs)
+    points = _curve_points(scores.filter(_LOAD.is_null()), jobs)
     # An unfinished job without any score still gets a row, whose status is `missing`.
     unscored = (
-        jobs.filter(~DONE, pl.col("condition") != "position")
+        jobs.filter(~DONE, ~pl.col("condition").is_in(["position", "load"]))
         .join(points, on=["entry", "track", "condition"], how="anti", maintain_order="left")
         .with_columns(metric=_HEADLINE_METRIC)
     )
@@ -43,13 +46,25 @@ def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl
     # Without its whole ceiling, a horizon cannot be told from one that is not measurable.
     points = points.join(jobs.filter(~DONE, system=ACCURACY_REFERENCE), on=["match", "track"], how="anti")
     points = _running_minima(points)
-    rows = curves.join(
-        _horizons_at(points, curves), on=[*CURVE, "threshold"], how="left", maintain_order="left"
-    ).with_columns(
-        pl.col("status").fill_null("missing"),
-        headline=(pl.col("condition") == "plain") & _METRIC.eq(_HEADLINE_METRIC),
+    rows = (
+        curves.join(_horizons_at(points, curves), on=[*CURVE, "threshold"], how="left", maintain_order="left")
+        .join(jobs.select("entry", "match").unique("entry"), on="entry", maintain_order="left")
+        .with_columns(
+            pl.col("status").fill_null("missing"),
+            headline=is_headline("match", "track") & _METRIC.eq(_HEADLINE_METRIC),
+        )
     )
     return rows.select(*CURVE, *_STEP, "n", "ceiling", "headline"), _steps(points)
+
+
+def capacities(scores: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:
+    """Returns the view `capacities`: a horizon along the number of competing facts, at one distance."""
+    loads = scores.filter(_LOAD.is_not_null(), metric="twin_accuracy")
+    curves = loads.with_columns(distance=_LOAD.cast(pl.Float64), condition=pl.lit("loads"))
+    own = jobs.filter(condition="load").with_columns(condition=pl.lit("loads"))
+    rows = horizons(curves, own)[0].rename({"horizon": "capacity"})
+    counts = pl.col("capacity", "low", "high").cast(pl.Int64)
+    return rows.select("entry", "track", "threshold", counts, "status", "n", "ceiling")
 
 
 def _curve_points(scores: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:

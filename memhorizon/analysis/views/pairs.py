@@ -1,4 +1,4 @@
-"""The `pairs` view: every two systems of a run, on the samples of the plain condition that both scored."""
+"""The `pairs` view: every two systems of a run, on the samples of the main conditions that both scored."""
 
 import numpy as np
 import polars as pl
@@ -6,6 +6,7 @@ import polars as pl
 from memhorizon.analysis.statistics import paired, serial
 from memhorizon.analysis.statistics.intervals import Sums, as_columns, wilson_interval
 from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
+from memhorizon.analysis.views.accuracy import IS_MAIN
 from memhorizon.analysis.views.ranking import MATCH, SCOPE
 from memhorizon.analysis.views.scores import IS_TEXT
 
@@ -65,7 +66,7 @@ def pairs(samples: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
 
 def _clusters(samples: pl.DataFrame) -> pl.DataFrame:
     """Returns the sums for each pair, cluster and distance. A block of text is weighted by its tokens."""
-    scored = samples.filter(condition="plain").select(
+    scored = samples.filter(IS_MAIN).select(
         *("match", "entry", "track", "sample_id", "cluster", "distance"),
         text=IS_TEXT,
         value=pl.coalesce("loss", pl.col("correct").cast(pl.Float64)),

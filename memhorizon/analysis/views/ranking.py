@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from memhorizon.core.conditions import MAIN
 from memhorizon.core.sample import RETRIEVAL_SCORER, UNANSWERED
 
 Row = dict[str, Any]
@@ -60,8 +61,8 @@ def _gaps(samples: pl.DataFrame) -> pl.DataFrame:
     """Names the main gap of the entries that lack too many scores, in all or behind one track's total."""
     asked = samples.select("entry", "track", "condition", "status", "rule", "scorer").filter(SCORABLE)
     missing = _STATUS.is_in(MISSING)
-    in_total = (missing.mean().over("entry", "track", "condition") > MAX_MISSING) & (
-        pl.col("condition") == "plain"
+    in_total = (missing.mean().over("entry", "track", "condition") > MAX_MISSING) & pl.col("condition").is_in(
+        MAIN
     )
     cause = _STATUS.replace_strict({"unscored": UNSCORED, "no_call": NO_CALLS}, default="patchy")
     gaps = asked.filter(missing & (in_total | (missing.mean().over("entry") > MAX_MISSING)))

@@ -15,7 +15,6 @@ from memhorizon.analysis.views.ranking import Row
 from memhorizon.core.run.job import PERPLEXITY_REFERENCE
 
 CURVE = ["entry", "track", "condition", "metric"]
-POSITIONS = ("start", "middle", "end")  # conditions that are one point each, not a curve
 RATIO = "perplexity_ratio"
 _FRESH = "its own fresh start"
 IS_TEXT = pl.col("tokens").is_not_null()
@@ -38,7 +37,7 @@ def scores(samples: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
 
 
 def totals(samples: pl.DataFrame) -> pl.DataFrame:
-    """Returns one score a track: the plain condition's accuracy or perplexity ratio, over all distances.
+    """Returns one score a track: the main conditions' accuracy or perplexity ratio, over all distances.
 
     A network from scratch is its own reference, so its ratio ranks nothing and its perplexity is used.
     """

@@ -32,7 +32,7 @@ _SCHEMA |= {"unbeaten": _NAMES, "headline": pl.String, "reasons": pl.String}
 _SCHEMA |= {"tracks": pl.List(pl.Struct(_TRACK))}
 _ACCURACIES = ("accuracy", "twin_accuracy")
 _POINT = itemgetter("condition", "metric", "distance")
-_TESTED = "on any measure’s plain score over all distances."
+_TESTED = "on any measure’s main score over all distances."
 _NOT_MEMORY = {
     UNSCORED: "the scorer gave no verdict on too many answers",
     NO_CALLS: "the model makes next to no tool calls",
@@ -90,7 +90,7 @@ def _unmeasured(entries: list[Row]) -> dict[str, set[str]]:
 def _recommend(tracks: list[Track], ranked: list[str]) -> Verdict:
     systems = [system for system in ranked if any(system in track.ranking for track in tracks)]
     if not systems:
-        no_scores = "A ranking needs accuracies on the plain condition, or a whole reference for perplexity."
+        no_scores = "A ranking needs accuracies on plain or paraphrase, or a whole reference for perplexity."
         none_ranked = "Each is over budget, lacks too many scores, or is a reference or a control."
         return Verdict("No system can be ranked.", [no_scores if ranked else none_ranked])
     if len(systems) == 1:
@@ -151,7 +151,7 @@ def _outcomes(tracks: list[Track], systems: list[str], others: list[str]) -> set
 def _exceptions(tracks: list[Track], system: str, systems: list[str]) -> list[str]:
     """Describes the first point, if any, at which another system's interval lies above that of `system`.
 
-    The paired tests pool the plain condition's distances, so they can miss such a point.
+    The paired tests pool the main conditions' distances, so they can miss such a point.
     """
     for track in (track for track in tracks if not track.is_text):
         points: dict[tuple[str, str, float | None], list[Row]] = {}

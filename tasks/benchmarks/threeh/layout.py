@@ -59,6 +59,7 @@ class Layout:
     def __init__(self, unit: int, step: int, margin: int, background: Callable[[], Item] | None) -> None:
         self.lines: list[Line] = []
         self.asks: list[Ask] = []
+        self._spread: list[Line] = []  # they lie outside the slots
         self._unit = unit
         self._step = step
         self._margin = margin
@@ -79,23 +80,35 @@ class Layout:
                     self._put(item, index, None)
 
     def place(self, fact: int, item: Item) -> tuple[int, Line]:
-        """Adds a probed item. Returns the start of its target's slot, and the target."""
-        return [self._put(item, index, fact) for index in range(len(item.statements))][item.target]
+        """Adds what a probed item has in slots. Returns the start of its target's slot, and the target."""
+        count = item.target + 1 if item.is_spread else len(item.statements)
+        return [self._put(item, index, fact) for index in range(count)][item.target]
 
     def ask_after(self, fact: int, item: Item, condition: str, distance: float) -> None:
         """Adds a probed item, with its question at that distance."""
         slot, target = self.place(fact, item)
-        tokens, needed = round(distance * self._unit), target.statement.tokens + item.question_tokens
+        spread = item.statements[item.target + 1 :] if item.is_spread else ()
+        tokens, spread_tokens = round(distance * self._unit), sum(each.tokens for each in spread)
+        needed = target.statement.tokens + spread_tokens + item.question_tokens
+        facts = f"the {len(spread) + 1} facts of {condition} and their" if spread else "a fact and its"
         require(
             needed <= tokens,
-            f"distances: {distance:g} is {tokens} tokens, but a fact and its question take {needed}; "
+            f"distances: {distance:g} is {tokens} tokens, but {facts} question take {needed}; "
             "drop that distance, or raise the window or distance_unit",
         )
-        self.asks.append(Ask(max(slot + tokens, target.end), fact, item, condition, distance, tokens))
+        position = max(slot + tokens, target.end + spread_tokens)
+        gap, end = (position - target.end - spread_tokens) // (len(spread) + 1), target.end
+        for statement in spread:
+            self._spread.append(Line(end + gap, statement, fact, target=False))
+            end = self._spread[-1].end
+        self.asks.append(Ask(position, fact, item, condition, distance, tokens))
 
     def finish(self, corpus: Corpus, rng: random.Random, track: str) -> Stream:
         """Returns the stream with its filler text. A question that would split a line comes before it."""
         self.skip_to(max(ask.position for ask in self.asks))
+        # Only background can be in the way, since an item that spreads is alone in its stream.
+        clear = [a for a in self.lines if not any(a.start < b.end and b.start < a.end for b in self._spread)]
+        self.lines = sorted([*clear, *self._spread], key=lambda line: line.start)
         asks = [replace(ask, position=self._between_lines(ask.position)) for ask in self.asks]
         asks.sort(key=lambda ask: ask.position)
         end = asks[-1].position

@@ -10,11 +10,8 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Clue, Episode, Event, Probes, Question, Script
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.benchmarks.threeh.corpus import Filler
-from memhorizon.tasks.benchmarks.threeh.items import ABSTAIN, Item
+from memhorizon.tasks.benchmarks.threeh.items import ABSTAIN, Item, Role
 from memhorizon.tasks.benchmarks.threeh.layout import Ask, Line, Stream
-
-_TARGET = "fact {}"  # the id of the event that decides a fact's answer
-_OTHER = "beside fact {}"
 
 
 def recall_work(streams: list[Stream], tokenizer: Tokenizer) -> Work:
@@ -45,7 +42,7 @@ class RecallShard(Shard):
 
         position = 0
         starts: dict[int | None, int] = {}
-        clues: dict[int | None, tuple[Clue, ...]] = defaultdict(tuple)
+        evidence: dict[int | None, list[tuple[Role, Clue]]] = defaultdict(list)  # by fact
         steps: list[Event | Probes] = []
         asked: list[tuple[Ask, Question, int]] = []
         for start, entry in entries:
@@ -54,15 +51,15 @@ class RecallShard(Shard):
                 position += tokens
             if isinstance(entry, Line):
                 statement = entry.statement
-                event = Event(statement.texts[twin], (_TARGET if entry.target else _OTHER).format(entry.fact))
+                event = Event(statement.texts[twin], f"statement at {start}")
                 if entry.target:
                     starts[entry.fact] = position
-                if statement.evidence[twin]:
-                    clues[entry.fact] += (Clue(event, statement.values[twin]),)
+                if role := statement.roles[twin]:
+                    evidence[entry.fact].append((role, Clue(event, statement.values[twin])))
                 steps.append(event)
                 position += len(tokenizer.encode(event.text))
             else:
-                questions = tuple(_question(ask.item, clues[ask.fact]) for ask in entry)
+                questions = tuple(_question(ask.item, evidence[ask.fact]) for ask in entry)
                 steps.append(Probes(questions))
                 asked += [(ask, question, position) for ask, question in zip(entry, questions, strict=True)]
         answers = yield Script(tuple(steps))
@@ -73,6 +70,7 @@ class RecallShard(Shard):
 
     def _score(self, ask: Ask, twin: int, question: Question, answer: Answer, start: int, end: int) -> Sample:
         item, expected = ask.item, ask.item.expected[twin]
+        retrieved = all(clue.event.id in answer.sources for clue in question.clues)
         cluster = f"{self.track}/{ask.condition}/{ask.distance:g}/{ask.fact}"
         return Sample(
             track=self.track,
@@ -87,9 +85,9 @@ class RecallShard(Shard):
             position=start,
             template=item.template,
             evidence="".join(event.text for event in question.evidence),
-            retrieved=None if expected == ABSTAIN else _TARGET.format(ask.fact) in answer.sources,
+            retrieved=None if expected == ABSTAIN else retrieved,
             abstain=expected == ABSTAIN,
-            stale=None if answer.text is None or item.stale is None else answer.text == item.stale,
+            stale=None if answer.text is None or not item.stale else answer.text in item.stale,
             question=item.question,
             options=tuple(option.strip() for option in item.options),
             expected=expected.strip(),
@@ -100,7 +98,9 @@ class RecallShard(Shard):
         )
 
 
-def _question(item: Item, clues: tuple[Clue, ...]) -> Question:
-    """The last statement decides, and overrides any before it."""
-    events = tuple(clue.event for clue in clues)
-    return Question(item.question, item.options, evidence=events, clues=clues[-1:], outdated=clues[:-1])
+def _question(item: Item, evidence: list[tuple[Role, Clue]]) -> Question:
+    clues, outdated = (
+        tuple(clue for role, clue in evidence if role == each) for each in ("clue", "outdated")
+    )
+    events = tuple(clue.event for _, clue in evidence)
+    return Question(item.question, item.options, evidence=events, clues=clues, outdated=outdated)

@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import yaml
 from pydantic import AfterValidator, BaseModel
@@ -12,8 +12,11 @@ from memhorizon.core.suite.options import no_repeats
 from memhorizon.tasks.datasets.io.documents import check_template, read_document
 from memhorizon.tasks.datasets.io.fields import Text, validate_record
 
-GROUPS = ("access", "overwritten", "utility")
+Wordings = Literal["held_out", "development"]
+GROUPS = ("access", "overwritten", "paraphrase", "implicit", "multi_hop", "aggregate", "utility")
+AGGREGATES = ("count", "order", "latest")
 
+_FOLDER = Path(__file__).with_name("wordings")
 _Wording = Annotated[Text, AfterValidator(str.strip)]
 
 
@@ -22,26 +25,35 @@ class _Entry(BaseModel, extra="forbid"):
     fact: _Wording
     question: _Wording
     earlier: _Wording | None = None  # a statement that the fact overrides
+    links: list[_Wording] = []  # statements that lead from the question's person to the fact's
     kind: Text | None = None
-    implies: Text | None = None  # the table by which the right option follows from the stated value
+    implies: Text | None = None  # the table by which one word follows from another
     values: list[Text] | None = None
 
 
 class Template(_Entry):
     """The wording of a fact and its question."""
 
-    table: dict[str, str] | None  # from a stated value to the right option; None for the built-in words
+    # From a stated value to the right option, or under `implicit` from the fact's key to the question's.
+    # None for the built-in words.
+    table: dict[str, str] | None
+
+
+Templates = dict[str, list[Template]]  # by group
 
 
 class _File(BaseModel, extra="forbid"):
     access: list[_Entry] = []
     overwritten: list[_Entry] = []
+    paraphrase: list[_Entry] = []
+    implicit: list[_Entry] = []
+    multi_hop: list[_Entry] = []
+    aggregate: list[_Entry] = []
     utility: list[_Entry] = []
     implications: dict[str, dict[Text, Text]] = {}
 
 
 class Vocabulary(NamedTuple):
-    templates: dict[str, list[Template]]  # by group
     words: list[str]
     names: list[str]
     surnames: list[str]
@@ -49,49 +61,75 @@ class Vocabulary(NamedTuple):
 
 @functools.cache
 def vocabulary() -> Vocabulary:
-    data = yaml.safe_load(Path(__file__).with_name("templates.yaml").read_bytes())
-    pools = [data.pop(key).split() for key in ("words", "names", "surnames")]
-    return Vocabulary(_templates(data), *pools)
+    data = yaml.safe_load((_FOLDER / "vocabulary.yaml").read_bytes())
+    return Vocabulary(*(data[key].split() for key in Vocabulary._fields))
 
 
-def read_templates(path: Path) -> dict[str, list[Template]]:
+@functools.cache
+def built_in_templates(wordings: Wordings) -> Templates:
+    return _templates(yaml.safe_load((_FOLDER / f"{wordings}.yaml").read_bytes()))
+
+
+def read_templates(path: Path) -> Templates:
     with error_context(str(path)):
         return _templates(read_document(path))
 
 
-def _templates(document: object) -> dict[str, list[Template]]:
+def _templates(document: object) -> Templates:
     file = validate_record(_File, document)
-    templates: dict[str, list[Template]] = {group: [] for group in GROUPS}
+    templates: Templates = {group: [] for group in GROUPS}
     for group in GROUPS:
         for index, entry in enumerate(getattr(file, group)):
             with error_context(f"{group}[{index}]"):
-                templates[group].append(_template(entry, group, file.implications))
+                _check_fields(entry, group)
+                templates[group].append(
+                    Template(**dict(entry), table=_table(entry, group, file.implications))
+                )
     return templates
 
 
-def _template(entry: _Entry, group: str, implications: dict[str, dict[str, str]]) -> Template:
+def _check_fields(entry: _Entry, group: str) -> None:
     check_template("fact", entry.fact, ["key", "value"])
     check_template("question", entry.question, ["key"])
     if entry.earlier:
         check_template("earlier", entry.earlier, ["key", "value"])
-        require(group != "access", "earlier: it belongs under overwritten; move the template there")
+        require(
+            group in ("overwritten", "utility"),
+            "earlier: it belongs under overwritten; move the template there",
+        )
     else:
         require(group != "overwritten", "earlier: it is missing; add the statement that the fact overrides")
-    utility = group == "utility"
-    require(bool(entry.implies) == utility, "implies: a utility template needs it, and no other takes it")
-    # Scores are also given by kind, where those of several conditions would be pooled.
-    require(utility or not entry.kind, "kind: only a utility template takes it; remove it")
-    require(not (utility and entry.values), "values: a utility template takes them from implies; remove them")
+    for link in entry.links:
+        check_template("links", link, ["key", "value"])
+    require(
+        bool(entry.links) == (group == "multi_hop"),
+        "links: a multi_hop template needs them, and no other takes them",
+    )
+    require(
+        bool(entry.implies) == (group in ("utility", "implicit")),
+        "implies: a utility or implicit template needs it, and no other takes it",
+    )
+    require(
+        not (entry.implies and entry.values), "values: this template takes them from implies; remove them"
+    )
+    if group == "aggregate":
+        require(entry.kind in AGGREGATES, f"kind: give one of {', '.join(AGGREGATES)}")
+    else:  # scores are also given by kind, where those of several conditions would be pooled
+        require(
+            group == "utility" or not entry.kind,
+            "kind: only a utility or aggregate template takes it; remove it",
+        )
+
+
+def _table(entry: _Entry, group: str, implications: dict[str, dict[str, str]]) -> dict[str, str] | None:
+    if not entry.implies and entry.values is None:
+        return None
     if entry.implies:
         require_known("table in implications named", [entry.implies], implications)
-
-    table, offered = None, 3 if utility else 4
-    with error_context("implies" if utility else "values"):
-        if entry.implies:
-            table = implications[entry.implies]
-        elif entry.values is not None:
-            table = {value: value for value in no_repeats(entry.values)}
-        if table is not None:
-            no_repeats([option.strip().casefold() for option in table.values()])
-            require(len(table) >= offered, f"give {offered} or more, since that many are offered")
-    return Template(**dict(entry), table=table)
+    with error_context("implies" if entry.implies else "values"):
+        values = no_repeats(entry.values or [])
+        table = implications[entry.implies] if entry.implies else dict(zip(values, values, strict=True))
+        no_repeats([option.strip().casefold() for option in table.values()])
+        needed = 3 if group == "utility" else 4
+        require(len(table) >= needed, f"give {needed} or more, since a question needs that many")
+    return table

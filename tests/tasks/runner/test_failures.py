@@ -31,7 +31,7 @@ def case(family):
     (shard,) = shards_of(FAMILIES[family])
     if family == "threeh":
         item = shard.streams[0].asks[0].item
-        text, old, new = item.question, item.stale, item.expected[0]
+        text, old, new = item.question, item.stale[0], item.expected[0]
     elif family == "longmemeval":
         gold = shard.histories[0].questions[0]
         text, old, new = gold.text, f" {gold.stale}", f" {gold.answer}"

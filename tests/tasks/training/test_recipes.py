@@ -17,7 +17,8 @@ from memhorizon.tasks.training.material import Material, load_pools, load_prose
 from memhorizon.tasks.training.recipes import RECIPES, Training
 from tests.scripted import trained
 
-WORDINGS = ("threeh/templates.yaml", "longmemeval/templates.yaml", "toolargs/tools.yaml", "chat/smalltalk.py")
+WORDINGS = ("longmemeval/templates.yaml", "toolargs/tools.yaml", "chat/smalltalk.py")
+WORDINGS += tuple(f"threeh/wordings/{name}.yaml" for name in ("held_out", "development", "vocabulary"))
 
 
 @pytest.mark.parametrize("recipe", [*RECIPES, "a network"])

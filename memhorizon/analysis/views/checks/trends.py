@@ -7,6 +7,7 @@ measured_in   the newest run that ran one of them, or null if that run has been 
 """
 
 from memhorizon.analysis.views.ranking import MATCH
+from memhorizon.core.conditions import MAIN
 
 _MATCH = ", ".join(MATCH)
 _ORIGIN = """bool_and(reused) AS reused, count(*) FILTER (reused) AS reused_jobs,
@@ -25,7 +26,7 @@ CREATE VIEW trends AS
     SELECT * EXCLUDE (questions_hash), (hash(questions_hash, scorer) % 1000000007)::BIGINT AS series
     FROM totals
     JOIN (SELECT {_MATCH}, system, track, {_ORIGIN}, {_QUESTIONS} FROM stored.origins
-          WHERE condition = 'plain' GROUP BY ALL) USING ({_MATCH}, system, track);
+          WHERE condition IN {MAIN} GROUP BY ALL) USING ({_MATCH}, system, track);
 CREATE VIEW cost_trends AS
     SELECT * EXCLUDE (questions_hash), (hash(questions_hash) % 1000000007)::BIGINT AS series
     FROM costs

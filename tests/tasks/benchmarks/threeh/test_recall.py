@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
-from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
+from memhorizon.tasks.benchmarks.threeh.templates import built_in_templates, vocabulary
 from tests import tiny
 from tests.scripted import UNIT, ScriptedReader, episodes_of, play, shards
 
@@ -37,10 +37,9 @@ def solve(history, prompt):
     if not about:
         return " unknown"
     words = re.findall(r"\w+", about[-1])
-    tables = [template.table for template in vocabulary().templates["utility"]]
+    tables = [template.table for template in built_in_templates("development")["utility"]]
     implied = {table[word] for table in tables for word in words if word in table}
-    stated = {words[-1]} if not implied else set()
-    (option,) = [option for option in prompt.options if option.strip() in implied | stated]
+    (option,) = [option for option in prompt.options if option.strip() in implied | {words[-1]}]
     return option
 
 

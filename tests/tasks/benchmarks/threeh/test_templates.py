@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from memhorizon.core.errors import InputError
-from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
+from memhorizon.tasks.benchmarks.threeh.templates import built_in_templates
 from tests.scripted import ScriptedReader, episodes_of, play, shards
 
 ACCESS = {"name": "desk", "fact": "{key} sits by the {value}.", "question": "{key} sits by the"}
@@ -52,7 +52,7 @@ def test_a_users_own_templates_replace_the_built_in_ones(tmp_path):
             "question: it may hold only {key}",
         ),
         ({"access": [ACCESS | {"values": ["a", "b"]}]}, "values: give 4 or more"),
-        ({"access": [ACCESS | {"kind": "seat"}]}, "kind: only a utility template takes it"),
+        ({"access": [ACCESS | {"kind": "seat"}]}, "kind: only a utility or aggregate template takes it"),
         ({"overwritten": [ACCESS]}, "earlier: it is missing"),
         ({"utility": [UTILITY]}, 'no table in implications named "gear"'),
         ({"utility": [UTILITY], "implications": {"gear": GEAR}}, "has none for access"),
@@ -64,12 +64,13 @@ def test_a_mistake_in_them_is_named(tmp_path, document, message):
         own(tmp_path, document)
 
 
-def test_no_keyword_of_a_built_in_question_picks_out_the_newer_statement():
+@pytest.mark.parametrize(("wordings", "count"), [("development", 9), ("held_out", 15)])
+def test_no_keyword_of_a_built_in_question_picks_out_the_newer_statement(wordings, count):
     def words(text):
         return set(re.findall(r"\w+", text.lower())) - {"is"}
 
-    updates = [each for group in vocabulary().templates.values() for each in group if each.earlier]
-    assert len(updates) == 7
+    updates = [each for group in built_in_templates(wordings).values() for each in group if each.earlier]
+    assert len(updates) == count
     assert [
         each.name for each in updates if words(each.question) & words(each.fact) - words(each.earlier)
     ] == []

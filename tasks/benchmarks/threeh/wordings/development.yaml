@@ -1,4 +1,4 @@
-# Wordings were chosen by SmolLM2-135M-Instruct's score with the evidence in view, on seeds that no suite uses.
+# Wordings to train and tune on. Some were chosen by SmolLM2's score with the evidence in view.
 
 # A question is the start of a sentence, which each option completes.
 access:
@@ -26,6 +26,33 @@ overwritten:
     earlier: The code name of {key} is now {value}.
     fact: The code name of {key} is now {value}.
     question: The code name of {key} is now
+
+paraphrase:
+  - {name: password, fact: "{key}'s password is {value}.", question: "To log in, {key} types the word"}
+  - {name: boat, fact: "{key} named the boat {value}.", question: "{key}'s vessel is called"}
+  - {name: drawing, fact: "{key} drew a {value}.", question: "{key}'s sketch shows a"}
+  - {name: dream, fact: "{key} dreamed of a {value}.", question: "While asleep, {key} saw a"}
+  - {name: purchase, fact: "{key} bought a {value}.", question: "At the shop, {key} paid for a"}
+  - {name: poem, fact: "{key} wrote a poem about a {value}.", question: "{key}'s verses describe a"}
+
+implicit:
+  - {name: city, implies: language, fact: "{value} grew up in {key}.", question: "The speaker of {key} is"}
+  - {name: pet, implies: sound, fact: "{value} has a {key}.", question: "To hear a {key}, one visits"}
+
+multi_hop:
+  - name: boss
+    links: ["{key}'s boss is {value}."]
+    fact: "{key}'s password is {value}."
+    question: "The password of {key}'s boss is"
+  - name: boss_of_friend
+    links: ["{key}'s friend is {value}.", "{key}'s boss is {value}."]
+    fact: "{key}'s password is {value}."
+    question: "The password of the boss of {key}'s friend is"
+
+aggregate:
+  - {name: paintings, kind: count, fact: "{key} painted a {value}.", question: "The number of things that {key} painted is"}
+  - {name: first_find, kind: order, fact: "{key} found a {value}.", question: "The first thing that {key} found was a"}
+  - {name: last_find, kind: latest, fact: "{key} lost a {value}.", question: "The last thing that {key} lost was a"}
 
 # The stream states a value, and the right option follows from it. No option is ever stated, and
 # here too no word of a question picks out the newer statement.
@@ -74,8 +101,22 @@ utility:
     earlier: Some say {key} lives in {value}.
     fact: In fact, {key} comes from {value}.
     question: So {key}'s native language is
+  - name: instrument
+    kind: instruction
+    implies: player
+    earlier: "{key} used to study the {value}."
+    fact: "Now {key} studies the {value} instead."
+    question: So {key} is going to be a
+  - name: animal
+    kind: contradiction
+    implies: sound
+    earlier: We thought {key} had a {value}.
+    fact: That was wrong. {key} has a {value}.
+    question: So {key}'s animal likes to
 
 implications:
+  player: {piano: pianist, guitar: guitarist, drums: drummer, violin: violinist, cello: cellist, flute: flutist}
+  sound: {dog: bark, cat: purr, lion: roar, duck: quack, snake: hiss, wolf: howl}
   language: {
     Paris: French, Tokyo: Japanese, Athens: Greek, Rome: Italian, Berlin: German, Madrid: Spanish,
     Moscow: Russian, Beijing: Chinese, Cairo: Arabic, Seoul: Korean, Lisbon: Portuguese, Warsaw: Polish,
@@ -87,37 +128,3 @@ implications:
   workplace: {
     nurse: hospital, teacher: school, farmer: farm, waiter: restaurant, pilot: airport, judge: court,
     priest: church, librarian: library, chemist: laboratory, sailor: harbor, banker: bank }
-
-words: >-
-  apple river candle tiger marble violin pepper anchor ladder button forest copper garden rabbit mirror
-  pencil silver bridge castle dragon feather hammer island jacket kettle lemon magnet needle ocean pillow
-  rocket saddle temple tunnel valley wagon winter yellow zebra almond bamboo barrel basket beach beetle
-  bicycle blanket bottle bread brick bucket butter cabbage cactus camel canal canyon carpet carrot cattle
-  cedar chalk cheese cherry chicken chimney clay cliff clock cloud coal coconut coffee comet coral
-  cotton crab crane crater crown crystal curtain deer desert diamond dolphin donkey drum duck eagle
-  elbow elephant engine falcon fence fern flame flute fog fossil fountain fox frog frost garlic
-  ginger glacier glove goat goose granite grape gravel guitar helmet honey horse ivory jelly jungle
-  kitten knife lake lamb lamp lantern lava leaf leather leopard lettuce lime lion lizard lobster
-  mango maple meadow melon milk mint monkey moon moss moth mountain mouse mushroom mustard nest
-  nickel oak olive onion orange orbit orchard oven owl oyster paddle palm panda parrot pasta
-  peach peanut pearl penguin piano pigeon pine pizza planet plum pocket pond potato puddle pumpkin
-  puppy puzzle pyramid quartz radar rainbow raven reef ribbon rice robot rope rubber salad salmon
-  salt sand sandwich scarf shadow shark sheep shell shield shrimp silk skull snail snake snow
-  soap soup sparrow spider spinach sponge spoon squirrel statue steam stone storm straw sugar summer
-  swan sword tea tent thunder ticket timber toast tomato torch tower tractor trumpet turkey turtle
-  umbrella vanilla velvet vinegar volcano wallet walnut wax whale wheat wheel whistle willow wolf wool
-  yarn yogurt acorn arrow badge balloon banana barley bean bear bell berry blade boat bone
-  boot bronze brush cabin cake canoe cave chair circus cocoa coin cookie corn cream dove
-
-names: >-
-  Mara Tomas Ingrid Kofi Lena Omar Priya Felix Nadia Hugo Yara Dario Anika Bruno Carmen Dmitri Elena Farid
-  Greta Hana Ivan Jonas Kira Luca Mei Nico Olga Pablo Rafael Sana Tariq Uma Vera Wanda Ximena Yusuf Zara
-  Aiko Boris Chiara Diego Esme Fatima Gustav Hiro Imani Jorge Kenji Leila Mateo Noor Oscar Petra Quentin
-  Rosa Stefan Talia Ugo Vikram Wendy Yuki Zoltan Amir Bianca Cyrus Dalia Emil Freya Gino Helga Idris Jana
-  Karim Lars Mina Nils Otto Paolo Rania Sven Tessa Ulrich Viola Walid Yasmin Zane Adele Bjorn Cora Dante
-  Eva Fabio Gemma Hassan Irina Javier Kaito Lucia Marek Nina Orla Pedro Rita Sergei Tanya Umar Vince Willa
-  Yann Zelda Arjun Beata Carlos Daria Enzo Fiona Goran Hilda Igor Jasmin Klaus Lila Milo Naomi Oleg Pia
-  Ravi Sonia Timur Ursula Vlad Wanjiru Yoko Zora Alma Bastian Celine Deniz Erik Flavia Gita Hamid Ilse
-  Joao Katya Leon Maya Nestor Odile Pavel Renata Samir Thea Usha Vito Xavier Yelena Zain Astrid Benny
-
-surnames: Lind Holt Berg Costa Novak Silva Meyer Khan Rossi Weber Chen Park Diaz Roth Patel Sato

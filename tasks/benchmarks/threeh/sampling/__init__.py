@@ -1,0 +1,1 @@
+"""Draws the items of each condition, each with its counterfactual twin."""
