@@ -21,7 +21,7 @@ class LogProbs:
         self._max_rows = max(1, _MAX_LOGITS.get(backbone.device.type, 2**27) // backbone.vocabulary)
         self._wanted: list[tuple[int, int, int]] = []  # of the next pass: row, token and place
         self._places: list[int] = []  # of the values so far
-        self._values: list[Tensor] = []
+        self._values = torch.empty(0, dtype=torch.float32, device=backbone.device)
 
     def want(self, rows: Iterable[int], tokens: Iterable[int]) -> slice:
         """Asks for each row's prediction of a token in the next pass. Returns their place in `read`."""
@@ -34,8 +34,9 @@ class LogProbs:
         if not self._wanted:
             return
         rows, tokens, places = zip(*sorted(self._wanted), strict=True)
-        self._wanted = []
+        self._wanted, done = [], len(self._places)
         self._places += places
+        self._reserve(len(self._places))
         distinct, index = torch.tensor(rows).unique_consecutive(return_inverse=True)
         picks = torch.stack([index, torch.tensor(tokens)])
         first = 0
@@ -44,11 +45,17 @@ class LogProbs:
             log_probs = self._backbone.logits(selected).log_softmax(dim=-1)
             start, stop = bisect_left(rows, int(block[0])), bisect_left(rows, int(block[-1]) + 1)
             row, token = to_device(picks[:, start:stop] - torch.tensor([[first], [0]]), log_probs.device)
-            self._values.append(log_probs[row, token])
+            self._values[done + start : done + stop] = log_probs[row, token]
             first += len(block)
 
     def read(self) -> list[float]:
-        if not self._values:
+        if not self._places:
             return []
-        values: list[float] = torch.cat(self._values).cpu()[torch.tensor(self._places).argsort()].tolist()
+        in_order = self._values[: len(self._places)].cpu()[torch.tensor(self._places).argsort()]
+        values: list[float] = in_order.tolist()
         return values
+
+    def _reserve(self, count: int) -> None:
+        """Doubles the buffer. A small tensor for each pass would keep glibc from reusing the logits' memory."""
+        if count > len(self._values):
+            self._values = torch.cat([self._values, self._values.new_empty(count)])
