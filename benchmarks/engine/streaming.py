@@ -19,9 +19,7 @@ from benchmarks.engine.shapes import SHAPES, default_device, matmul_parameters, 
 from benchmarks.engine.timing import describe, peak_flops, timed
 from memhorizon import stream_losses
 
-# Of a token's loss. A logit of 16 or more in bfloat16 is rounded to an eighth.
-TOLERANCES = {"float32": 1e-3, "bfloat16": 0.5}
-RANDOM_TOLERANCE_SCALE = 0.25  # random weights give small logits, which even a wrong engine moves little
+MIN_TOLERANCE = 1e-3  # of a token's loss
 KERNELS = {
     "linear layers": r"mkldnn\.(?!_reorder)|_nn\.linear",
     "fused attention": "scaled_dot_product_attention",
@@ -37,6 +35,14 @@ def token_by_token(model: Any, ids: torch.Tensor) -> torch.Tensor:
         cache = output.cache
         losses.append(-output.logits[0, -1].float().log_softmax(-1)[target])
     return torch.stack(losses).cpu()
+
+
+@torch.inference_mode()
+def tolerance(model: Any, ids: torch.Tensor, stepwise: torch.Tensor) -> float:
+    """Returns twice the rounding error of the stock model: its one pass against its own steps."""
+    logits = model(ids[None, :-1], use_cache=False).logits[0].float()
+    at_once = torch.nn.functional.cross_entropy(logits, ids[1:], reduction="none").cpu()
+    return max(MIN_TOLERANCE, 2 * float((at_once - stepwise).abs().max()))
 
 
 def text_ids(name: str, count: int) -> torch.Tensor:
@@ -74,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--random", choices=SHAPES, help="a model of this shape, in place of --model")
-    parser.add_argument("--dtype", choices=TOLERANCES, default="float32")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--window", type=int, default=256)
     parser.add_argument("--tokens", type=int, default=8192)
     parser.add_argument("--repeats", type=int, default=3)
@@ -108,7 +114,7 @@ def main() -> None:
             f"tokens/s: stock {stock_rate:.1f}, streaming {rate:.0f}, limit {limit:.0f} "
             f"({flops / 1e9:.0f} GFLOP/s); losses differ by {error:.1e}"
         )
-        if not error <= TOLERANCES[args.dtype] * (RANDOM_TOLERANCE_SCALE if args.random else 1):
+        if not error <= tolerance(model, ids[: args.window + 1], stock):
             raise SystemExit("the losses disagree, so the speeds cannot be compared")
     print(f"{median(ratios):.1f} times stock, {median(shares):.0%} of the limit (medians of {args.repeats})")
     if args.profile:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import ClassVar
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -144,6 +145,13 @@ def test_a_second_store_adds_only_its_questions(suite):
         together(jobs, models)
         totals.append(sum(passes))
     assert totals[0] == totals[1]
+
+
+def test_the_oracle_takes_no_room_for_a_long_history(suite):
+    (job,) = [job for job in jobs_for(suite) if job.system.oracle][:1]
+    work = replace(job.shard.work, stream_tokens=10**6, histories=4)
+    player = Mock(job=replace(job, shard=replace(job.shard, work=work)), histories=4)
+    assert len([*waves.split_into_waves([player], max_keys=4 * job.budget.window)]) == 1
 
 
 def test_waves_of_one_history_change_nothing(suite, monkeypatch):

@@ -56,6 +56,6 @@ class LogProbs:
         return values
 
     def _reserve(self, count: int) -> None:
-        """Doubles the buffer. A small tensor for each pass would keep glibc from reusing the logits' memory."""
+        """Doubles the buffer. With a small tensor for each pass, glibc could not reuse the freed logits."""
         if count > len(self._values):
             self._values = torch.cat([self._values, self._values.new_empty(count)])

@@ -58,8 +58,10 @@ def _execute_group(engine: TransformersEngine, group: _Requests) -> None:
             request.keys_attended = max(request.keys_attended, engine.keys_attended)
         engine.keys_attended = 0
 
-    # Several histories hold one state afterwards, so it is copied before it is changed.
-    state, tokens, done = group[0].state.fork(), group[0].tokens, 0
+    state, tokens, done = group[0].state, group[0].tokens, 0
+    if tokens:  # several histories may hold one state, so it is copied before it is changed
+        state = state.fork()
+        state.content = object()
     engine.keys_attended = 0
     for from_end in sorted({probe.from_end for probe in group[0].probes}, reverse=True):
         engine.prefill(state, tokens[done : len(tokens) - from_end])
@@ -71,7 +73,6 @@ def _execute_group(engine: TransformersEngine, group: _Requests) -> None:
             meter([request])
     losses = engine.prefill(state, tokens[done:], group[0].targets)
     meter(group)
-    state.content = object()
     for request in group:
         request.losses = list(losses)
         if request.keeps_state:

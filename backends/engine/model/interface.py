@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from memhorizon.backends.engine.model.layer import Attention, AttentionLayer
@@ -17,6 +18,9 @@ AttentionFunction: TypeAlias = Callable[[Tensor, Tensor, Tensor, Any, dict[str, 
 
 UNMASKED = "memhorizon"  # under this implementation, transformers builds no mask
 WINDOW_AS_MASK = "memhorizon_inspect"  # and under this, a mask is one number: the sliding window, or 0
+
+# Not cuDNN's, which torch prefers on recent GPUs: it builds a plan for each shape, and ours seldom repeat.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 # Not a keyword argument of the model, since some families do not pass those on to their attention.
 _function: ContextVar[AttentionFunction] = ContextVar("attention_function")
@@ -37,7 +41,7 @@ def attention_implementation(model: Any, name: str) -> Iterator[None]:
 def attention_function(model: Any, function: AttentionFunction, name: str = UNMASKED) -> Iterator[None]:
     token = _function.set(function)
     try:
-        with attention_implementation(model, name):
+        with attention_implementation(model, name), sdpa_kernel(_KERNELS):
             yield
     finally:
         _function.reset(token)
