@@ -68,9 +68,8 @@ def _size(histories: Sequence[History]) -> _Size:
     for player, group in groupby(histories, key=lambda each: each.player):
         job, work, numbers = player.job, player.job.shard.work, [each.number for each in group]
         stream, tokens = stream_of(job), work.stream_tokens // max(1, work.histories)
-        held = (
-            job.budget.window if job.system.oracle else stream.window or tokens
-        )  # the oracle caches no stream
+        # The oracle has no window, but it reads only the evidence.
+        held = job.budget.window if job.system.oracle else stream.window or tokens
         keys |= {(stream, number): min(tokens, held) for number in numbers}
         stored += tokens * len(numbers) if job.system.stores else 0
     return _Size(sum(keys.values()), stored, len(histories))
