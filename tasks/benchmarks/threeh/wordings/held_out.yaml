@@ -80,8 +80,8 @@ utility:
   - name: schedules/holiday
     kind: contradiction
     implies: month
-    earlier: We thought {key} leaves at {value}.
-    fact: That was wrong. {key} leaves at {value}.
+    earlier: "An old note says {key} left at {value}."
+    fact: "Correction: {key} leaves at {value}."
     question: So {key} is away in the month of
   - name: access/records
     kind: decision
@@ -102,8 +102,8 @@ utility:
   - name: prohibitions/activity
     kind: contradiction
     implies: venue
-    earlier: We thought {key} was banned from {value}.
-    fact: That was wrong. {key} is banned from {value}.
+    earlier: "We had assumed {key} was banned from {value}."
+    fact: "But {key} is really banned from {value}."
     question: So keep {key} away from the
   - name: formats/currency
     kind: decision
@@ -124,8 +124,8 @@ utility:
   - name: code/packages
     kind: contradiction
     implies: installer
-    earlier: We thought {key} codes in {value}.
-    fact: That was wrong. {key} codes in {value}.
+    earlier: "Long ago, {key} coded in {value}."
+    fact: "Not any more. Now {key} codes in {value}."
     question: So {key} installs packages with
   - name: preferences/pet
     kind: plan
@@ -140,8 +140,8 @@ utility:
   - name: formats/media
     kind: contradiction
     implies: media
-    earlier: We thought {key} asked for {value}.
-    fact: That was wrong. {key} asked for {value}.
+    earlier: "An old note says {key} wanted {value}."
+    fact: "Correction: {key} actually wants {value}."
     question: So {key}'s file format is
   - name: schedules/meal
     kind: instruction
@@ -162,8 +162,8 @@ utility:
   - name: preferences/drink
     kind: contradiction
     implies: brewed_from
-    earlier: We thought {key} likes {value}.
-    fact: That was wrong. {key} likes {value}.
+    earlier: "We had assumed {key} liked {value}."
+    fact: "But {key} really likes {value}."
     question: So {key}'s drink is made from
   - name: prohibitions/travel
     kind: instruction
@@ -184,8 +184,8 @@ utility:
   - name: access/permission
     kind: contradiction
     implies: permission
-    earlier: We thought {key} was the {value}.
-    fact: That was wrong. {key} is the {value}.
+    earlier: "Long ago, {key} was the {value}."
+    fact: "Not any more. Now {key} is the {value}."
     question: So {key} is allowed to
   - name: code/tests
     kind: instruction
