@@ -56,7 +56,10 @@ function thresholdSliders(tracks) {
 
 function horizonBars(track) {
   const rows = horizonsOf(track).filter((row) => row.headline);
-  const distances = sortedValues(where(track.scores, { condition: headlineCondition(track) }), "distance").filter(Boolean);
+  const distances = sortedValues(
+    where(track.scores, { condition: headlineCondition(track) }),
+    "distance",
+  ).filter(Boolean);
   if (!rows.length || !distances.length) return null;
   const x = distanceAxis(track, distances, "horizon, log scale");
   const [start, stop] = [Math.min(...distances) / 2, Math.max(...distances) * 1.6];

@@ -30,7 +30,7 @@ const SEARCHED = [
 const FILTERS = {
   system: (sample, wanted) => sample.system === wanted,
   track: (sample, wanted) => trackKey(sample) === wanted,
-  condition: (sample, wanted) => 
+  condition: (sample, wanted) =>
     wanted === POOLED
       ? CATALOG.headline_conditions.includes(sample.condition)
       : sample.condition === wanted || kindName(sample) === wanted,

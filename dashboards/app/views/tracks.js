@@ -80,7 +80,8 @@ function accuracyFigures(track, overall) {
   const byDistance = track.scores.filter((row) => row.distance != null);
   const isPosition = (row) => CATALOG.positions.includes(row.condition);
   const positions = where(byDistance, { metric: "accuracy" }).filter(isPosition);
-  const loadOf = (row) => (track.track === "access" ? Number(row.condition.match(CATALOG.load_pattern)?.[1] ?? 0) : 0);
+  const loadOf = (row) =>
+    track.track === "access" ? Number(row.condition.match(CATALOG.load_pattern)?.[1] ?? 0) : 0;
   const loads = where(byDistance, { metric: "twin_accuracy" }).filter(loadOf);
   const curves = byDistance.filter((row) => !isPosition(row) && !loadOf(row));
   const whole = headlineCondition(track);
