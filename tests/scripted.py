@@ -37,7 +37,7 @@ class ScriptedReader(Reader):
         self.choose = choose
         self.sessions = []
 
-    def open(self, context, window):
+    def open(self, context, window, system_prompt=""):
         self.sessions.append(ScriptedSession(self))
         return self.sessions[-1]
 

@@ -21,20 +21,22 @@ AnswerDecoder: TypeAlias = GreedyDecoder | ToolCallDecoder | None  # None where 
 class HistoryEncoder:
     """Uses the model's chat template for messages and for questions in a chat. All else is plain text."""
 
-    def __init__(self, tokenizer: StreamTokenizer, remembers: bool) -> None:
+    def __init__(self, tokenizer: StreamTokenizer, remembers: bool, system_prompt: str = "") -> None:
         self._tokenizer = tokenizer
+        self._system_prompt = system_prompt
         self._remembers = remembers  # False if questions follow the header directly
         self._transcript = Transcript()
         self._tools: tuple[Tool, ...] = ()
         self._in_turn = False
 
     def header(self, tools: tuple[Tool, ...]) -> list[int]:
-        """Returns the tokens that start a conversation with these tools."""
+        """Returns the tokens that start a conversation with the system prompt and these tools."""
         self._tools = tools
         if chat := self._tokenizer.chat_format:
-            tokens, self._in_turn = chat.header(tools)
+            tokens, self._in_turn = chat.header(tools, self._system_prompt)
             return tokens
-        return [*self._tokenizer.prefix, *self._tokenizer.encode(format_tools(tools))]
+        system = f"system: {self._system_prompt}\n" if self._system_prompt else ""
+        return [*self._tokenizer.prefix, *self._tokenizer.encode(system + format_tools(tools))]
 
     def event(self, event: Event) -> list[int]:
         entry = self._transcript.entry(event)
@@ -45,7 +47,9 @@ class HistoryEncoder:
 
     def probe(self, prompt: Prompt) -> tuple[Probe, AnswerDecoder]:
         if prompt.content is not None and (chat := self._tokenizer.chat_format):
-            tokens, options, fixed = chat.encode_prompt(prompt, self._tools, in_turn=self._in_turn)
+            tokens, options, fixed = chat.encode_prompt(
+                prompt, self._tools, self._system_prompt, in_turn=self._in_turn
+            )
             # An instruct model ends its own turn, and its first line may only introduce the answer.
             one_line, syntax = prompt.lead != REPLY, chat.call_syntax if prompt.tools else PLAIN_SYNTAX
         else:

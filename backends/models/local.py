@@ -63,8 +63,8 @@ class LocalReader(Reader):
         config = getattr(self.engine.model, "config", None)  # a network from scratch has none
         return config is not None and has_recurrent_state(config)
 
-    def open(self, context: Context, window: int) -> "LocalSession":
-        return LocalSession(self, context, window)
+    def open(self, context: Context, window: int, system_prompt: str = "") -> "LocalSession":
+        return LocalSession(self, context, window, system_prompt)
 
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
         return self._generate(prompt, max_tokens, GreedyDecoder(self.tokenizer, max_tokens, one_line=False))
@@ -98,14 +98,15 @@ class LocalReader(Reader):
 class LocalSession:
     """One history, tokenised into a context's view. It meters the keys that the engine attends to."""
 
-    def __init__(self, reader: LocalReader, context: Context, window: int) -> None:
+    def __init__(self, reader: LocalReader, context: Context, window: int, system_prompt: str = "") -> None:
         self._reader = reader
+        self._has_system_prompt = bool(system_prompt)
         self._engine = reader.engine
         self._device = torch.device(reader.device)
         self._tokenizer = reader.tokenizer
         self._open = functools.partial(context.open, reader.engine, window)
         self._view = self._open(reader.tokenizer.prefix)
-        self._encoder = HistoryEncoder(reader.tokenizer, context.remembers)
+        self._encoder = HistoryEncoder(reader.tokenizer, context.remembers, system_prompt)
         # A pinned header would be the attention sinks that this context is meant to lack.
         self._pins_header = not context.evicts_keys or context.reserved() > 0
         self._window = window if context.remembers and context.in_view(window) is not None else None
@@ -143,7 +144,7 @@ class LocalSession:
             if isinstance(step, Prompt):
                 probe, decoder = self._encoder.probe(step)
                 self.fixed_tokens = max(self.fixed_tokens, self._pinned_tokens + len(probe.fixed))
-                if step.tools:
+                if step.tools or self._has_system_prompt:
                     self._check_length(probe)
                 probes.append(probe)
                 asked.append((step, decoder, self.length))
@@ -184,26 +185,26 @@ class LocalSession:
         return self._view.external_bytes()
 
     def _start(self, steps: Sequence[Event | Prompt]) -> None:
-        """Puts the chat template's header before a history that starts as a conversation."""
+        """Puts the template's header and the system prompt before a history that starts as a conversation."""
         if steps and not self._started:
             first = steps[0].content if isinstance(steps[0], Prompt) else steps[0].role
-            if first is not None and self._tokenizer.chat_format:
+            if first is not None and (self._tokenizer.chat_format or self._has_system_prompt):
                 self._open_with_header(())
             self._started = True
 
     def _check_length(self, probe: Probe) -> None:
-        """Refuses tools that push a window past the trained length, where a model's answers fall apart."""
+        """Refuses a fixed prompt that pushes a window past the trained length, where answers fall apart."""
         fixed, limit = self._pinned_tokens + len(probe.fixed), self._engine.max_length
         if self._window and limit:
             require(
                 fixed + min(self._window, self.length + probe.length - len(probe.fixed)) <= limit,
-                f"the tools take {fixed:,} tokens, and with window ({self._window:,}) that is over the "
-                f"{limit:,} that the model was trained on; lower window, or offer fewer tools",
+                f"the system prompt and the tools take {fixed:,} tokens, and with window ({self._window:,}) "
+                f"that is over the {limit:,} that the model was trained on; lower window, or shorten them",
             )
 
     def _open_with_header(self, tools: tuple[Tool, ...]) -> None:
         tokens, self._started = self._encoder.header(tools), True
-        if tools or self._pins_header:
+        if tools or self._has_system_prompt or self._pins_header:
             self._view, self._pinned_tokens = self._open((), tokens), len(tokens)
         else:
             self._view, self._pinned_tokens = self._open(tokens), 0

@@ -133,7 +133,8 @@ class Reader(Unmetered, ABC):
         return self
 
     @abstractmethod
-    def open(self, context: Context, window: int) -> Session: ...
+    def open(self, context: Context, window: int, system_prompt: str = "") -> Session:
+        """Starts a history. A conversation follows the system prompt, which is not charged to the window."""
 
     @abstractmethod
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:

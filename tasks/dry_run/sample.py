@@ -128,9 +128,8 @@ def play_sample(
     def play(number: int, own: Turn) -> list[Sample]:
         index, start = chosen[number], time.thread_time()
         reader, model = (readers[at].for_history(index, own) for at in (0, -1))
-        runner = Runner(
-            system, reader, embedder, job.budget, sample.meter, memory_model=model, history=index, turn=own
-        )
+        shared = system, reader, embedder, job.budget, sample.meter
+        runner = Runner(*shared, memory_model=model, history=index, turn=own, system_prompt=job.system_prompt)
         samples = runner.play(_shortened(episodes[index]) if may_cut else episodes[index])
         sample.computed += time.thread_time() - start
         return samples

@@ -39,8 +39,8 @@ def assumed_reply(request: Request, batch: Batch) -> Receipt:
 class UnloadedModel(EndpointReader):
     """In place of a local model, which a dry run does not load."""
 
-    def open(self, context: Context, window: int) -> EndpointSession:
-        return _UnloadedSession(self, context, window)
+    def open(self, context: Context, window: int, system_prompt: str = "") -> EndpointSession:
+        return _UnloadedSession(self, context, window, system_prompt)
 
 
 class _UnloadedSession(EndpointSession):

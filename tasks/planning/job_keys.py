@@ -19,11 +19,12 @@ def data_digest(shard: Shard) -> str:
     return digest({key: value for key, value in asdict(shard).items() if key not in ignored})
 
 
-def shard_key(model: Component[Any], files: ModelFiles, shard: Shard, data: str) -> str:
-    """Hashes what the jobs of one shard have in common: the code, the model and the data."""
-    return digest(
+def shard_key(model: Component[Any], files: ModelFiles, shard: Shard, data: str, system_prompt: str) -> str:
+    """Hashes what the jobs of one shard have in common: the code, the model, the data and any prompt."""
+    key = digest(
         code_version(), _identity(model, files), class_version(type(shard)), asdict(shard.work), data
     )
+    return digest(key, system_prompt) if system_prompt else key
 
 
 def job_key(

@@ -32,6 +32,8 @@ from memhorizon.tasks.training.network.checks import check_scratch_benchmark, ch
 from memhorizon.tasks.training.recipes import Training
 from memhorizon.tasks.training.weights import trainings_of, with_named_weights
 
+_RUNNING_TEXT = ("threeh",)  # benchmarks whose histories are no conversations
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -65,6 +67,12 @@ def make_plan(suite: Suite, has_gpu: Callable[[], bool] = lambda: gpu_count() > 
         for model in suite.models:
             for job in _jobs(plan, model):
                 plan.jobs.append(with_named_weights(job, suite.folder))
+        require(
+            not suite.system_prompt.text or any(job.system_prompt for job in plan.jobs),
+            "system_prompt: no benchmark here has a conversation that would follow it; add one, or remove it",
+        )
+    if suite.system_prompt.path:
+        plan.files.add(suite.system_prompt.path)
     return plan
 
 
@@ -92,9 +100,12 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
         check_jobs(len(plan.jobs) + len(shards) * len(suite.budgets) * len(named))
         timed_shard = _timed_shard(shards)
         longest_question = max(shard.work.longest_question for shard in shards)
+        is_chat = not model.scratch and variant.benchmark.name not in _RUNNING_TEXT
         for shard in shards:
             data = data_digest(shard)
-            shared_key = shard_key(component, model.files, shard, data)
+            system_prompt = suite.system_prompt.text if is_chat and shard.work.questions else ""
+            shared_key = shard_key(component, model.files, shard, data, system_prompt)
+            prompt_tokens = len(tokenizer.encode(system_prompt)) if system_prompt else 0
             for budget, (system, role) in product(suite.budgets, _systems_for(shard, named)):
                 with error_context(f"{system.place or 'budget'}: {system.label}"):
                     model.check(system, budget)
@@ -132,8 +143,10 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
                     data=data,
                 )
                 tokens = estimated_tokens(model, system, fitted, shard.work)
+                # A local model reads the system prompt once for a history, and a server with each request.
+                tokens += prompt_tokens * (shard.work.histories if model.local else shard.work.questions)
                 job = Job(info, model.spec, model.files, embedders, fitted, system, shard, tokens)
-                yield replace(job, memory_files=memory_files, timings=timings)
+                yield replace(job, memory_files=memory_files, timings=timings, system_prompt=system_prompt)
 
 
 def _timed_shard(shards: list[Shard]) -> Shard | None:

@@ -43,7 +43,9 @@ class JobPlayer:
     def play(self, number: int, reader: Reader, memory_model: Reader | None, turn: Turn) -> None:
         job = self.job
         shared = job.system, reader, self._embedder, job.budget, self.meter
-        runner = Runner(*shared, memory_model=memory_model, history=number, turn=turn)
+        runner = Runner(
+            *shared, memory_model=memory_model, history=number, turn=turn, system_prompt=job.system_prompt
+        )
         samples = runner.play(self._episodes[number])
         if isinstance(job.model, Endpoint):
             # Its timings are those of its requests, so they cost nothing more.

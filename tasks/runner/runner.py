@@ -42,6 +42,7 @@ class Runner:
         memory_model: Reader | None = None,
         history: int = 0,
         turn: Turn | None = None,
+        system_prompt: str = "",
     ) -> None:
         self._turn = turn
         self._checkpoint = turn.checkpoint if turn else heartbeat.beat
@@ -51,7 +52,7 @@ class Runner:
         self._tokenizer = reader.tokenizer
         # The oracle is a reference, so its evidence is never cut to the window.
         context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
-        self._session = reader.open(context, window)
+        self._session = reader.open(context, window, system_prompt)
         self._tracer = EvidenceTracer(reader.tokenizer, context, window, is_recurrent=reader.is_recurrent)
         names = [part.name for part in system.stores]
         if len(set(names)) < len(names):

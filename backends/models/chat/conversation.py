@@ -13,7 +13,7 @@ from memhorizon.backends.engine.decoding.call_syntax import CallSyntax
 from memhorizon.backends.engine.probe_tree import common_prefix_length
 from memhorizon.backends.models.chat.native_tools import NativeTools, tool_schema
 from memhorizon.backends.models.chat.signatures import tool_messages
-from memhorizon.backends.models.chat.template import ChatTemplate, TemplateError, between, user
+from memhorizon.backends.models.chat.template import ChatTemplate, Message, TemplateError, between, user
 from memhorizon.backends.models.chat.turns import ASKED, EXCHANGE, QUESTION, REPLIED, RoleMarkers
 from memhorizon.core.errors import error_context
 from memhorizon.core.reader import ChatMessage, Messages, Prompt
@@ -57,8 +57,8 @@ class TemplateChatFormat:
         with error_context(f'the tool "{tool.name}"'):
             self._find_openings((tool,))
 
-    def header(self, tools: tuple[Tool, ...] = ()) -> Header:
-        text, opener = self._openings(tools)[0], self._turns.opener["user"]
+    def header(self, tools: tuple[Tool, ...] = (), system_prompt: str = "") -> Header:
+        text, opener = self._openings(tools, system_prompt)[0], self._turns.opener["user"]
         if text.endswith(opener):
             return Header(self._template.encode(text.removesuffix(opener)), in_turn=False)
         if text.endswith("\n"):  # line breaks can take other tokens before a word than at the end
@@ -77,12 +77,12 @@ class TemplateChatFormat:
         )
 
     def encode_prompt(
-        self, prompt: Prompt, pinned: tuple[Tool, ...], *, in_turn: bool = False
+        self, prompt: Prompt, pinned: tuple[Tool, ...], system_prompt: str = "", *, in_turn: bool = False
     ) -> EncodedPrompt:
         """Returns the tokens of a question that follows the header with the `pinned` tools, and a history."""
         opener = self._turns.opener["user"]
-        first, opening = self._openings(prompt.tools)
-        if prompt.tools not in ((), pinned) and first != self._openings(())[0]:
+        first, opening = self._openings(prompt.tools, system_prompt)
+        if prompt.tools not in ((), pinned) and first != self._openings((), system_prompt)[0]:
             # The history is read once for all questions, so the tools of one can only come after it.
             opening = first if self._template.bos in opener else first.removeprefix(self._template.bos)
         if in_turn:
@@ -111,13 +111,15 @@ class TemplateChatFormat:
         parts = message.content, *(call.signature for call in message.calls)
         return self._turns.format(message.role, "\n".join(filter(None, parts)))
 
-    def _find_openings(self, tools: tuple[Tool, ...]) -> tuple[str, str]:
+    def _find_openings(self, tools: tuple[Tool, ...], system_prompt: str = "") -> tuple[str, str]:
         """Returns the text before the first message, and that before the last, where Mistral lists tools."""
-        messages, schemas = [*EXCHANGE, user(QUESTION)], []
+        before: list[Message] = [{"role": "system", "content": system_prompt}] if system_prompt else []
+        schemas = []
         if tools and self._native:
             schemas = list(map(tool_schema, tools))
         elif tools:
-            messages = self._template.fit_roles([*tool_messages(tools), *messages])
+            before += tool_messages(tools)
+        messages = self._template.fit_roles([*before, *EXCHANGE, user(QUESTION)])
         text = self._template.render(messages, schemas)
         last = between(text, REPLIED, QUESTION).removeprefix(self._turns.closer["assistant"])
         return between(text, "", ASKED), last

@@ -46,8 +46,8 @@ class EndpointReader(Reader):
         own._history, own._turn = index, turn
         return own
 
-    def open(self, context: Context, window: int) -> "EndpointSession":
-        return EndpointSession(self, context, window)
+    def open(self, context: Context, window: int, system_prompt: str = "") -> "EndpointSession":
+        return EndpointSession(self, context, window, system_prompt)
 
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else [*map(dict, prompt)]
@@ -85,8 +85,9 @@ class EndpointReader(Reader):
 class EndpointSession:
     """One history, kept as text, of which each request carries the part that is in view."""
 
-    def __init__(self, reader: EndpointReader, context: Context, window: int) -> None:
+    def __init__(self, reader: EndpointReader, context: Context, window: int, system_prompt: str) -> None:
         self._reader = reader
+        self._system_prompt = system_prompt
         self._tokenizer = reader.tokenizer
         self._in_view = context.in_view(window)
         self._remembers = context.remembers
@@ -142,6 +143,8 @@ class EndpointSession:
 
         rules = [_CHAT if prompt.lead else _CLOZE, prompt.instructions, _CALL if prompt.tools else ""]
         system = "\n".join(filter(None, rules))
+        if self._system_prompt and prompt.lead:
+            system = f"{self._system_prompt}\n\n{system}"
         # The options differ between questions, so they follow the history, which the server can then cache.
         options = [json.dumps(option.strip(), ensure_ascii=False) for option in prompt.options]
         choice = _CHOICE + ", ".join(options) if options else ""

@@ -90,6 +90,7 @@ class Job:
     model_tokens: int  # an estimate
     memory_files: ModelFiles | None = None  # of the system's own memory model, if that is local
     timings: int = 0  # how many questions, and how many decoded tokens, a local model is timed on
+    system_prompt: str = ""  # the suite's, if the shard's histories are conversations
 
     @property
     def models(self) -> list[ModelSpec | Endpoint]:

@@ -41,13 +41,14 @@ from memhorizon.core.suite.system import (
     model_label,
     split_entry,
 )
+from memhorizon.core.suite.system_prompt import SystemPrompt, read_system_prompt
 from memhorizon.core.suite.yaml_file import apply_override, as_list, find_suite, parse_yaml, tier_limits
 
 T = TypeVar("T")
 L = TypeVar("L", bound="Component[Any] | Budget | System | Variant")  # all have a label
 
 _REQUIRED = ("model", "budget", "systems", "benchmarks")
-_KEYS = (*_REQUIRED, "name", "seed", "distance_unit", "judge", "job_timeout", "job_memory")
+_KEYS = (*_REQUIRED, "name", "seed", "distance_unit", "judge", "system_prompt", "job_timeout", "job_memory")
 _TIMINGS = 80  # the interval of a 95th percentile has an upper edge from 72 timings up
 
 
@@ -82,6 +83,7 @@ class Suite:
     variants: list[Variant]
     judge: Component[Endpoint] | None = None
     bounds: JobBounds = field(default_factory=JobBounds)
+    system_prompt: SystemPrompt = field(default_factory=SystemPrompt)
 
 
 def load_suite(suite: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Suite:
@@ -137,8 +139,11 @@ def _validate(document: dict[str, Any], default_name: str, source: str, folder: 
     with error_context("judge"):
         judge = None if document.get("judge") is None else parse_judge(document["judge"])
     variants = [replace(variant, label=_variant_label(variant, variants)) for variant in variants]
+    with error_context("system_prompt"):
+        prompt = read_system_prompt(document.get("system_prompt"), folder)
+    bounds = _bounds(document)
     return Suite(
-        name, source, folder, document, models, budgets, unit, systems, variants, judge, _bounds(document)
+        name, source, folder, document, models, budgets, unit, systems, variants, judge, bounds, prompt
     )
 
 

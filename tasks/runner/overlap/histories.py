@@ -55,11 +55,11 @@ class DeferredReader(Reader):
     def is_recurrent(self) -> bool:
         return self._reader.is_recurrent
 
-    def open(self, context: Context, window: int) -> Any:
+    def open(self, context: Context, window: int, system_prompt: str = "") -> Any:
         def open_now() -> Session:
             with self._turn.paused():
                 self._stack.enter_context(self._device_lock)
-            return self._reader.open(context, window)
+            return self._reader.open(context, window, system_prompt)
 
         return _DeferredSession(open_now)
 
