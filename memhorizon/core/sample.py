@@ -62,6 +62,7 @@ class Sample:
     retrieved: bool | None = None  # whether the notes held the evidence that decides the answer
     answer: str | None = None
     expected: str | None = None
+    alternatives: tuple[str, ...] | None = None  # other answers that are as right as `expected`
     abstain: bool | None = None  # whether the right answer is to abstain
     chance: float | None = None
     correct: bool | None = None

@@ -1,13 +1,16 @@
 """Reads a user's own conversations, with questions about them, as docs/guides/own-data.md describes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
 
 from memhorizon.core.errors import InputError, error_context, require, require_known
+from memhorizon.core.tools import Call
 from memhorizon.tasks.datasets.dates.file_dates import ReadTime
 from memhorizon.tasks.datasets.history import (
+    CallQuestion,
     Conversation,
     FileHistory,
     GoldQuestion,
@@ -20,14 +23,19 @@ from memhorizon.tasks.datasets.io.fields import (
     Name,
     Names,
     Text,
+    as_list,
     clean_name,
+    count_unread,
     fold,
     is_empty,
     validate_record,
 )
+from memhorizon.tasks.datasets.io.tool_lists import read_tools
 from memhorizon.tasks.datasets.messages.log import Log, read_logs
 from memhorizon.tasks.datasets.messages.message import TIME_FIELDS
+from memhorizon.tasks.datasets.messages.parts import read_call
 
+CALL_QUESTIONS = "questions that expect a tool call, which `toolargs` asks"
 _MESSAGE_LISTS = ("messages", "chat_messages", "contents", "turns", "items", "conversations")
 _OptionalName = Annotated[Name | None, BeforeValidator(lambda value: None if value == "" else value)]
 
@@ -46,11 +54,23 @@ class _Conversation(Fields):
     messages: list[Any]
 
 
+def _one_answer(value: object) -> object:
+    require(not isinstance(value, list), "if any one of these is right, give them as answers; else join them")
+    return value
+
+
 class _Question(Fields, extra="forbid"):  # a misspelt field would silently change what is measured
-    synonyms: ClassVar = {"time": TIME_FIELDS, "user": ("user_id",), "id": ("question_id",)}
+    synonyms: ClassVar = {
+        "time": TIME_FIELDS,
+        "user": ("user_id",),
+        "id": ("question_id",),
+        "tool_call": ("tool_calls", "function_call", "call"),
+    }
 
     question: Text
-    answer: AnswerText | None
+    answer: Annotated[AnswerText | None, BeforeValidator(_one_answer)] = None
+    answers: Annotated[list[AnswerText], BeforeValidator(as_list)] = []  # noqa: RUF012
+    tool_call: Annotated[list[Any], BeforeValidator(as_list)] = []  # noqa: RUF012
     evidence: Names = []  # noqa: RUF012
     id: _OptionalName = None
     type: Name = "question"
@@ -67,6 +87,7 @@ class _Record(Fields):
     user: _OptionalName = None
     conversations: list[Any]
     questions: list[_Question]
+    tools: Any = None
 
 
 def read_history(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> FileHistory:
@@ -86,17 +107,18 @@ def read_history(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> 
     cluster = f"record/{record.id}" if is_placeholder else history_cluster(ordered.conversations)
     users = {entry.user for _, entry in ordered.places() if entry.user}
 
-    questions = []
+    questions, calls = [], []
     for index, (item, time) in enumerate(zip(record.questions, ordered.asked_at, strict=True)):
-        answer = item.answer and clean_name(item.answer)  # as its options are
         try:
+            answers, call = _read_gold(item)
             question = GoldQuestion(
                 id=item.id or f"{record.id}/{index}",
                 kind=item.type,
                 text=item.question,
                 time=time,
-                answer=answer,
-                abstain=answer is None,
+                answer=answers[0] if answers else None,
+                alternatives=answers[1:],
+                abstain=not (answers or call),
                 evidence=history.find_evidence(item.evidence),
                 options=tuple(item.options),
                 lead=item.lead,
@@ -107,13 +129,42 @@ def read_history(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> 
             _check_user(question, users, ordered.conversations)
         except InputError as error:
             raise InputError(f"questions[{index}].{error}") from None
-        questions.append(question)
-    return FileHistory(history.conversations, tuple(questions), history.places)
+        if call:
+            calls.append((question, call))
+        else:
+            questions.append(question)
+    tools = read_tools(record.tools, repairs) if calls and not is_empty(record.tools) else ()
+    if calls:
+        repairs[CALL_QUESTIONS] += len(calls)
+    else:
+        count_unread({"tools": record.tools}, "records", repairs)
+    expected = tuple(CallQuestion(question, call, tools) for question, call in calls)
+    return FileHistory(history.conversations, tuple(questions), history.places, expected)
+
+
+def _read_gold(item: _Question) -> tuple[tuple[str, ...], Call | None]:
+    """Returns the answers of which any is right, or the right call. With neither, abstaining is right."""
+    given = [name for name in ("answer", "answers", "tool_call") if getattr(item, name)]
+    require(given or "answer" in item.model_fields_set, "answer: it is missing; add it")
+    if not item.tool_call:
+        answers = [item.answer, *item.answers] if item.answer else item.answers
+        return tuple(dict.fromkeys(map(clean_name, answers))), None  # cleaned as its options are
+    with error_context("tool_call"):
+        require(len(given) == 1, f"it has {given[0]} as well; remove one")
+        require(not (item.options or item.lead), "a call takes no options and no lead; remove them")
+        require(len(item.tool_call) == 1, "a question expects one call; make a question of each")
+        unread: Repairs = Counter()
+        call = read_call(item.tool_call[0], unread).call
+        require(call.values is not None, "its arguments are not a JSON object")
+        require(not +unread, "it has other fields than a name and arguments; remove them")
+    return (), call
 
 
 def check_options(question: GoldQuestion) -> None:
     options = question.options
-    require(not options or question.answer in options, "options: the answer is not among them")
+    accepted = {question.answer, *question.alternatives}
+    require(not options or accepted <= set(options), "options: the answer is not among them")
+    require(len(accepted) == 1 or accepted != set(options), "options: all are right; add a wrong one")
     distinct = len({option.casefold() for option in options})
     require(distinct == len(options) != 1, "options: give two or more, all different")
 

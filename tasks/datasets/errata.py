@@ -144,6 +144,6 @@ def _correct(question: GoldQuestion, erratum: _Erratum, history: FileHistory) ->
         rubric = answer is not None and (
             question.rubric or (question.abstain and question.kind == PREFERENCE)
         )
-        question = replace(question, answer=answer, abstain=answer is None, rubric=rubric)
+        question = replace(question, answer=answer, alternatives=(), abstain=answer is None, rubric=rubric)
         check_options(question)
     return question

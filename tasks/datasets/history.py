@@ -57,6 +57,18 @@ class GoldQuestion:
     related: tuple[Place, ...] = ()  # said before the question, and handed to the oracle too
     outdated: tuple[Place, ...] = ()  # likewise, and overridden by the evidence
     stale: str | None = None  # the answer that the outdated messages give
+    condition: str = "plain"
+
+    alternatives: tuple[str, ...] = ()  # other answers, any of which is as right as `answer`
+
+
+@dataclass(frozen=True)
+class CallQuestion:
+    """A question in a user's file whose gold answer is a tool call."""
+
+    question: GoldQuestion  # without an answer
+    call: Call
+    tools: tuple[Tool, ...]  # its record's, if that lists any
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,7 @@ class FileHistory(History):
 
     # By id: each message that has it, as the places of its pieces, such as its text and its tool results.
     places: Mapping[str, list[list[Place]]] = field(default_factory=dict, repr=False, compare=False)
+    calls: tuple[CallQuestion, ...] = field(default=(), repr=False, compare=False)  # `toolargs` asks these
 
     def find_evidence(self, ids: Iterable[str]) -> tuple[Place, ...]:
         evidence: set[Place] = set()
@@ -112,6 +125,12 @@ class ToolTask:
     related: tuple[Place, ...] = ()
     outdated: tuple[Place, ...] = ()
     stale: str | None = None  # the arguments that changed, with their older values, as JSON
+    condition: str = "plain"
+
+    free: tuple[str, ...] = ()  # arguments that have no one right value, and so are not compared
+    time: datetime | None = None
+    user: str | None = None  # who asks
+    unmarked: bool = False  # the file does not mark its evidence, so the oracle skips it
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A free answer to grade, the grade that it gets, and the interface of a scorer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Protocol
 
 from memhorizon.core.sample import Rule, Status
@@ -14,6 +15,7 @@ class Case:
     question: str
     expected: str | None
     answer: str
+    alternatives: tuple[str, ...] = ()  # as right as `expected`; `grade_any` tries each
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,21 @@ class Scorer(Protocol):
         """The cost so far, or None if the scorer has no prices."""
 
     def grade(self, cases: Sequence[Case]) -> list[Grade]: ...
+
+
+def grade_any(scorer: Scorer, cases: Sequence[Case]) -> list[Grade]:
+    """Grades each case against all its golds. It is right if one passes, and wrong only if all fail."""
+    groups = [
+        [replace(case, expected=gold, alternatives=()) for gold in (case.expected, *case.alternatives)]
+        for case in cases
+    ]
+    grades = iter(scorer.grade([case for group in groups for case in group]))
+    return [_best(list(islice(grades, len(group)))) for group in groups]
+
+
+def _best(grades: Sequence[Grade]) -> Grade:
+    best = max(grades, key=lambda grade: (grade.correct is True, grade.correct is None))
+    return replace(best, offline_correct=True) if any(grade.offline_correct for grade in grades) else best
 
 
 def grading_rule(question: GoldQuestion) -> Rule:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from memhorizon.analysis.statistics.intervals import Estimate, proportion
 from memhorizon.core.text.reasoning import strip_reasoning
 from memhorizon.tasks.datasets.history import GoldQuestion
-from memhorizon.tasks.scoring.grading import Case, Grade, Scorer, grading_rule
+from memhorizon.tasks.scoring.grading import Case, Grade, Scorer, grade_any, grading_rule
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from memhorizon.tasks.scoring.overlap import token_f1
 from memhorizon.tasks.scoring.scorer import grade_wrong_answers
@@ -48,7 +48,7 @@ class Tally:
 
 
 def to_case(question: GoldQuestion, answer: str) -> Case:
-    return Case(grading_rule(question), question.text, question.answer, answer)
+    return Case(grading_rule(question), question.text, question.answer, answer, question.alternatives)
 
 
 def score_answers(
@@ -56,7 +56,7 @@ def score_answers(
 ) -> Iterator[ScoredAnswer]:
     """Yields a row for every question, answered or not."""
     cases = {q.id: to_case(q, answer) for q in questions if (answer := answers.get(q.id)) is not None}
-    grades = dict(zip(cases, scorer.grade(list(cases.values())), strict=True))
+    grades = dict(zip(cases, grade_any(scorer, list(cases.values())), strict=True))
     for question in questions:
         answer, grade = answers.get(question.id), grades.get(question.id, Grade(None, "unscored"))
         can_be_graded = not (question.rubric and isinstance(scorer, OfflineScorer))

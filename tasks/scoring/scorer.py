@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from memhorizon.core.sample import FALSE_PASS, Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.options import Component
-from memhorizon.tasks.scoring.grading import Case, Scorer
+from memhorizon.tasks.scoring.grading import Case, Scorer, grade_any
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from memhorizon.tasks.scoring.wrong_answers import WrongAnswers
 
@@ -41,7 +41,7 @@ def rescore(samples: Sequence[Sample], scorer: Scorer, *, regrade: bool = False)
     result = list(samples)
     graded = {i for i, each in enumerate(samples) if each.scorer == scorer.name and each.correct is not None}
     cases = {index: case for index, case in _cases(samples).items() if regrade or index not in graded}
-    for index, grade in zip(cases, scorer.grade(list(cases.values())), strict=True):
+    for index, grade in zip(cases, grade_any(scorer, list(cases.values())), strict=True):
         metrics = {name: value for name, value in (result[index].metrics or {}).items() if name != FALSE_PASS}
         result[index] = replace(result[index], **asdict(grade), scorer=scorer.name, metrics=metrics or None)
     return result
@@ -68,7 +68,7 @@ def grade_wrong_answers(
         for kind, answer in wrong_answers(cases[index]).items()
     }
     passes: dict[int, dict[str, bool]] = {}
-    for (index, kind), grade in zip(wrong, scorer.grade(list(wrong.values())), strict=True):
+    for (index, kind), grade in zip(wrong, grade_any(scorer, list(wrong.values())), strict=True):
         if grade.correct is not None:
             passes.setdefault(index, {})[kind] = grade.correct
     return passes
@@ -77,7 +77,13 @@ def grade_wrong_answers(
 def _cases(samples: Sequence[Sample]) -> dict[int, Case]:
     """Returns the free answers, by the index of their sample."""
     return {
-        index: Case(sample.rule, sample.question or "", sample.expected, sample.answer)
+        index: Case(
+            sample.rule,
+            sample.question or "",
+            sample.expected,
+            sample.answer,
+            tuple(sample.alternatives or ()),
+        )
         for index, sample in enumerate(samples)
         if sample.rule and sample.answer is not None
     }

@@ -18,10 +18,11 @@ class WrongAnswers:
                 self._by_rule[case.rule].append(case)
 
     def __call__(self, case: Case) -> dict[str, str]:
-        answers, expected = {"a vague sentence": VAGUE_ANSWER}, (case.expected or "").casefold()
+        answers = {"a vague sentence": VAGUE_ANSWER}
+        right = [each.casefold() for each in (case.expected or "", *case.alternatives)]
         others, start = self._by_rule[case.rule], sum(case.question.encode())
         for other in (others[(start + step) % len(others)] for step in range(len(others))):
             gold = (other.expected or "").casefold()
-            if other.question != case.question and expected not in gold and gold not in expected:
+            if other.question != case.question and not any(each in gold or gold in each for each in right):
                 return answers | {"another question's gold": other.expected or ""}
         return answers

@@ -59,6 +59,7 @@ def base_sample(
     needed = {clue.event.id for clue in ask.question.clues}
     return Sample(
         sample_id=gold.id if ask.distance is None else f"{gold.id}/{ask.distance:g}",
+        condition=gold.condition,
         cluster=gold.cluster or gold.id,
         twin=gold.twin,
         distance=ask.distance,
@@ -93,6 +94,7 @@ def score_answer(gold: GoldQuestion, ask: ScheduledQuestion, answer: Answer) -> 
     if gold.stale and gold.answer:
         stale = None if text is None else mentions(text, gold.stale) and not mentions(text, gold.answer)
         metrics["stale_rate"] = None if stale is None else float(stale)
+    accepted = gold.answer, *gold.alternatives
     sample = base_sample(
         gold,
         ask,
@@ -104,10 +106,11 @@ def score_answer(gold: GoldQuestion, ask: ScheduledQuestion, answer: Answer) -> 
         template=gold.template,
         options=gold.options or None,
         expected=gold.answer,
+        alternatives=gold.alternatives or None,
         abstain=gold.abstain,
-        chance=1 / len(gold.options) if gold.options else None,
+        chance=len(accepted) / len(gold.options) if gold.options else None,
         rule=None if gold.options else grading_rule(gold),
     )
     if text is None or not gold.options:
         return sample
-    return replace(sample, correct=text == gold.answer, scorer="exact")
+    return replace(sample, correct=text in accepted, scorer="exact")

@@ -2,10 +2,11 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
 from memhorizon.core.benchmark import BenchmarkSetup
 from memhorizon.core.errors import require
@@ -16,8 +17,12 @@ from memhorizon.tasks.benchmarks.twins import draw_values
 from memhorizon.tasks.datasets.history import Conversation, Message, Place
 
 T = TypeVar("T")
+# In `paraphrase`, a question shares no content word with its evidence but the person's name.
+Condition: TypeAlias = Literal["plain", "paraphrase"]
+Wordings: TypeAlias = Literal["held_out", "development"]  # nothing is trained or tuned on the first
 
 _FACTS_PER_HISTORY = 20  # each takes up to six names, which no other fact of the history uses
+_RECURRING_PEOPLE = 2
 _MIN_EXCHANGE_TOKENS = 16
 _MAX_OPENING_TOKENS = 10**7
 _MAX_TOKENS = 2 * 10**8  # in all the histories of one benchmark and seed
@@ -43,6 +48,8 @@ class TwinGenerator:
         self.numbers = numbers
         self.rng = random.Random(f"{setup.seed}/{benchmark}/{numbers[0]}")
         self.names = list(vocabulary().names)  # those not yet used
+        self._people: list[str] = []
+        self._topics: dict[str, set[str]] = defaultdict(set)  # by person
 
     def shuffled(self, items: Sequence[T]) -> list[T]:
         return self.rng.sample(items, len(items))
@@ -55,6 +62,27 @@ class TwinGenerator:
         values = self.draw(pool, count)
         pool[:] = [value for value in pool if value not in values]
         return values
+
+    def take_like(self, name: str) -> str:
+        """Takes an unused name, of the same token length if there is one."""
+        encode, names = self.setup.tokenizer.encode, self.shuffled(self.names)
+        length = len(encode(f" {name}"))
+        other = next((other for other in names if len(encode(f" {other}")) == length), names[0])
+        self.names.remove(other)
+        return other
+
+    def recurring_person(self, topic: str) -> str:
+        """Returns one of the few people whom the facts are about, of whom this topic is not yet told.
+
+        A name that came only once would lead a keyword search to its fact, whatever the question's words.
+        """
+        free = [person for person in self._people if topic not in self._topics[person]]
+        if not free:
+            free = self.take(self.names, 1 if self._people else _RECURRING_PEOPLE)
+            self._people += free
+        person = self.rng.choice(free)
+        self._topics[person].add(topic)
+        return person
 
     def write(self, facts: Sequence[list[Line]]) -> tuple[list[tuple[Conversation, ...]], list[list[Place]]]:
         """Returns each twin's conversations, and the places of each fact's lines.
@@ -88,10 +116,21 @@ class TwinGenerator:
         return list(map(tuple, twins)), places
 
 
+def cluster_name(condition: Condition, number: int) -> str:
+    """Names a fact. Each condition draws facts of its own, so their samples can be pooled."""
+    return f"{'generated' if condition == 'plain' else condition}/{number}"
+
+
 def twin_generators(
-    setup: BenchmarkSetup, benchmark: str, samples: int, distance: int = 0
+    setup: BenchmarkSetup,
+    benchmark: str,
+    samples: int,
+    distance: int = 0,
+    *,
+    condition: Condition = "plain",
+    one_fact_each: bool = False,
 ) -> Iterator[TwinGenerator]:
-    """Yields a generator for each shard. A fact gives two samples, one in each twin.
+    """Yields a generator for each pair of histories. A fact gives two samples, one in each twin.
 
     `distance` is the longest at which they will be asked, in tokens.
     """
@@ -101,11 +140,12 @@ def twin_generators(
         f"each history would open with {opening:,} tokens of small talk, and the limit is "
         f"{_MAX_OPENING_TOKENS:,}; lower window or distance_unit",
     )
-    tokens = 2 * math.ceil(facts / _FACTS_PER_HISTORY) * (opening + distance)
+    per_history = 1 if one_fact_each else _FACTS_PER_HISTORY
+    tokens = 2 * math.ceil(facts / per_history) * (opening + distance)
     require(
         tokens <= _MAX_TOKENS,
         f"{samples:,} samples at these distances take {tokens:,} tokens of history, and the limit is "
         f"{_MAX_TOKENS:,}; lower samples or distances",
     )
-    for numbers in split_evenly(range(facts), _FACTS_PER_HISTORY):
-        yield TwinGenerator(setup, benchmark, numbers)
+    for numbers in split_evenly(range(facts), per_history):
+        yield TwinGenerator(setup, benchmark if condition == "plain" else f"{benchmark}/{condition}", numbers)

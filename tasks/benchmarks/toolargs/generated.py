@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memhorizon.core.tools import Call, Tool
-from memhorizon.tasks.benchmarks.chat.generator import Line, TwinGenerator
+from memhorizon.tasks.benchmarks.chat.generator import Condition, Line, TwinGenerator, cluster_name
 from memhorizon.tasks.benchmarks.toolargs.toolbox import Argument, Kind, ToolTemplate
 from memhorizon.tasks.datasets.history import Aside, Place, TaskHistory, ToolTask
 from memhorizon.tasks.datasets.io.json_schema import as_json
@@ -24,19 +24,29 @@ class _Gold:
     asides: list[Aside] = field(default_factory=list)
 
 
-def twin_histories(
-    generator: TwinGenerator, templates: Sequence[ToolTemplate], kinds: Sequence[Kind], distractors: int
-) -> Iterator[TaskHistory]:
-    pairs = []
+@dataclass(frozen=True)
+class TaskOptions:
+    """What the tasks of one condition are drawn from."""
+
+    condition: Condition
+    templates: Sequence[ToolTemplate]  # those with a request in this condition
+    kinds: Sequence[Kind]
+    distractors: int
+    offered: tuple[Tool, ...] = ()  # by default, the tools that the history has a use for
+    recurring: bool = False  # whether a few people have all the tasks, so that no two tools may overlap
+
+
+def twin_histories(generator: TwinGenerator, options: TaskOptions) -> Iterator[TaskHistory]:
+    pairs, kinds, templates = [], options.kinds, options.templates
     for number in generator.shuffled(generator.numbers):
         kind = kinds[number % len(kinds)]
         usable = [template for template in templates if kind in template.kinds]
         # Each kind goes through its tools in turn, from a start that the seed decides.
         start = random.Random(f"{generator.setup.seed}/{kind}").randrange(len(usable))
         template = usable[(start + number // len(kinds)) % len(usable)]
-        pairs.append(_TaskPair(generator, f"generated/{number}", kind, template, distractors))
-    # Every task is offered all the tools that the history has a use for.
-    tools = tuple(generator.shuffled(list(dict.fromkeys(pair.template.tool for pair in pairs))))
+        pairs.append(_TaskPair(generator, number, kind, template, options))
+    used = list(dict.fromkeys(pair.template.tool for pair in pairs))
+    tools = options.offered or tuple(generator.shuffled(used))
     twins, places = generator.write([pair.lines for pair in pairs])
     for twin, conversations in enumerate(twins):
         tasks = (pair.task(twin, at, tools) for pair, at in zip(pairs, places, strict=True))
@@ -47,18 +57,28 @@ class _TaskPair:
     """A task and its twin, with the lines that state their arguments."""
 
     def __init__(
-        self, generator: TwinGenerator, cluster: str, kind: Kind, template: ToolTemplate, distractors: int
+        self, generator: TwinGenerator, number: int, kind: Kind, template: ToolTemplate, options: TaskOptions
     ) -> None:
-        self._generator, self._cluster, self._kind, self.template = generator, cluster, kind, template
-        self._key, other = generator.take(generator.names, 2)
-        self._golds = [_Gold({template.key: self._key} if template.key else {}) for _ in range(2)]
+        self._generator, self._kind, self.template = generator, kind, template
+        self._condition, self._cluster = options.condition, cluster_name(options.condition, number)
+        if options.recurring:
+            self._key = generator.recurring_person(template.tool.name)
+            other = generator.take_like(self._key)
+        else:
+            self._key, other = generator.take(generator.names, 2)
+        known = template.given | ({template.key: self._key} if template.key else {})
+        self._golds = [_Gold(dict(known)) for _ in range(2)]
         self.lines: list[Line] = []
 
         rng, stated = generator.rng, template.stated
-        for key in rng.sample(generator.names, distractors):
+        # A distractor in the first person would contradict the fact.
+        arguments = [*stated.values(), *template.defaulted.values()]
+        arguments = [argument for argument in arguments if argument.other or not template.first_person]
+        for key in rng.sample(generator.names, options.distractors if arguments else 0):
             generator.names.remove(key)
-            argument = rng.choice([*stated.values(), *template.defaulted.values()])
-            self.lines.append(Line(argument.say, key=key, value=rng.choice(list(argument.table))))
+            argument = rng.choice(arguments)
+            value = rng.choice(list(argument.table))
+            self.lines.append(Line(argument.other or argument.say, key=key, value=value))
         changed = next((name for name in stated if stated[name].change and kind == "conflict"), None)
         for name, argument in stated.items():
             self._state(name, argument, argument.change if name == changed else None)
@@ -71,7 +91,7 @@ class _TaskPair:
         return ToolTask(
             id=f"{self._cluster}/{twin}",
             kind=self._kind,
-            request=self.template.request.format(key=self._key),
+            request=self.template.requests[self._condition].format(key=self._key),
             tool=tool,
             gold=Call(tool.name, as_json({name: gold.arguments[name] for name in names})),
             evidence=tuple(at[line] for line in gold.evidence),
@@ -83,6 +103,8 @@ class _TaskPair:
             related=tuple(at[line] for line in gold.related),
             outdated=tuple(at[line] for line in gold.outdated),
             stale=as_json(gold.stale) if gold.stale else None,
+            condition=self._condition,
+            free=self.template.free,
         )
 
     def _state(self, name: str, argument: Argument, change: str | None) -> None:
@@ -103,8 +125,10 @@ class _TaskPair:
         self._cite_next_line(self._golds[1 - unstated], name, argument, value)
         self._golds[unstated].arguments[name] = self.template.tool.schema["properties"][name]["default"]
         self._golds[unstated].related.append(len(self.lines))
-        keys = [other if twin == unstated else self._key for twin in (0, 1)]
-        self.lines.append(Line(argument.say, key=keys, value=value, new_session=True))
+        own = argument.say.format(key=self._key, value=value)
+        others = (argument.other or argument.say).format(key=other, value=value)
+        texts = [others if twin == unstated else own for twin in (0, 1)]
+        self.lines.append(Line("{text}", text=texts, new_session=True))
 
     def _cite_next_line(self, gold: _Gold, name: str, argument: Argument, value: str) -> None:
         gold.arguments[name] = argument.table[value]

@@ -20,17 +20,26 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    call: Call | None, gold: Call, tool: Tool, offered: Sequence[Tool], stale: str | None = None
+    call: Call | None,
+    gold: Call,
+    tool: Tool,
+    offered: Sequence[Tool],
+    stale: str | None = None,
+    free: Sequence[str] = (),
 ) -> Comparison:
-    """Scores a call. With no call or the wrong tool, no argument counts. `stale` holds any older values."""
+    """Scores a call. With no call or the wrong tool, no argument counts. `stale` holds any older values.
+
+    A `free` argument earns nothing and may have any value, but one that is required must be there.
+    """
     arguments = call.values if call else None
     called = next((other for other in offered if call and other.name == call.name), None)
     readable = called == tool and isinstance(arguments, dict)
     schemas = tool.schema.get("properties", {})
 
     def slots(values: Any) -> dict[str, Hashable]:
-        """Returns the arguments in a comparable form, without those that are null."""
-        return {name: _canonical(v, schemas.get(name)) for name, v in values.items() if v is not None}
+        """Returns the arguments in a comparable form, without those that are null or free."""
+        compared = {name: v for name, v in values.items() if v is not None and name not in free}
+        return {name: _canonical(v, schemas.get(name)) for name, v in compared.items()}
 
     wanted, given = slots(json.loads(gold.arguments)), slots(arguments if readable else {})
     # Leaving an argument out and giving its default are the same call.
@@ -41,6 +50,7 @@ def compare(
         elif given.get(name) == default:
             del given[name]
     wrong = {name for name in wanted.keys() | given.keys() if wanted.get(name) != given.get(name)}
+    wrong |= set(free).intersection(tool.schema.get("required", ())) - set(arguments or ())
     tokens = _tokens(tuple(given.values())), _tokens(tuple(wanted.values()))
     valid = called is not None and isinstance(arguments, dict) and not schema_error(called, arguments)
     metrics = {

@@ -1,5 +1,5 @@
-# docs/guides/own-data.md describes this format. Wordings were chosen by SmolLM2-135M-Instruct's score with the
-# evidence in view, on seeds that no suite uses.
+# The tools to train and tune on. The plain wordings were chosen by SmolLM2-135M-Instruct's score with the evidence in
+# view. docs/guides/own-data.md describes the format.
 tools:
   - name: add_dinner
     description: Add a dinner to the calendar.
@@ -7,11 +7,12 @@ tools:
       properties: {guest: {type: string}, hour: {type: integer}}
       required: [guest, hour]
     request: Add my dinner with {key} to the calendar.
+    paraphrase: Put my evening meal with {key} in the calendar.
     key: guest
     remember:
       hour:
         say: Dinner with {key} is at {value} pm.
-        change: Dinner with {key} has moved to {value} pm.
+        change: Dinner with {key} is now at {value} pm.
         ask: At what hour is dinner with {key}?
         lead: Dinner with {key} is at
         values: [4, 5, 6, 7, 8, 9]
@@ -21,6 +22,7 @@ tools:
       properties: {passenger: {type: string}, city: {type: string}}
       required: [passenger, city]
     request: Book the flight for {key}.
+    paraphrase: Book the plane ticket for {key}.
     key: passenger
     remember:
       city:
@@ -35,11 +37,12 @@ tools:
       properties: {owner: {type: string}, password: {type: string}}
       required: [owner, password]
     request: Join {key}'s wifi.
+    paraphrase: Join {key}'s wireless network.
     key: owner
     remember:
       password:
         say: "{key}'s wifi password is {value}."
-        change: "{key}'s wifi password has changed to {value}."
+        change: "{key}'s wifi password is now {value}."
         ask: What is {key}'s wifi password?
         lead: "{key}'s wifi password is"
         values: [maple, tiger, violin, anchor, copper, rabbit, dragon, lemon, rocket, temple, falcon, pepper]
@@ -49,6 +52,7 @@ tools:
       properties: {payee: {type: string}, dollars: {type: number}}
       required: [payee, dollars]
     request: Send {key} the payment that I owe.
+    paraphrase: Pay off my debt to {key}.
     key: payee
     remember:
       dollars:
@@ -63,6 +67,7 @@ tools:
       properties: {recipient: {type: string}, flower: {type: string}}
       required: [recipient, flower]
     request: Send flowers to {key}.
+    paraphrase: Send a bouquet to {key}.
     key: recipient
     remember:
       flower:
@@ -77,6 +82,7 @@ tools:
       properties: {student: {type: string}, language: {type: string}}
       required: [student, language]
     request: Book {key}'s lesson.
+    paraphrase: Book a language class for {key}.
     key: student
     remember:
       language:
@@ -91,6 +97,7 @@ tools:
       properties: {traveler: {type: string}, country: {type: string}}
       required: [traveler, country]
     request: Request the visa for {key}'s trip.
+    paraphrase: Request the visa for {key}'s journey.
     key: traveler
     remember:
       country:
@@ -105,6 +112,7 @@ tools:
       properties: {driver: {type: string}, days: {type: integer}}
       required: [driver, days]
     request: Rent the car for {key}.
+    paraphrase: Rent the vehicle for {key}.
     key: driver
     remember:
       days:
@@ -118,6 +126,7 @@ tools:
       properties: {customer: {type: string}, milk: {enum: [cow, oat, soy, almond], default: cow}}
       required: [customer]
     request: Order a coffee for {key}.
+    paraphrase: Get {key} a latte.
     key: customer
     remember:
       milk:
@@ -131,6 +140,7 @@ tools:
       properties: {diner: {type: string}, diet: {enum: [regular, vegan, kosher, halal], default: regular}}
       required: [diner]
     request: Order a meal for {key}.
+    paraphrase: Get {key} some food.
     key: diner
     remember:
       diet:
@@ -144,6 +154,7 @@ tools:
       properties: {reader: {type: string}, format: {enum: [pdf, html, csv, xml], default: pdf}}
       required: [reader]
     request: Send the report to {key}.
+    paraphrase: Send the weekly summary to {key}.
     key: reader
     remember:
       format:
@@ -157,6 +168,7 @@ tools:
       properties: {buyer: {type: string}, color: {type: string}, fabric: {type: string}}
       required: [buyer, color, fabric]
     request: Order {key}'s shirt.
+    paraphrase: Order {key}'s top.
     key: buyer
     remember:
       color:
@@ -175,6 +187,7 @@ tools:
       properties: {guest: {type: string}, city: {type: string}, nights: {type: integer}}
       required: [guest, city, nights]
     request: Book {key}'s hotel.
+    paraphrase: Book {key}'s room.
     key: guest
     remember:
       city:
@@ -193,6 +206,7 @@ tools:
       properties: {person: {type: string}, flavor: {type: string}, age: {type: integer}}
       required: [person, flavor, age]
     request: Order {key}'s cake.
+    paraphrase: Order {key}'s birthday dessert.
     key: person
     remember:
       flavor:

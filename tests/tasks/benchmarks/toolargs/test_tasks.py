@@ -25,7 +25,7 @@ OWN = {
 }
 
 
-def solver(tools):
+def solver(tools, request="request"):
     """Makes the call from the history alone, by reading the templates backwards."""
 
     def pattern(template, key):
@@ -33,7 +33,7 @@ def solver(tools):
 
     def solve(history, prompt):
         for tool in tools:
-            if asked := re.fullmatch(pattern(f"user: {tool['request']}\n", r"(\w+)"), prompt.text):
+            if asked := re.fullmatch(pattern(f"user: {tool[request]}\n", r"(\w+)"), prompt.text):
                 arguments = {tool["key"]: asked[1]} if "key" in tool else {}
                 for text, (name, argument) in (
                     (t, entry) for t in history for entry in tool["remember"].items()
@@ -50,14 +50,21 @@ def solver(tools):
     return ScriptedReader(solve)
 
 
-def test_every_call_follows_from_the_history_and_twins_differ():
-    found = shards_of(ToolArgs(samples=100, distances=(1, 3), distractors=4))
-    samples, _ = play(episodes_of(found), "dense", solver(yaml.safe_load(BUILT_IN.read_text())["tools"]))
+@pytest.mark.parametrize(
+    ("wordings", "condition", "count"),
+    [("held_out", "plain", 24), ("held_out", "paraphrase", 24), ("development", "plain", 14)],
+)
+def test_every_call_follows_from_the_history_and_twins_differ(wordings, condition, count):
+    options = {"wordings": wordings, "conditions": (condition,)}
+    found = shards_of(ToolArgs(samples=100, distances=(1, 3), distractors=4, **options))
+    tools = yaml.safe_load(BUILT_IN[wordings].read_text())["tools"]
+    samples, _ = play(episodes_of(found), "dense", solver(tools, condition.replace("plain", "request")))
+    assert {sample.condition for sample in samples} == {condition}
     assert all(sample.correct and sample.metrics["schema_validity"] for sample in samples)
     assert Counter(s.kind for s in samples) == dict.fromkeys(
         ("direct", "inferred", "default", "several", "conflict"), 40
     )
-    assert len({sample.template for sample in samples}) == 14
+    assert len({sample.template for sample in samples}) == count
     assert {sample.kind for sample in samples if "stale_rate" in sample.metrics} == {"conflict"}
     twins = {}
     for sample in samples:
