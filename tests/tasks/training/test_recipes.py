@@ -32,7 +32,7 @@ def test_a_source_pattern_that_matches_nothing_is_an_error(monkeypatch):
 
 
 def test_no_benchmark_uses_the_training_material():
-    paths = (*WORDINGS, "forgetting/generated.py")
+    paths = (*WORDINGS, "forgetting/generated.py", "longmemeval/held_out.yaml", "toolargs/held_out.yaml")
     evaluation = " ".join((files("memhorizon.tasks.benchmarks") / path).read_text() for path in paths)
     own = {word for pool in ("keys", "values", "places", "subjects") for word in load_pools()[pool].split()}
     assert own & {*re.findall(r"\w+", evaluation), *vocabulary().names} == set()
