@@ -13,7 +13,7 @@ from memhorizon.core.errors import error_context, require
 from memhorizon.core.suite.options import OneOrMore, Share, Unique, check_unused
 from memhorizon.core.suite.registry import benchmark
 from memhorizon.tasks.benchmarks.chat.answers import TRACK, make_timeline
-from memhorizon.tasks.benchmarks.chat.generator import twin_generators
+from memhorizon.tasks.benchmarks.chat.generator import Condition, Wordings, twin_generators
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, MaxTokens
 from memhorizon.tasks.benchmarks.longmemeval.generated import Ability, twin_histories
@@ -50,6 +50,8 @@ class LongMemEval(HorizonBenchmark):
     threshold: Share = 0.75
     samples: PositiveInt = 120
     abilities: OneOrMore[Ability] = ("extraction", "reasoning", "time", "update", "abstention")
+    conditions: OneOrMore[Condition] = ("plain",)
+    wordings: Wordings = "held_out"
     answers: Literal["choice", "free"] = "choice"
     distractors: Distractors = 1
     errata: str | None = None  # a file of corrections to the questions in `data`
@@ -60,7 +62,7 @@ class LongMemEval(HorizonBenchmark):
             check_unused(self, unused, "is for a file; give data, or size generated histories with samples")
             require(TRACK in self.tracks, "the retrieval tracks need a LongMemEval file; give data")
         else:
-            unused = ("samples", "abilities", "answers", "distractors")
+            unused = ("samples", "abilities", "conditions", "wordings", "answers", "distractors")
             check_unused(self, unused, "is for generated histories; remove it, and size a file with limit")
 
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
@@ -69,12 +71,19 @@ class LongMemEval(HorizonBenchmark):
     def _generated(self, setup: BenchmarkSetup) -> Iterator[Shard]:
         grid = Grid(self.distances or DEFAULT_DISTANCES, setup.unit)
         max_tokens, choices = self.max_tokens or _GENERATED_TOKENS, self.answers == "choice"
-        for index, generator in enumerate(
-            twin_generators(setup, "longmemeval", self.samples, grid.max_tokens)
-        ):
-            twins = tuple(twin_histories(generator, self.abilities, self.distractors, choices=choices))
-            works = [make_timeline(twin, grid, max_tokens, setup.tokenizer).checked_work() for twin in twins]
-            yield HistoryShard(TRACK, "plain", index, total_work(works), grid, max_tokens, histories=twins)
+        for condition in self.conditions:
+            generators = twin_generators(
+                setup, "longmemeval", self.samples, grid.max_tokens, condition=condition
+            )
+            for index, generator in enumerate(generators):
+                facts = generator, self.abilities, self.distractors
+                twins = tuple(
+                    twin_histories(*facts, choices=choices, condition=condition, wordings=self.wordings)
+                )
+                work = total_work(
+                    [make_timeline(t, grid, max_tokens, setup.tokenizer).checked_work() for t in twins]
+                )
+                yield HistoryShard(TRACK, condition, index, work, grid, max_tokens, histories=twins)
 
     def _from_file(self, name: str, setup: BenchmarkSetup) -> Iterator[Shard]:
         grid, max_tokens = Grid(self.distances, setup.unit), self.max_tokens or _FILE_TOKENS
