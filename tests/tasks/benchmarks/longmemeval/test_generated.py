@@ -6,43 +6,56 @@ import pytest
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
 from memhorizon.core.text.transcript import MONTHS
-from memhorizon.core.text.words import whole_value_pattern
 from memhorizon.tasks.benchmarks.longmemeval.benchmark import LongMemEval
-from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
+from memhorizon.tasks.benchmarks.longmemeval.generated import load_wordings
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from tests import tiny
 from tests.scripted import ScriptedReader, episodes_of, play, scored, shards_of
 
 
-def names(text):
-    return [word for word in re.findall(r"[A-Z]\w+", text) if word in vocabulary().names]
+def pattern(template, **known):
+    """A wording as a regular expression, with a group for each slot that is not known."""
+    return re.sub(r"\\\{(\w+)\\\}", lambda m: known.get(m[1], rf"(?P<{m[1]}>\w+)"), re.escape(template))
 
 
-def solve(session, prompt):
-    """Answers from the history alone, as a careful reader would."""
-    asked, options = prompt.text, [option.strip() for option in prompt.options]
-    about = [event for event in session.events if set(names(event.text)[:1]) & set(names(asked))]
-    if not about:
-        return " I don't know"
-    if "month" in asked:
-        return f" {MONTHS[about[0].time.month - 1]}"
-    if "meet first" in asked:
-        return f" {names(about[0].text)[0]}"
-    if "same" in about[0].text:
-        about = [event for event in session.events if names(event.text) == names(about[0].text)[1:]]
-    return " " + next(
-        o for o in options if whole_value_pattern(o).search(about[0 if "first" in asked else -1].text)
-    )
+def solve(events, prompt, wordings, condition):
+    """Answers from the history alone, by reading the wordings backwards."""
+
+    def said(template, key):
+        wording = pattern(template.rstrip("."), key=key) + r"\b"
+        return [(found, event) for event in events if (found := re.search(wording, event.text))]
+
+    for group in ("topics", "month", "order"):
+        for topic in wordings[group]:
+            for part, (question, _) in topic[condition].items():
+                if not (asked := re.fullmatch(pattern(f"user: {question}\n"), prompt.text)):
+                    continue
+                key = asked["key"]
+                if group == "order":
+                    return said(topic["say"], f"(?P<who>{key}|{asked['other']})")[0][0]["who"]
+                if group == "month":
+                    ((_, event),) = said(topic["say"], key)
+                    return MONTHS[event.time.month - 1]
+                for link, _ in said(topic["same"], key):
+                    key = link["other"]
+                values = [
+                    m["value"] for m, _ in said(topic["say"], key) if m["value"] in topic["values"].split()
+                ]
+                return values[0 if part == "first" else -1] if values else "I don't know"
+    raise AssertionError(prompt.text)
 
 
-@pytest.mark.parametrize("seed", [1000, 1001])
-def test_every_answer_follows_from_the_history_and_twins_differ(seed):
-    reader = ScriptedReader(lambda _, prompt: solve(reader.sessions[-1], prompt))
-    samples, _ = play(
-        episodes_of(shards_of(LongMemEval(samples=80, distances=(1, 4), distractors=4), seed)),
-        "dense",
-        reader,
-    )
+@pytest.mark.parametrize(
+    ("seed", "wordings", "condition"),
+    [(1000, "held_out", "plain"), (1001, "held_out", "paraphrase"), (1002, "development", "paraphrase")],
+)
+def test_every_answer_follows_from_the_history_and_twins_differ(seed, wordings, condition):
+    known = load_wordings(wordings), condition
+    reader = ScriptedReader(lambda _, prompt: solve(reader.sessions[-1].events, prompt, *known))
+    options = {"wordings": wordings, "conditions": (condition,)}
+    found = shards_of(LongMemEval(samples=80, distances=(1, 4), distractors=4, **options), seed)
+    samples, _ = play(episodes_of(found), "dense", reader)
+    assert {sample.condition for sample in samples} == {condition}
     assert all(sample.correct for sample in samples)
     kinds = ("extraction", "reasoning", "time", "update", "update_first", "abstention")
     assert Counter(sample.kind for sample in samples) == dict.fromkeys(kinds, 32)
