@@ -59,7 +59,7 @@ class ToolArgs(HorizonBenchmark):
 
     def __post_init__(self) -> None:
         if self.data is None:
-            unused = ("histories", "scope", "limit", "offered")
+            unused: tuple[str, ...] = ("histories", "scope", "limit", "offered")
             check_unused(self, unused, "is for Mem2ActBench; give data, or remove it")
             if self.tools:
                 check_unused(self, ["wordings"], "chooses among the built-in tools; remove it")

@@ -22,7 +22,7 @@ def read_task_histories(
     path: Path, tools: tuple[Tool, ...], limit: int | None, seed: int, repairs: Repairs
 ) -> Iterator[TaskHistory]:
     """Yields the histories that hold a sample of `limit` tasks. `tools` serve the records that list none."""
-    kinds, ids = {}, QuestionIds()
+    kinds, ids = dict[str, str](), QuestionIds()
     for number, history in enumerate(read_histories(path, repairs), 1):
         place = f"{path}: record {number}"
         ids.add_record(place, (each.question.id for each in history.calls))

@@ -79,7 +79,7 @@ def read_tools(document: Any, repairs: Repairs) -> tuple[Tool, ...]:
 
 def _is_function(entry: dict[str, Any]) -> bool:
     """A provider's own tool, such as its web search, has another type and no schema."""
-    has_schema = not set(map(fold, entry)).isdisjoint(map(fold, _SCHEMA_FIELDS))
+    has_schema = not {fold(str(key)) for key in entry}.isdisjoint(map(fold, (*_SCHEMA_FIELDS, "function")))
     return has_schema or entry.get("type") in (None, "function")
 
 
