@@ -23,7 +23,7 @@ T = TypeVar("T")
 # Takes a field's name, for errors, and its value.
 ReadTime = Callable[[str, object], datetime]
 
-_ORDERS = {DAY_FIRST: "day first", MONTH_FIRST: "month first", YEAR_FIRST: "year first"}
+ORDERS = {DAY_FIRST: "day first", MONTH_FIRST: "month first", YEAR_FIRST: "year first"}
 _SEPARATORS = ("/", ".", "-")
 
 
@@ -36,7 +36,7 @@ class DatedRecords(Generic[T]):
 
     def __init__(self, path: Path, parse: Callable[[dict[str, Any], Repairs, ReadTime], T]) -> None:
         self._path, self._parse = path, parse
-        self._survey: _Survey | None = None
+        self._survey: Survey | None = None
 
     def parse(self, place: str, record: dict[str, Any], repairs: Repairs) -> T:
         counted = repairs.copy()
@@ -54,19 +54,19 @@ class DatedRecords(Generic[T]):
         return self._parse(fields, repairs, read_time)
 
     def _read(self, field: str, value: object, repairs: Repairs) -> datetime:
-        style, times = _readings(field, value)
+        style, times = require_readings(field, value)
         if len(set(times.values())) == 1:
             return next(iter(times.values()))
         if self._survey is None:
             raise _NeedsSurvey
         with error_context(field):
             convention = self._survey.choose(normalize(value), Readings(style, times))
-        if convention in _ORDERS:
-            repairs[f'dates with "{style}" that have several readings, read {_ORDERS[convention]}'] += 1
+        if convention in ORDERS:
+            repairs[f'dates with "{style}" that have several readings, read {ORDERS[convention]}'] += 1
         return times[convention]
 
-    def _survey_file(self) -> "_Survey":
-        survey = _Survey()
+    def _survey_file(self) -> "Survey":
+        survey = Survey()
         for place, record in read_records(self._path):
             with error_context(place):
                 survey.declare(value for key, value in record.items() if fold(key) == "dateorder")
@@ -74,7 +74,7 @@ class DatedRecords(Generic[T]):
         return survey
 
 
-class _Survey:
+class Survey:
     """What a file's dates show about their conventions, by style."""
 
     def __init__(self) -> None:
@@ -84,17 +84,19 @@ class _Survey:
 
     def declare(self, orders: Iterable[object]) -> None:
         for order in (str(order).strip().upper() for order in orders if order is not None):
-            require(order in _ORDERS, f"date_order: it should be one of {', '.join(_ORDERS)}")
+            require(order in ORDERS, f"date_order: it should be one of {', '.join(ORDERS)}")
             require(self._declared in (None, order), f"date_order: an earlier record says {self._declared}")
             self._declared = order
 
     def add(self, field: str, value: object) -> datetime:
         """Notes a date, and returns a stand-in for it."""
-        style, times = _readings(field, value)
-        self._examples[style].setdefault(frozenset(times), normalize(value))
-        for convention, time in times.items():
-            self._years[style, convention].add(time.year)
+        self.note(normalize(value), require_readings(field, value))
         return datetime(2000, 1, 1)
+
+    def note(self, text: str, readings: Readings) -> None:
+        self._examples[readings.style].setdefault(frozenset(readings.times), text)
+        for convention, time in readings.times.items():
+            self._years[readings.style, convention].add(time.year)
 
     def choose(self, text: str, readings: Readings) -> str:
         """Returns the convention by which to read a date, or refuses it if the file leaves several."""
@@ -125,7 +127,7 @@ class _Survey:
         return possible - {MONTH_FIRST} if style == "." and DAY_FIRST in possible else possible
 
 
-def _readings(field: str, value: object) -> Readings:
+def require_readings(field: str, value: object) -> Readings:
     readings = find_readings(normalize(value))
     if not readings.times:
         raise InputError(

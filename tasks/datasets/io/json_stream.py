@@ -114,12 +114,12 @@ def _to_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = {}
     for key, value in pairs:
         if key in fields:
-            raise InputError(f'the field "{_mend(key)}" is given twice; remove one')
-        fields[key if key.isascii() else _mend(key)] = value
+            raise InputError(f'the field "{mend_surrogates(key)}" is given twice; remove one')
+        fields[key if key.isascii() else mend_surrogates(key)] = value
     return fields
 
 
-def _mend(text: str) -> str:
+def mend_surrogates(text: str) -> str:
     """Replaces half of a surrogate pair, which JSON can hold and no tokenizer takes."""
     return _SURROGATE.sub("\ufffd", text)
 
@@ -135,7 +135,7 @@ def _check_and_mend(record: dict[str, Any]) -> None:
             for key, value in container.items() if isinstance(container, dict) else enumerate(container):
                 if isinstance(value, str):
                     if not value.isascii():
-                        container[key] = _mend(value)
+                        container[key] = mend_surrogates(value)
                 elif isinstance(value, dict | list):
                     below.append(value)
         if not (level := below):

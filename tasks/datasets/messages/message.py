@@ -36,7 +36,7 @@ _ID_FIELDS = ("id", "messageid", "uuid")
 _SPEAKER_FIELDS = ("role", "from", "speaker", "sender", "author")
 _CONTENT_FIELDS = ("content", "parts", "text", "value", "message", "body", "utterance")
 _CALL_FIELDS = ("toolcalls", "functioncall", "invalidtoolcalls")
-_ROLES = {
+ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
     **dict.fromkeys(
         ("assistant", "ai", "gpt", "chatgpt", "model", "bot", "chatbot", "functioncall"), "assistant"
@@ -76,7 +76,7 @@ def read_entries(given: Any, mark: str, tools: dict[str, str], repairs: Repairs)
     if fields.get(*_SPEAKER_FIELDS) or not is_part(fold(str(fields.get("type")))):
         fields.take(*_ID_FIELDS)
         written, name, user = _take_speaker(fields, repairs)
-        role, parts = _ROLES.get(fold(written), written), _take_parts(fields, written, name, repairs)
+        role, parts = ROLES.get(fold(written), written), _take_parts(fields, written, name, repairs)
         count_unread(fields.rest, "messages", repairs)
     else:  # an item of the Responses API
         role, name, user = "assistant", None, fields.take_text(*_USER_FIELDS)
@@ -142,17 +142,17 @@ def _take_speaker(fields: LooseObject, repairs: Repairs) -> tuple[str, str | Non
             )
         else:
             roles.append(fields.take_text(key))
-    if (kind := fold(str(fields.get("type"))).removesuffix("chunk").removesuffix("message")) in _ROLES:
+    if (kind := fold(str(fields.get("type"))).removesuffix("chunk").removesuffix("message")) in ROLES:
         roles.append(kind)
-    if kind in ("", "chat", "text", *_ROLES):
+    if kind in ("", "chat", "text", *ROLES):
         fields.take("type")
     if fields.take("botid") is not None:  # Slack's
         roles.append("assistant")
     written = [role for role in roles if role]
-    role = next((role for role in written if fold(role) in _ROLES), next(iter(written), None))
+    role = next((role for role in written if fold(role) in ROLES), next(iter(written), None))
     if role is None and not (name or user):
         raise InputError("role: it is missing; add it")
-    name = name or next((other for other in written if other != role and fold(other) not in _ROLES), None)
+    name = name or next((other for other in written if other != role and fold(other) not in ROLES), None)
     return role or "user", name, user
 
 
@@ -161,7 +161,7 @@ def _take_parts(fields: LooseObject, role: str, name: str | None, repairs: Repai
     if fold(role) == "functioncall" and isinstance(content, str):  # ShareGPT's call is JSON in the text
         with suppress(ValueError, RecursionError):
             return [read_call(json.loads(content), repairs)]
-    if _ROLES.get(fold(role)) == "tool" and not holds_results(content):
+    if ROLES.get(fold(role)) == "tool" and not holds_results(content):
         tool = name or fields.take_text("toolname")
         failed = "Error: " if fields.take("status") == "error" else ""
         return [ToolResult(failed + read_output(content, repairs), tool, fields.take_text(*CALL_ID))]
@@ -169,7 +169,7 @@ def _take_parts(fields: LooseObject, role: str, name: str | None, repairs: Repai
     parts = [*read_parts(content, repairs), *read_parts(fields.take("refusal"), repairs)]
     if fields.get("text") in parts:
         fields.take("text")
-    if _ROLES.get(fold(role)) == "assistant":
+    if ROLES.get(fold(role)) == "assistant":
         spoken = [strip_reasoning(str(part)) if _may_open_with_reasoning(part) else part for part in parts]
         repairs["pieces of a model's reasoning, left out"] += spoken != parts
         parts = spoken

@@ -1,0 +1,83 @@
+"""Joins a log's conversations into histories by user and time, and keeps them on disk until they are used."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, overload
+
+from memhorizon.tasks.datasets.history import Conversation, Message, Repairs
+from memhorizon.tasks.datasets.io.spool import Spool
+from memhorizon.tasks.datasets.logs.conversations import Joined
+from memhorizon.tasks.datasets.logs.times import to_datetime
+
+
+@dataclass(frozen=True)
+class LogHistory:
+    """All of one user's conversations, or one conversation that has no user."""
+
+    id: str  # a hash of what is said, so it is the same in every format and names nobody
+    user: str | None
+    conversations: tuple[Conversation, ...]  # oldest first
+
+
+class _Stored(NamedTuple):
+    start: int | None
+    digest: bytes
+    offset: int
+
+
+class Histories(Sequence[LogHistory]):
+    """A log's histories in the order of their ids. Each is read from disk whenever it is asked for."""
+
+    def __init__(self, conversations: Iterable[Joined], repairs: Repairs) -> None:
+        self._spool = Spool()
+        by_user: dict[str, list[_Stored]] = {}
+        groups: list[tuple[str | None, list[_Stored]]] = []
+        for user, start, messages in conversations:
+            said = "\0".join([f"{message[0]}\0{message[1]}" for message in messages])
+            digest = hashlib.sha256(said.encode(errors="replace")).digest()
+            stored = _Stored(start, digest, self._spool.add(messages))
+            if user is None:
+                groups.append((None, [stored]))
+            else:
+                by_user.setdefault(user, []).append(stored)
+        if by_user:
+            repairs["conversations without a user among ones with a user, each a history"] += len(groups)
+        groups += [(user, _oldest_first(own, repairs)) for user, own in by_user.items()]
+        named = [(hashlib.sha256(b"".join(each.digest for each in own)).hexdigest()[:16], user, own) for user, own in groups]
+        named.sort(key=lambda history: (history[0], history[1] or "", history[2][0].start or 0))
+        copies: Counter[str] = Counter()
+        self._index = []
+        for name, user, own in named:
+            copies[name] += 1
+            self._index.append((name if copies[name] == 1 else f"{name}-{copies[name]}", user, own))
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    @overload
+    def __getitem__(self, index: int) -> LogHistory: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[LogHistory]: ...
+    def __getitem__(self, index: int | slice) -> LogHistory | list[LogHistory]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        name, user, own = self._index[index]
+        return LogHistory(name, user, tuple(map(self._conversation, own)))
+
+    def _conversation(self, stored: _Stored) -> Conversation:
+        messages = [
+            Message(role, text, calls, tool, None if time is None else to_datetime(time))
+            for role, text, calls, tool, time in self._spool.get(stored.offset)
+        ]
+        return Conversation(None if stored.start is None else to_datetime(stored.start), tuple(messages))
+
+
+def _oldest_first(conversations: list[_Stored], repairs: Repairs) -> list[_Stored]:
+    """Conversations without a time keep the file's order, and come before any that have one."""
+    undated = [each for each in conversations if each.start is None]
+    dated = sorted(each for each in conversations if each.start is not None)
+    if dated:
+        repairs["conversations without a time, put before their user's others"] += len(undated)
+    return undated + dated

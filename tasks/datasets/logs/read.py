@@ -1,0 +1,67 @@
+"""Detects a log's format from its first record, and reads it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from memhorizon.core.errors import InputError, error_context, require
+from memhorizon.tasks.datasets.history import Repairs
+from memhorizon.tasks.datasets.io.fields import fold
+from memhorizon.tasks.datasets.logs.conversations import Pieces
+from memhorizon.tasks.datasets.logs.formats import chat, table
+from memhorizon.tasks.datasets.logs.histories import Histories, LogHistory
+from memhorizon.tasks.datasets.logs.pieces import Piece
+from memhorizon.tasks.datasets.logs.reading import Reading, Records
+from memhorizon.tasks.datasets.logs.records import JSON, find_container, log_records
+
+_TABLE = "table"
+_READERS: dict[str, Callable[[Records, Reading], Iterator[Piece]]] = {
+    "chat": chat.read_chats,
+    "sharegpt": chat.read_sharegpt,
+    _TABLE: table.read_table,
+}
+
+
+@dataclass(frozen=True)
+class Logs:
+    format: str
+    histories: Sequence[LogHistory]  # in an order that depends only on what is said
+    repairs: Repairs  # these quote no message
+    bad_rows: tuple[str, ...] = ()  # each with its place and the reason, which may quote it
+
+
+def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
+    """Reads a log. `columns` maps any of text, role, conversation, user and time to the file's own names."""
+    reading = Reading(columns)
+    with error_context(str(path)):
+        container, pieces = find_container(path), Pieces(reading)
+        with closing(log_records(path, container, reading)) as records:
+            if (first := next(records, None)) is None:
+                reading.count_bad_rows(0)
+                raise InputError("it holds no messages")
+            with error_context(first[0]):
+                name = log_format(first[1]) or _TABLE
+            if name == _TABLE:
+                table.check_columns(first[1], reading)
+            for piece in _READERS[name](chain([first], records), reading):
+                pieces.add(piece)
+        reading.columns.check_all_found()
+        reading.count_bad_rows(pieces.count)
+        histories = Histories(pieces.conversations(), reading.repairs)
+        require(histories, "it holds no messages")
+    reading.times.count_mixed_zones()
+    if name == _TABLE:
+        name = "json messages" if container == JSON else container
+    bad_rows = tuple(f"{place}: {reason}" for place, reason in reading.bad_rows)
+    return Logs(name, histories, +reading.repairs, bad_rows)
+
+
+def log_format(record: Mapping[str, Any]) -> str | None:
+    """Returns the format of a record that holds more than one message."""
+    found = chat.find_messages(chat.find_request(record))
+    if found is None or "role" in map(fold, record):
+        return None
+    return "sharegpt" if fold(found[0]) == "conversations" else "chat"
