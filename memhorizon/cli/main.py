@@ -176,11 +176,19 @@ def systems(
 
 
 @app.command()
-def check(file: str, errata: _ErrataOption = None, as_json: JsonOption = False) -> None:
-    """Read a data file or a suite, and report on it."""
+def check(
+    file: str,
+    errata: _ErrataOption = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND=NAME", help="Name a column of a log: text, role, conversation, user or time."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Read a data file, a log or a suite, and report on it."""
     from memhorizon.cli.commands.check import show_check
 
-    show_check(file, errata, as_json=as_json)
+    show_check(file, errata, column or (), as_json=as_json)
 
 
 @app.command()

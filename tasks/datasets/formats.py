@@ -40,7 +40,10 @@ def detect_format(path: Path) -> str:
         if set(map(fold, first)).intersection(map(fold, fields)):
             return name
     known = ", ".join(f"{fields[0]} ({name})" for name, fields in _FIELDS.items())
-    raise InputError(f"{place}: it is in no known format; expected one of the fields {known}")
+    raise InputError(
+        f"{place}: it is in no known format; expected one of the fields {known}, "
+        "or for a log, messages, or a role and a text"
+    )
 
 
 def history_parser(path: Path) -> DatedRecords[FileHistory]:

@@ -1,7 +1,7 @@
 """Reads an entire data file or suite for `memhorizon check`, and counts what it holds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,6 +20,8 @@ from memhorizon.tasks.datasets.hypotheses import read_hypotheses
 from memhorizon.tasks.datasets.io.documents import read_document
 from memhorizon.tasks.datasets.io.hub import find_data
 from memhorizon.tasks.datasets.io.json_records import read_records
+from memhorizon.tasks.datasets.logs import is_log, read_logs
+from memhorizon.tasks.datasets.logs.lengths import count_reaching, measure_lengths, percentiles
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,21 @@ class FileReport:
     excluded_questions: int | None = None
 
 
-def check_file(name: str, errata: str | None = None) -> FileReport:
+@dataclass(frozen=True)
+class LogReport(FileReport):
+    """A log has no questions. The lengths of its histories show which distances it can test."""
+
+    users: int = 0
+    turns_in_a_history: dict[str, int] = field(default_factory=dict)  # percentiles
+    estimated_tokens_in_a_history: dict[str, int] = field(default_factory=dict)
+    histories_reaching: dict[str, int] = field(default_factory=dict)  # by a distance in estimated tokens
+    bad_rows: tuple[str, ...] = ()
+
+
+def check_file(name: str, errata: str | None = None, columns: Mapping[str, str] = {}) -> FileReport:
+    if columns:
+        require(errata is None, "--column is for a log, which has no questions for --errata to correct")
+        return _log(find_data(name), columns)
     if errata is not None:
         return _histories(find_data(name), Errata(find_data(errata)))
     path = find_path(name)
@@ -50,7 +66,10 @@ def check_file(name: str, errata: str | None = None) -> FileReport:
     if path and path.is_dir() and (path / mem2actbench.TASKS_FILE).is_file():
         return _tasks(path / mem2actbench.TASKS_FILE)
     path = find_data(name)
-    if path.suffix.lower() in (".yaml", ".yml") or _is_json_document(path):
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    if not is_yaml and is_log(path):  # before documents, since a logged request may have tools
+        return _log(path, {})
+    if is_yaml or _is_json_document(path):
         return _document(name, path)
     file_format = detect_format(path)
     if file_format == HYPOTHESES:
@@ -130,6 +149,26 @@ def _histories(path: Path, errata: Errata) -> FileReport:
         latest=latest,
         corrected_questions=len(errata.corrected) if errata.path else None,
         excluded_questions=len(errata.excluded) if errata.path else None,
+    )
+
+
+def _log(path: Path, columns: Mapping[str, str]) -> LogReport:
+    logs = read_logs(path, columns)
+    lengths = measure_lengths(logs.histories)
+    return LogReport(
+        format=logs.format,
+        questions=0,
+        turns=sum(lengths.messages),
+        repairs=dict(sorted(logs.repairs.items())),
+        histories=len(logs.histories),
+        conversations=lengths.conversations,
+        earliest=lengths.earliest.isoformat(timespec="minutes") if lengths.earliest else None,
+        latest=lengths.latest.isoformat(timespec="minutes") if lengths.latest else None,
+        users=lengths.users,
+        turns_in_a_history=percentiles(lengths.messages),
+        estimated_tokens_in_a_history=percentiles(lengths.tokens),
+        histories_reaching=count_reaching(lengths.tokens),
+        bad_rows=logs.bad_rows,
     )
 
 

@@ -8,7 +8,7 @@ from memhorizon.tasks.datasets.history import REPLY_ROLES
 from memhorizon.tasks.datasets.io.spool import Spool
 from memhorizon.tasks.datasets.logs.pieces import Entry, Kind, Piece
 from memhorizon.tasks.datasets.logs.reading import Reading
-from memhorizon.tasks.datasets.logs.requests import join_by_content, join_by_id, split_system
+from memhorizon.tasks.datasets.logs.requests import join_by_content, join_by_id
 from memhorizon.tasks.datasets.logs.times import Time
 
 _RUN_ROWS = 1024  # consecutive rows of a conversation are written together
@@ -17,6 +17,7 @@ _RUN_ROWS = 1024  # consecutive rows of a conversation are written together
 class Joined(NamedTuple):
     user: str | None
     start: int | None
+    order: int  # grows through the file
     messages: list[tuple[Any, ...]]  # the first five fields of each `Entry`
 
 
@@ -27,7 +28,8 @@ class Pieces:
         self.count = 0
         self._reading = reading
         self._spool = Spool()
-        self._groups: dict[tuple[Kind, str | None, str | int | None], list[int]] = {}
+        # For each piece: its time, its number of messages, and its offset in the spool.
+        self._groups: dict[tuple[Kind, str | None, str | int | None], list[tuple[Time, int, int]]] = {}
         self._run: Piece | None = None
 
     def add(self, piece: Piece) -> None:
@@ -42,25 +44,35 @@ class Pieces:
             self._write(piece)
 
     def conversations(self) -> Iterator[Joined]:
+        """Yields each conversation, and forgets its pieces."""
         self._end_run()
-        repairs = self._reading.repairs
-        for (kind, user, name), offsets in self._groups.items():
-            start = None
+        while self._groups:
+            (kind, user, name), stored = self._groups.popitem()
+            found = [(self._reading.times.settle(time), size, offset) for time, size, offset in stored]
             if kind == Kind.REQUEST:
-                requests = self._oldest_first(offsets)
-                named = isinstance(name, str)
-                lists = [join_by_id(requests, repairs)] if named else join_by_content(requests, repairs)
-                start = self._reading.times.settle(self._spool.get(offsets[0])[0]) if len(offsets) == 1 else None
-                for entries in lists:
-                    yield from self._finish(entries if len(offsets) > 1 else self._sort(entries), user, start)
+                yield from self._join_requests(found, user, is_named=isinstance(name, str))
                 continue
-            pieces = [self._load(offset) for offset in offsets]
+            pieces = (self._load(time, offset) for time, _, offset in found)
             entries = self._sort([entry for piece in pieces for entry in piece.entries + (piece.replies or [])])
-            require(
-                name is not None or user is None or any(entry.role not in REPLY_ROLES for entry in entries),
-                f'the user "{user}" only replies, and no column says to whom; add a conversation column',
-            )
-            yield from self._finish(entries, user, cast(int | None, pieces[0].time))
+            if name is None and user:
+                require(
+                    any(entry.role not in REPLY_ROLES for entry in entries),
+                    f'the user "{user}" only replies, and no column says to whom; add a conversation column',
+                )
+            yield from self._finish(entries, user, found[0][0], found[0][2])
+
+    def _join_requests(
+        self, found: list[tuple[int | None, int, int]], user: str | None, *, is_named: bool
+    ) -> Iterator[Joined]:
+        if all(time is not None for time, _, _ in found):
+            found.sort()
+        elif not is_named:  # a request is longer than the one that it continues
+            found.sort(key=lambda request: request[1])
+        times = {offset: time for time, _, offset in found}
+        requests = (self._load(time, offset) for offset, time in times.items())
+        for thread in (join_by_id if is_named else join_by_content)(requests, self._reading.repairs):
+            entries = self._sort(thread.entries) if thread.requests == 1 else thread.entries
+            yield from self._finish(entries, user, times[thread.order], thread.order)
 
     def _end_run(self) -> None:
         if self._run:
@@ -70,30 +82,23 @@ class Pieces:
     def _write(self, piece: Piece) -> None:
         name: str | int | None = piece.conversation
         if piece.kind == Kind.WHOLE:
-            name = len(self._groups)
+            name = self.count
         elif piece.kind == Kind.REQUEST and name is None:  # its conversation's requests all open alike
-            said = split_system(piece.entries)[1] or piece.replies or []
-            name = hash(said[0].text if said else "")
+            name = hash(next((entry.text for entry in piece.entries if entry.role not in REPLY_ROLES), ""))
         replies = piece.replies and list(map(tuple, piece.replies))
-        offset = self._spool.add((piece.time, list(map(tuple, piece.entries)), replies))
-        self._groups.setdefault((piece.kind, piece.user, name), []).append(offset)
+        offset = self._spool.add((list(map(tuple, piece.entries)), replies))
+        self._groups.setdefault((piece.kind, piece.user, name), []).append((piece.time, len(piece.entries), offset))
 
-    def _load(self, offset: int) -> Piece:
-        time, entries, replies = self._spool.get(offset)
-        time, replies = self._reading.times.settle(time), replies and self._entries(replies)
-        return Piece(Kind.REQUEST, self._entries(entries), time=time, replies=replies)
+    def _load(self, time: int | None, offset: int) -> Piece:
+        entries, replies = self._spool.get(offset)
+        replies = replies and self._entries(replies)
+        return Piece(Kind.REQUEST, self._entries(entries), time=time, replies=replies, order=offset)
 
     def _entries(self, rows: list[tuple[Any, ...]]) -> list[Entry]:
         settle = self._reading.times.settle
         return [
-            Entry(*row[:4], settle(row[4]), *row[5:]) if type(row[4]) is tuple else Entry(*row) for row in rows
+            Entry._make((*row[:4], settle(row[4]), *row[5:]) if type(row[4]) is tuple else row) for row in rows
         ]
-
-    def _oldest_first(self, offsets: list[int]) -> list[Piece]:
-        requests = [self._load(offset) for offset in offsets]
-        if all(request.time is not None for request in requests):
-            requests.sort(key=lambda request: (request.time, len(request.entries)))
-        return requests
 
     def _sort(self, entries: list[Entry]) -> list[Entry]:
         """Sorts messages by their positions, or else by time. One without a time stays after the one above."""
@@ -109,7 +114,7 @@ class Pieces:
             return entries[::-1]
         return [entries[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
 
-    def _finish(self, entries: list[Entry], user: str | None, start: int | None) -> Iterator[Joined]:
+    def _finish(self, entries: list[Entry], user: str | None, start: int | None, order: int) -> Iterator[Joined]:
         repairs = self._reading.repairs
         said = [entry for entry in entries if entry.text or entry.calls]
         repairs["empty messages, left out"] += len(entries) - len(said)
@@ -119,14 +124,14 @@ class Pieces:
         for owner, own in by_user.items():
             known = [cast(int, entry.time) for entry in own if entry.time is not None]
             if not known or known.count(known[0]) == len(known):
-                yield Joined(owner, known[0] if known else start, [(*entry[:4], None) for entry in own])
+                yield Joined(owner, known[0] if known else start, order, [(*entry[:4], None) for entry in own])
                 continue
             times = _fill([entry.time for entry in own], known[0])
             for index in range(1, len(times)):
                 if times[index] < times[index - 1]:
                     times[index] = times[index - 1]
                     repairs["messages dated before the one they follow, given its time"] += 1
-            yield Joined(owner, times[0], [(*entry[:4], time) for entry, time in zip(own, times, strict=True)])
+            yield Joined(owner, times[0], order, [(*entry[:4], time) for entry, time in zip(own, times, strict=True)])
 
 
 def _fill(times: list[Time], first: int) -> list[int]:

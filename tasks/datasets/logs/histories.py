@@ -24,6 +24,7 @@ class LogHistory:
 class _Stored(NamedTuple):
     start: int | None
     digest: bytes
+    order: int  # in the file
     offset: int
 
 
@@ -34,10 +35,10 @@ class Histories(Sequence[LogHistory]):
         self._spool = Spool()
         by_user: dict[str, list[_Stored]] = {}
         groups: list[tuple[str | None, list[_Stored]]] = []
-        for user, start, messages in conversations:
+        for user, start, order, messages in conversations:
             said = "\0".join([f"{message[0]}\0{message[1]}" for message in messages])
             digest = hashlib.sha256(said.encode(errors="replace")).digest()
-            stored = _Stored(start, digest, self._spool.add(messages))
+            stored = _Stored(start, digest, order, self._spool.add(messages))
             if user is None:
                 groups.append((None, [stored]))
             else:
@@ -76,7 +77,7 @@ class Histories(Sequence[LogHistory]):
 
 def _oldest_first(conversations: list[_Stored], repairs: Repairs) -> list[_Stored]:
     """Conversations without a time keep the file's order, and come before any that have one."""
-    undated = [each for each in conversations if each.start is None]
+    undated = sorted((each for each in conversations if each.start is None), key=lambda each: each.order)
     dated = sorted(each for each in conversations if each.start is not None)
     if dated:
         repairs["conversations without a time, put before their user's others"] += len(undated)

@@ -32,3 +32,4 @@ class Piece(NamedTuple):
     user: str | None = None
     time: Time = None
     replies: list[Entry] | None = None  # a request's, if the log has its response
+    order: int = 0  # grows through the file

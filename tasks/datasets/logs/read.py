@@ -10,17 +10,23 @@ from typing import Any
 from memhorizon.core.errors import InputError, error_context, require
 from memhorizon.tasks.datasets.history import Repairs
 from memhorizon.tasks.datasets.io.fields import fold
+from memhorizon.tasks.datasets.io.json_records import read_records
+from memhorizon.tasks.datasets.logs.columns import Columns
 from memhorizon.tasks.datasets.logs.conversations import Pieces
-from memhorizon.tasks.datasets.logs.formats import chat, table
+from memhorizon.tasks.datasets.logs.formats import chat, chatgpt, mlflow, opentelemetry, table
 from memhorizon.tasks.datasets.logs.histories import Histories, LogHistory
 from memhorizon.tasks.datasets.logs.pieces import Piece
 from memhorizon.tasks.datasets.logs.reading import Reading, Records
 from memhorizon.tasks.datasets.logs.records import JSON, find_container, log_records
 
 _TABLE = "table"
+_NOT_IN_LOGS = {"questions", "qa", "qaid", "turns", "haystacksessions", "hypothesis", "benchmarks"}
 _READERS: dict[str, Callable[[Records, Reading], Iterator[Piece]]] = {
     "chat": chat.read_chats,
     "sharegpt": chat.read_sharegpt,
+    "chatgpt": chatgpt.read_chatgpt,
+    "opentelemetry": opentelemetry.read_opentelemetry,
+    "mlflow": mlflow.read_mlflow,
     _TABLE: table.read_table,
 }
 
@@ -61,7 +67,31 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
 
 def log_format(record: Mapping[str, Any]) -> str | None:
     """Returns the format of a record that holds more than one message."""
-    found = chat.find_messages(chat.find_request(record))
-    if found is None or "role" in map(fold, record):
+    if "role" in map(fold, record):
         return None
-    return "sharegpt" if fold(found[0]) == "conversations" else "chat"
+    if record.keys() & opentelemetry.SIGNALS.keys():
+        return "opentelemetry"
+    if "mapping" in record:
+        return "chatgpt"
+    if mlflow.is_mlflow(record):
+        return "mlflow"
+    if found := chat.find_messages(chat.find_request(record)):
+        return "sharegpt" if fold(found[0]) == "conversations" else "chat"
+    return None
+
+
+def is_log(path: Path) -> bool:
+    """Tells a log from a file that has questions, or is a suite, tools, answers or errata."""
+    with error_context(str(path)):
+        if find_container(path) != JSON:
+            return True
+    with closing(read_records(path)) as records:
+        place, first = next(records)
+    if not _NOT_IN_LOGS.isdisjoint(map(fold, first)):
+        return False
+    with error_context(place):
+        name = log_format(first)
+    if name == "sharegpt":  # and not a list of conversations that lacks its questions
+        messages = (chat.find_messages(chat.find_request(first)) or ("", []))[1]
+        return all(isinstance(item, dict) and "role" in Columns({}).find(item) for item in messages[:1])
+    return name is not None or {"role", "text"} <= Columns({}).find(first).keys()

@@ -142,3 +142,17 @@ def nested(field: str, value: Any) -> Any:
         return parse_json(value)
     except InputError as error:
         raise InputError(f"{field}: {error}") from None
+
+
+def as_object(field: str, value: Any) -> dict[str, Any]:
+    """Returns an object's fields. One that is missing has none."""
+    if type(value) is not dict and not isinstance(value := nested(field, value) or {}, dict):
+        raise InputError(f"{field}: it should be an object with fields")
+    return value
+
+
+def as_objects(field: str, value: Any) -> list[dict[str, Any]]:
+    value = value or []
+    if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+        raise InputError(f"{field}: it should be a list of objects")
+    return list(value)
