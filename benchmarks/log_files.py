@@ -30,7 +30,13 @@ Json = dict[str, Any]
 def _rows(chats: Iterable[Chat]) -> Iterator[Json]:
     for chat in chats:
         for role, text, time in chat.turns:
-            yield {"user_id": chat.user, "conversation_id": chat.id, "timestamp": time, "role": role, "text": text}
+            yield {
+                "user_id": chat.user,
+                "conversation_id": chat.id,
+                "timestamp": time,
+                "role": role,
+                "text": text,
+            }
 
 
 def write_csv(path: Path, chats: Iterable[Chat]) -> None:
@@ -49,13 +55,17 @@ def write_parquet(path: Path, chats: Iterable[Chat]) -> None:
 
 
 def _chat(chat: Chat) -> Iterator[Json]:
-    messages = [{"role": role, "content": text, "timestamp": time.isoformat()} for role, text, time in chat.turns]
+    messages = [
+        {"role": role, "content": text, "timestamp": time.isoformat()} for role, text, time in chat.turns
+    ]
     yield {"user": chat.user, "messages": messages}
 
 
 def _sharegpt(chat: Chat) -> Iterator[Json]:
     names = {"user": "human", "assistant": "gpt"}
-    turns = [{"from": names[role], "value": text, "time": time.timestamp()} for role, text, time in chat.turns]
+    turns = [
+        {"from": names[role], "value": text, "time": time.timestamp()} for role, text, time in chat.turns
+    ]
     yield {"id": chat.id, "user_id": chat.user, "conversations": turns}
 
 
@@ -69,9 +79,20 @@ def _chatgpt(chat: Chat) -> Iterator[Json]:
             "recipient": "all",
         }
         mapping[str(number - 1)]["children"].append(str(number))
-        mapping[str(number)] = {"id": str(number), "message": message, "parent": str(number - 1), "children": []}
+        mapping[str(number)] = {
+            "id": str(number),
+            "message": message,
+            "parent": str(number - 1),
+            "children": [],
+        }
     start, last = chat.turns[0].time.timestamp(), str(len(chat.turns))
-    yield {"id": chat.id, "user_id": chat.user, "create_time": start, "mapping": mapping, "current_node": last}
+    yield {
+        "id": chat.id,
+        "user_id": chat.user,
+        "create_time": start,
+        "mapping": mapping,
+        "current_node": last,
+    }
 
 
 def _calls(chat: Chat) -> Iterator[tuple[list[Turn], list[Turn], int, int]]:
@@ -97,12 +118,19 @@ def _completion(reply: list[Turn]) -> Json | None:
 def _requests(chat: Chat) -> Iterator[Json]:
     for asked, reply, start, end in _calls(chat):
         request = {"user": chat.user, "metadata": {"session_id": chat.id}, "messages": _messages(asked)}
-        yield {"start_time": start // 10**6, "end_time": end // 10**6, "request": request, "response": _completion(reply)}
+        yield {
+            "start_time": start // 10**6,
+            "end_time": end // 10**6,
+            "request": request,
+            "response": _completion(reply),
+        }
 
 
 def _opentelemetry(chat: Chat) -> Iterator[Json]:
     def parts(turns: list[Turn]) -> str:
-        return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]} for role, text, _ in turns])
+        return json.dumps(
+            [{"role": role, "parts": [{"type": "text", "content": text}]} for role, text, _ in turns]
+        )
 
     spans = []
     for number, (asked, reply, start, end) in enumerate(_calls(chat), 1):
@@ -120,7 +148,9 @@ def _opentelemetry(chat: Chat) -> Iterator[Json]:
                 "name": "chat",
                 "startTimeUnixNano": str(start),
                 "endTimeUnixNano": str(end),
-                "attributes": [{"key": key, "value": {"stringValue": text}} for key, text in attributes.items() if text],
+                "attributes": [
+                    {"key": key, "value": {"stringValue": text}} for key, text in attributes.items() if text
+                ],
             }
         )
     yield {"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": spans}]}]}

@@ -57,7 +57,10 @@ def main() -> None:
             sys.exit(f"{name}: {report['turns']:,} of {args.messages:,} messages were read")
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
         cpu = usage.ru_utime + usage.ru_stime
-        print(f"{name}, {megabytes:,.0f} MB: {seconds:.1f} s, {cpu:.1f} s of CPU, peak {peak:.0f} MB", flush=True)
+        print(
+            f"{name}, {megabytes:,.0f} MB: {seconds:.1f} s, {cpu:.1f} s of CPU, peak {peak:.0f} MB",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

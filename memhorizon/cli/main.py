@@ -181,7 +181,9 @@ def check(
     errata: _ErrataOption = None,
     column: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND=NAME", help="Name a column of a log: text, role, conversation, user or time."),
+        typer.Option(
+            metavar="KIND=NAME", help="Name a column of a log: text, role, conversation, user or time."
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -12,7 +12,13 @@ def test_check_reports_the_lengths_of_a_logs_histories(command, tmp_path):
     arguments = ("check", "chats.csv", "--column", "text=said", "--column", "user=client")
 
     report = json.loads(command(*arguments, "--json")[1])
-    assert [report[key] for key in ("format", "turns", "conversations", "histories", "users")] == ["csv", 4, 4, 3, 3]
+    assert [report[key] for key in ("format", "turns", "conversations", "histories", "users")] == [
+        "csv",
+        4,
+        4,
+        3,
+        3,
+    ]
     assert (report["earliest"], report["latest"]) == ("2026-03-02T00:00", "2026-03-05T00:00")
     assert list(report["estimated_tokens_in_a_history"].values()) == [3, 300, 1250, 1250, 1250]
     assert report["histories_reaching"] == {"256": 2, "512": 1, "1024": 1, "2048": 0}

@@ -15,7 +15,9 @@ def show_check(name: str, errata: str | None, columns: Sequence[str] = (), *, as
         print(json.dumps(report, indent=1))
         return
     if reaching := report.get("histories_reaching"):
-        report["histories_reaching"] = {f"{int(tokens):,} tokens": count for tokens, count in reaching.items()}
+        report["histories_reaching"] = {
+            f"{int(tokens):,} tokens": count for tokens, count in reaching.items()
+        }
     for key, value in report.items():
         label = key.replace("_", " ")
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Finds which of a file's columns or fields holds the text, the role, the conversation, the user and the time."""
+"""Finds the column or field that holds a message's text, role, conversation, user and time."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -53,7 +53,9 @@ class Pieces:
                 yield from self._join_requests(found, user, is_named=isinstance(name, str))
                 continue
             pieces = (self._load(time, offset) for time, _, offset in found)
-            entries = self._sort([entry for piece in pieces for entry in piece.entries + (piece.replies or [])])
+            entries = self._sort(
+                [entry for piece in pieces for entry in piece.entries + (piece.replies or [])]
+            )
             if name is None and user:
                 require(
                     any(entry.role not in REPLY_ROLES for entry in entries),
@@ -87,7 +89,9 @@ class Pieces:
             name = hash(next((entry.text for entry in piece.entries if entry.role not in REPLY_ROLES), ""))
         replies = piece.replies and list(map(tuple, piece.replies))
         offset = self._spool.add((list(map(tuple, piece.entries)), replies))
-        self._groups.setdefault((piece.kind, piece.user, name), []).append((piece.time, len(piece.entries), offset))
+        self._groups.setdefault((piece.kind, piece.user, name), []).append(
+            (piece.time, len(piece.entries), offset)
+        )
 
     def _load(self, time: int | None, offset: int) -> Piece:
         entries, replies = self._spool.get(offset)
@@ -97,11 +101,12 @@ class Pieces:
     def _entries(self, rows: list[tuple[Any, ...]]) -> list[Entry]:
         settle = self._reading.times.settle
         return [
-            Entry._make((*row[:4], settle(row[4]), *row[5:]) if type(row[4]) is tuple else row) for row in rows
+            Entry._make((*row[:4], settle(row[4]), *row[5:]) if type(row[4]) is tuple else row)
+            for row in rows
         ]
 
     def _sort(self, entries: list[Entry]) -> list[Entry]:
-        """Sorts messages by their positions, or else by time. One without a time stays after the one above."""
+        """Sorts messages by position, or else by time. One without a time stays after the one above."""
         known = [cast(int, entry.time) for entry in entries if entry.time is not None]
         times = _fill([entry.time for entry in entries], known[0]) if known else [0] * len(entries)
         keys: list[Any] = times
@@ -114,7 +119,9 @@ class Pieces:
             return entries[::-1]
         return [entries[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
 
-    def _finish(self, entries: list[Entry], user: str | None, start: int | None, order: int) -> Iterator[Joined]:
+    def _finish(
+        self, entries: list[Entry], user: str | None, start: int | None, order: int
+    ) -> Iterator[Joined]:
         repairs = self._reading.repairs
         said = [entry for entry in entries if entry.text or entry.calls]
         repairs["empty messages, left out"] += len(entries) - len(said)
@@ -124,14 +131,18 @@ class Pieces:
         for owner, own in by_user.items():
             known = [cast(int, entry.time) for entry in own if entry.time is not None]
             if not known or known.count(known[0]) == len(known):
-                yield Joined(owner, known[0] if known else start, order, [(*entry[:4], None) for entry in own])
+                yield Joined(
+                    owner, known[0] if known else start, order, [(*entry[:4], None) for entry in own]
+                )
                 continue
             times = _fill([entry.time for entry in own], known[0])
             for index in range(1, len(times)):
                 if times[index] < times[index - 1]:
                     times[index] = times[index - 1]
                     repairs["messages dated before the one they follow, given its time"] += 1
-            yield Joined(owner, times[0], order, [(*entry[:4], time) for entry, time in zip(own, times, strict=True)])
+            yield Joined(
+                owner, times[0], order, [(*entry[:4], time) for entry, time in zip(own, times, strict=True)]
+            )
 
 
 def _fill(times: list[Time], first: int) -> list[int]:

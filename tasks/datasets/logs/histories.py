@@ -46,7 +46,10 @@ class Histories(Sequence[LogHistory]):
         if by_user:
             repairs["conversations without a user among ones with a user, each a history"] += len(groups)
         groups += [(user, _oldest_first(own, repairs)) for user, own in by_user.items()]
-        named = [(hashlib.sha256(b"".join(each.digest for each in own)).hexdigest()[:16], user, own) for user, own in groups]
+        named = [
+            (hashlib.sha256(b"".join(each.digest for each in own)).hexdigest()[:16], user, own)
+            for user, own in groups
+        ]
         named.sort(key=lambda history: (history[0], history[1] or "", history[2][0].start or 0))
         copies: Counter[str] = Counter()
         self._index = []

@@ -89,7 +89,9 @@ class Reading:
         for entry in read_entries(fields, "", self._tools, self.repairs):
             self.repairs["messages with a speaker's name, which is not read"] += bool(entry.name)
             when = self.times.read(place, entry.time)
-            entries.append(Entry(entry.role, clean_text(entry.text), entry.calls, entry.tool, when, entry.user))
+            entries.append(
+                Entry(entry.role, clean_text(entry.text), entry.calls, entry.tool, when, entry.user)
+            )
         return entries
 
     def declare_date_order(self, record: Mapping[str, Any]) -> None:
@@ -129,7 +131,9 @@ def parse_json(text: str) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1:,}") from None
+        raise InputError(
+            f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1:,}"
+        ) from None
     except (RecursionError, ValueError, ArithmeticError):
         raise InputError("its JSON is nested too deeply, or has too large a number") from None
 

@@ -25,7 +25,7 @@ _PARQUET_BATCH = 2048
 
 
 def find_container(path: Path) -> str:
-    """Returns how the file is saved, by its first bytes."""
+    """Returns how the file is saved. A CSV file's title may start as JSON does, so its name counts too."""
     with _open_text(path) as text:
         start = text.buffer.peek(4)[:4]  # type: ignore[attr-defined]
         if start == b"PAR1":
@@ -33,7 +33,7 @@ def find_container(path: Path) -> str:
         require(start != b"PK\3\4", "it is a zip archive or a workbook; unpack it, or save it as CSV")
         first = JsonStream(text).peek()
     require(first, "it is empty")
-    return JSON if first in "[{" else CSV
+    return JSON if first in "[{" and path.suffix.lower() not in (".csv", ".tsv") else CSV
 
 
 def log_records(path: Path, container: str, reading: Reading) -> Generator[tuple[str, dict[str, Any]]]:
@@ -104,9 +104,7 @@ def _csv_rows(text: IO[str], reading: Reading) -> Records:
     names = [name or f"column {number}" for number, name in enumerate(header, 1)]
     for name in names:
         require(names.count(name) == 1, f'line {above + 1}: two columns are named "{name}"; rename one')
-    rows = csv.reader(
-        chain(top[above + 1 :], lines), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    rows = csv.reader(chain(top[above + 1 :], lines), delimiter=separator, skipinitialspace=True, strict=True)
     line = above + 2
     try:
         for row in rows:

@@ -64,9 +64,9 @@ class Thread:
         shared = next((index for index, (old, new) in pairs if old != new), min(len(last), len(said)))
         if shared < asked:
             for earlier in self._recent:
-                if repeated := _overlap(earlier, said[:asked]):
-                    if repeated >= shared:
-                        return repeated, 0
+                repeated = _overlap(earlier, said[:asked])
+                if repeated > shared or (repeated and repeated == shared and earlier is last):
+                    return repeated, 0
         return shared, len(last) - shared if shared else 0
 
 

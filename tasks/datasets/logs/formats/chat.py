@@ -23,7 +23,9 @@ _NOT_TEXT = ("id", "model", "dateorder")  # too usual to be worth a count
 
 @functools.lru_cache(maxsize=1024)
 def _layout(keys: tuple[str, ...]) -> dict[str, list[str]]:
-    return {part: [key for name in names for key in keys if fold(key) == name] for part, names in _PARTS.items()}
+    return {
+        part: [key for name in names for key in keys if fold(key) == name] for part, names in _PARTS.items()
+    }
 
 
 def _part(fields: Mapping[str, Any], part: str) -> Any:
@@ -43,9 +45,8 @@ def find_messages(fields: Mapping[str, Any]) -> tuple[str, list[Any]] | None:
 def find_request(record: Mapping[str, Any]) -> Mapping[str, Any]:
     """Returns the request's body, which may be the record itself."""
     for _ in range(2):
-        if _layout(tuple(record))["request"]:
-            if isinstance(inner := nested("request", _part(record, "request")), dict):
-                record = inner
+        if isinstance(inner := nested("request", _part(record, "request")), dict):
+            record = inner
     return record
 
 
@@ -96,13 +97,17 @@ def _read_record(place: str, record: dict[str, Any], reading: Reading, kind: Kin
     reading.declare_date_order(record)
     request, columns = find_request(record), reading.columns
     objects = [record] if request is record else [record, request]
-    objects += [inner for each in objects if isinstance(inner := nested("metadata", _part(each, "metadata")), dict)]
+    objects += [
+        inner for each in objects if isinstance(inner := nested("metadata", _part(each, "metadata")), dict)
+    ]
     entries, replies = read_request(place, request, reading), None
     start = reading.times.read(place, columns.value("time", *objects))
     if (response := _part(record, "response")) is not None:
         if isinstance(response, str) and response.startswith('{"'):
             response = _as_response(response)
-        created = response.get("created") or response.get("created_at") if isinstance(response, dict) else None
+        created = (
+            response.get("created") or response.get("created_at") if isinstance(response, dict) else None
+        )
         start = reading.times.read(place, created) if start is None else start
         end = reading.times.read(place, _part(record, "end"))
         replies = [Entry(*entry[:4], end) for entry in read_response(place, response, reading)]

@@ -29,7 +29,9 @@ def _read_conversation(place: str, record: dict[str, Any], reading: Reading) -> 
         try:
             require(isinstance(message, dict), "it should be an object with an author and content")
             when = reading.times.read(place, message.get("create_time"))
-            entries += [Entry(*said[:4], when, None, index) for said in _read_message(place, message, reading)]
+            entries += [
+                Entry(*said[:4], when, None, index) for said in _read_message(place, message, reading)
+            ]
         except InputError as error:
             raise InputError(f"message {index + 1}: {error}") from None
     start = reading.times.read(place, reading.columns.value("time", record))
@@ -52,5 +54,7 @@ def _read_message(place: str, message: dict[str, Any], reading: Reading) -> list
         return [Entry(*plain)]
     entries = reading.any_message(place, {"role": "user" if role == "tool" else role, "content": parts or ""})
     if role == "tool":  # its parts are text and images, and not the JSON that an API's tool returns
-        return [Entry("tool", entry.text, (), read_id("author.name", author.get("name"))) for entry in entries]
+        return [
+            Entry("tool", entry.text, (), read_id("author.name", author.get("name"))) for entry in entries
+        ]
     return entries

@@ -1,4 +1,4 @@
-"""Reads the messages of one model call, in each form that OpenTelemetry's GenAI conventions have given them."""
+"""Reads a model call's messages, in each form that OpenTelemetry's GenAI conventions have had."""
 
 import re
 from collections.abc import Mapping
@@ -38,7 +38,9 @@ def find_id(ours: str, reading: Reading, *attributes: Mapping[str, Any]) -> str 
     return None
 
 
-def read_attributes(place: str, attributes: Mapping[str, Any], reading: Reading) -> tuple[list[Entry], list[Entry]]:
+def read_attributes(
+    place: str, attributes: Mapping[str, Any], reading: Reading
+) -> tuple[list[Entry], list[Entry]]:
     """Returns what was sent to the model and what it replied. Both are empty if no content was recorded."""
     if INPUT in attributes or OUTPUT in attributes:
         asked, choices = (as_list(nested(name, attributes.get(name))) for name in (INPUT, OUTPUT))
@@ -62,7 +64,10 @@ def read_event(place: str, name: str, body: Mapping[str, Any], reading: Reading)
             return []
         inner = nested("message", body.get("message"))
         body = inner if isinstance(inner, dict) else {"content": inner}
-    message = {"role": body.get("role") or MESSAGE_EVENTS.get(name, "assistant"), "content": body.get("content")}
+    message = {
+        "role": body.get("role") or MESSAGE_EVENTS.get(name, "assistant"),
+        "content": body.get("content"),
+    }
     if calls := body.get("tool_calls"):
         message["tool_calls"] = nested("tool_calls", calls)
     if message["role"] == "tool":
@@ -89,7 +94,9 @@ def _as_chat_part(part: Any) -> Any:
     if kind in ("tool_call_response", "server_tool_call_response"):
         return part | {"type": "tool_result"}
     if kind in _MEDIA_PARTS:
-        return {"type": part.get("modality") if part.get("modality") in ("image", "audio", "video") else "file"}
+        return {
+            "type": part.get("modality") if part.get("modality") in ("image", "audio", "video") else "file"
+        }
     return part
 
 

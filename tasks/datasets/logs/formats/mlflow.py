@@ -24,7 +24,9 @@ def read_mlflow(records: Records, reading: Reading) -> Iterator[Piece]:
         is_page = "traces" in record
         if record.get("next_page_token"):
             reading.repairs["pages of traces that have a next page, which may not be in the file"] += 1
-        for number, trace in enumerate(as_list(record["traces"]) if is_page else [record.get("trace", record)], 1):
+        for number, trace in enumerate(
+            as_list(record["traces"]) if is_page else [record.get("trace", record)], 1
+        ):
             place = f"{outer}, trace {number}" if is_page else outer
             try:
                 pieces = _read_trace(place, as_object("trace", trace), reading)
@@ -47,10 +49,16 @@ def _read_trace(place: str, trace: dict[str, Any], reading: Reading) -> list[Pie
         with error_context(f"span {str(span.get('name'))[:40]}"):
             asked, replies = _read_span(place, as_object("attributes", span.get("attributes")), reading)
             # MLflow 2 has the shorter names.
-            start, end = (span.get(f"{edge}_time_unix_nano") or span.get(f"{edge}_time") for edge in ("start", "end"))
+            start, end = (
+                span.get(f"{edge}_time_unix_nano") or span.get(f"{edge}_time") for edge in ("start", "end")
+            )
             ended = reading.times.read(place, end)
             replies = [Entry(*entry[:4], ended) for entry in replies]
-            return [Piece(Kind.REQUEST, asked, conversation, user, reading.times.read(place, start), replies)] if asked or replies else []
+            return (
+                [Piece(Kind.REQUEST, asked, conversation, user, reading.times.read(place, start), replies)]
+                if asked or replies
+                else []
+            )
 
     models = {_span_id(span): span for span in spans if _is_model(span)}
     # A framework's span for a call may hold the client library's span for the same one.
@@ -74,7 +82,9 @@ def _read_span(place: str, attributes: dict[str, Any], reading: Reading) -> tupl
     inputs, outputs = (_decode(key, attributes.get(key)) for key in (_INPUTS, _OUTPUTS))
     if genai.INPUT in attributes:  # the span came from OpenTelemetry
         names = genai.INPUT, genai.OUTPUT, genai.SYSTEM
-        return genai.read_attributes(place, {name: _decode(name, attributes.get(name)) for name in names}, reading)
+        return genai.read_attributes(
+            place, {name: _decode(name, attributes.get(name)) for name in names}, reading
+        )
     if isinstance(inputs, list) and all(isinstance(item, dict) for item in inputs):
         inputs = {"messages": inputs}
     if isinstance(inputs, dict) and chat.find_messages(request := chat.find_request(inputs)):

@@ -33,7 +33,7 @@ def read_opentelemetry(records: Records, reading: Reading) -> Iterator[Piece]:
 
 
 class _Calls:
-    """A call's events, and the span that names its user, may be anywhere in the file, so calls wait on disk."""
+    """A call's events, and the span that names its user, may come anywhere, so calls wait on disk."""
 
     def __init__(self, reading: Reading) -> None:
         self.by_span: dict[str, list[int]] = {}  # the offsets of its parts, by its trace's id and its own
@@ -124,5 +124,5 @@ def _value(value: Any) -> Any:
                 return [_value(item) for item in inner.get("values", ())]
             return int(inner) if kind == "intValue" else inner
     except (AttributeError, TypeError, ValueError, RecursionError):
-        raise InputError("a value should be an object such as {\"stringValue\": \"...\"}") from None
+        raise InputError('a value should be an object such as {"stringValue": "..."}') from None
     return None

@@ -69,9 +69,8 @@ class _Layout:
                 raise InputError(f"{ours}: it is missing; add it")
         reading.declare_date_order(row)
         conversation = user = position = None
-        if key := found.get("conversation"):
-            if (conversation := read_id(key, row[key])) is None:
-                raise InputError(f"{key}: it is blank")
+        if (key := found.get("conversation")) and (conversation := read_id(key, row[key])) is None:
+            raise InputError(f"{key}: it is blank")
         if key := found.get("user"):
             user = read_id(key, row[key])
         if key := found.get("position"):

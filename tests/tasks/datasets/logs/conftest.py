@@ -23,7 +23,9 @@ def texts():
     """Lists a log's conversations, each as its user and its texts."""
 
     def call(logs):
-        histories = sorted(logs.histories, key=lambda h: (h.user or "", [m.text for m in h.conversations[0].messages]))
+        histories = sorted(
+            logs.histories, key=lambda h: (h.user or "", [m.text for m in h.conversations[0].messages])
+        )
         return [(h.user, [m.text for m in each.messages]) for h in histories for each in h.conversations]
 
     return call

@@ -7,12 +7,32 @@ from benchmarks.log_files import WRITERS, Chat, Turn
 from memhorizon.tasks.datasets.history import Conversation, Message
 from memhorizon.tasks.datasets.logs import read_logs
 
-TEXTS = ["ok", "yes", "hi", 'She said "no", twice;\nthen left', "Grüße 🙂", "[1] is a note", "<b>", "NaN", "007"]
-FORMATS = "csv,parquet,json messages,chat,chat,sharegpt,chatgpt,opentelemetry,mlflow".split(",")
+TEXTS = [
+    "ok",
+    "yes",
+    "hi",
+    'She said "no", twice;\nthen left',
+    "Grüße 🙂",
+    "[1] is a note",
+    "<b>",
+    "NaN",
+    "007",
+]
+FORMATS = [
+    "csv",
+    "parquet",
+    "json messages",
+    "chat",
+    "chat",
+    "sharegpt",
+    "chatgpt",
+    "opentelemetry",
+    "mlflow",
+]
 
 
 def make_chats(users):
-    """Short texts repeat often, and either side may speak twice in a row, which tests how requests are joined."""
+    """Texts repeat, and either side may speak twice in a row, which tests how requests are joined."""
     rng, chats = random.Random(1000), []
     for number in range(60):
         start = datetime(2026, 3, 1, tzinfo=UTC) + timedelta(hours=number)

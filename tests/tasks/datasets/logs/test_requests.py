@@ -22,7 +22,10 @@ def request(text, **fields):
         (["s1 u1 > a1", "s2 u1 a1 u2 > a2"], "s1 u1 a1 u2 a2"),  # the system prompt changes
         (["u1", "u1 a1 u2", "u1 a1 u2 a2 u2"], "u1 a1 u2 a2 u2"),  # no responses
         (["u1 > a1", "u2 > a2", "u2 > a2", "u1 > a1"], "u1 a1 u2 a2 u2 a2 u1 a1"),  # only the new message
-        (["u1 > a1", "u1 a1 u2 > a2", "u2 a2 u3 > a3", "u3 a3 u4 > a4"], "u1 a1 u2 a2 u3 a3 u4 a4"),  # a window
+        (
+            ["u1 > a1", "u1 a1 u2 > a2", "u2 a2 u3 > a3", "u3 a3 u4 > a4"],
+            "u1 a1 u2 a2 u3 a3 u4 a4",
+        ),  # a window
         (["u1+docs > a1", "u1 a1 u2+docs > a2"], "u1+docs a1 u2+docs a2"),
         (["u1 > a1", "u1 a1 u2 > a2", "u-summary a2 u3 > a3"], "u1 a1 u2 a2 u3 a3"),
         (["u1 > a1", "u1 a1 u2 > a2", "u1 a1 u2 > a2b", "u1 a1 u2 a2b u3"], "u1 a1 u2 a2b u3"),  # regenerated
@@ -54,19 +57,30 @@ def test_requests_without_ids_are_joined_by_what_they_repeat(read, texts, reques
 def test_users_requests_are_never_joined_and_undated_ones_keep_their_order(read, texts):
     records = [request("u1", user="ana"), request("u1 a1 u2", user="bo")]
     records += [request("u9", user="ana"), request("u1", user="ana")]
-    assert texts(read(records)) == [("ana", ["u1"]), ("ana", ["u9"]), ("ana", ["u1"]), ("bo", ["u1", "a1", "u2"])]
+    assert texts(read(records)) == [
+        ("ana", ["u1"]),
+        ("ana", ["u9"]),
+        ("ana", ["u1"]),
+        ("bo", ["u1", "a1", "u2"]),
+    ]
 
 
 @pytest.mark.parametrize(
     "record",
     [
         {
-            "request": {"system": "s", "messages": [{"role": "user", "content": "u"}], "metadata": {"user_id": "ana"}},
+            "request": {
+                "system": "s",
+                "messages": [{"role": "user", "content": "u"}],
+                "metadata": {"user_id": "ana"},
+            },
             "response": {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "a"}]},
         },
         {
             "request": {"instructions": "s", "input": "u", "safety_identifier": "ana"},
-            "response": {"output": [{"role": "assistant", "content": [{"type": "output_text", "text": "a"}]}]},
+            "response": {
+                "output": [{"role": "assistant", "content": [{"type": "output_text", "text": "a"}]}]
+            },
         },
         {
             "user": {"id": "ana"},
@@ -75,7 +89,11 @@ def test_users_requests_are_never_joined_and_undated_ones_keep_their_order(read,
             "response": {"candidates": [{"content": {"role": "model", "parts": [{"text": "a"}]}}]},
         },
         {key: json.dumps(value) for key, value in request("s u > a").items()} | {"user": "ana"},
-        {"user": "ana", "system": "s", "conversations": [{"from": "human", "value": "u"}, {"from": "gpt", "value": "a"}]},
+        {
+            "user": "ana",
+            "system": "s",
+            "conversations": [{"from": "human", "value": "u"}, {"from": "gpt", "value": "a"}],
+        },
     ],
 )
 def test_each_apis_shape_is_read(read, record):
@@ -89,7 +107,10 @@ def test_each_apis_shape_is_read(read, record):
 
 
 def test_fields_may_be_named(read, texts):
-    record = {"tenant": "ana", "messages": [{"by": "user", "said": "Hi"}, {"by": "bot", "said": "Yes", "x": 1}]}
+    record = {
+        "tenant": "ana",
+        "messages": [{"by": "user", "said": "Hi"}, {"by": "bot", "said": "Yes", "x": 1}],
+    }
     assert texts(read([record], user="tenant", role="by", text="said")) == [("ana", ["Hi", "Yes"])]
 
 
@@ -98,7 +119,10 @@ def test_broken_lines_are_named_and_the_rest_is_read(read):
     lines[4], lines[9], lines[-1] = '{"messages": [{"content": "Hi"}]}', '{"prompt": "Hi"}', lines[-1][:-9]
     logs = read("\n".join(lines))
     assert len(logs.histories) == 397
-    assert logs.bad_rows[:2] == ("line 5: messages[0]: role: it is missing; add it", "line 10: messages: it is missing; add it")
+    assert logs.bad_rows[:2] == (
+        "line 5: messages[0]: role: it is missing; add it",
+        "line 10: messages: it is missing; add it",
+    )
     assert logs.bad_rows[2].startswith("line 400: not valid JSON")
     with pytest.raises(InputError, match="2 of 10 rows cannot be read"):
         read("\n".join(lines[:10]))
@@ -117,8 +141,12 @@ def test_a_chatgpt_export_gives_the_branch_that_the_user_saw(read):
         "u": node("s", "user", {"content_type": "multimodal_text", "parts": [image, "Sum it"]}, 1772443800.5),
         "old": node("u", "assistant", "Regenerated", 1772443801),
         "think": node("u", "assistant", {"content_type": "thoughts", "thoughts": [{"content": "Hm"}]}),
-        "call": node("think", "assistant", {"content_type": "code", "text": "1+1"}, 1772443810, recipient="python"),
-        "result": node("call", "tool", {"content_type": "execution_output", "text": "2"}, 1772443809, "python"),
+        "call": node(
+            "think", "assistant", {"content_type": "code", "text": "1+1"}, 1772443810, recipient="python"
+        ),
+        "result": node(
+            "call", "tool", {"content_type": "execution_output", "text": "2"}, 1772443809, "python"
+        ),
         "a": node("result", "assistant", "It is 2.", 1772443811),
     }
     logs = read(json.dumps([{"title": "Sum", "mapping": mapping, "current_node": "a"}]))

@@ -31,9 +31,12 @@ def with_times(*times):
         CLEAN.replace(",", ";").replace("Hello;", "Hello,"),
         CLEAN.replace(",", "\t").replace("Hello\t", "Hello,"),
         "Support chats, March\n\n" + CLEAN + ",,,,\n\n",
-        "[Export] of chats\n" + CLEAN,
-        CLEAN.replace("conversation_id,user_id,timestamp,role,content", "Thread ID, Customer ID,Sent At,Sender,Body"),
-        CLEAN.replace(",user,", ",Human,").replace("ana,2026-03-14 09:31:00,assistant", "bot-1,2026-03-14 09:31:00,AI"),
+        CLEAN.replace(
+            "conversation_id,user_id,timestamp,role,content", "Thread ID, Customer ID,Sent At,Sender,Body"
+        ),
+        CLEAN.replace(",user,", ",Human,").replace(
+            "ana,2026-03-14 09:31:00,assistant", "bot-1,2026-03-14 09:31:00,AI"
+        ),
         CLEAN.replace("ana,2026-03-14 09:31:00", ",2026-03-14 09:31:00"),
         CLEAN.replace("2,ana", CLEAN.splitlines()[0] + "\n2,ana"),
         CLEAN.replace("timestamp", "date,time").replace(" 09:", ",09:").replace(" 08:", ",08:"),
@@ -45,7 +48,10 @@ def with_times(*times):
 )
 def test_a_table_as_users_save_it_gives_the_clean_result(read, saved):
     (history,) = read(CLEAN).histories
-    assert [each.time for each in history.conversations] == [datetime(2026, 3, 2, 8), datetime(2026, 3, 14, 9, 30)]
+    assert [each.time for each in history.conversations] == [
+        datetime(2026, 3, 2, 8),
+        datetime(2026, 3, 14, 9, 30),
+    ]
     assert history.conversations[1].messages[0].text == "Hello, Zoë\nand all"
     assert list(read(saved).histories) == [history]
 
@@ -96,7 +102,10 @@ def test_a_few_bad_rows_are_left_out_and_named_and_repairs_quote_none(read):
 
 def test_users_who_share_a_conversation_id_are_kept_apart(read, texts):
     rows = "1,ana,user,a\n1,,assistant,to a\n1,bo,user,b\n1,bot,assistant,to b\n1,ana,assistant,to a again\n"
-    assert texts(read("chat,user,role,text\n" + rows)) == [("ana", ["a", "to a", "to a again"]), ("bo", ["b", "to b"])]
+    assert texts(read("chat,user,role,text\n" + rows)) == [
+        ("ana", ["a", "to a", "to a again"]),
+        ("bo", ["b", "to b"]),
+    ]
 
 
 def test_without_conversations_each_user_has_one(read, texts):

@@ -50,7 +50,13 @@ def event(name, body=None, attributes=None):
     [
         [span(2, WHOLE)],
         [span(2, {key: json.dumps(value) for key, value in WHOLE.items()})],
-        [span(2, {}, events=[{"name": "gen_ai.client.inference.operation.details", "attributes": pairs(WHOLE)}])],
+        [
+            span(
+                2,
+                {},
+                events=[{"name": "gen_ai.client.inference.operation.details", "attributes": pairs(WHOLE)}],
+            )
+        ],
         [event("gen_ai.client.inference.operation.details", attributes=WHOLE), span(2, WHOLE)],
         [span(3, WHOLE, parent=2), span(2, WHOLE)],
         [span(2, WHOLE | {"gen_ai.operation.name": "invoke_agent"})],
@@ -73,7 +79,10 @@ def test_each_convention_is_read_with_the_user_of_a_later_span(read, texts, reco
 
 
 def test_an_agents_calls_give_its_tools_and_no_encoded_media(read):
-    asked = {"role": "user", "parts": [*ASKED["parts"], {"type": "blob", "modality": "image", "content": "QUJD"}]}
+    asked = {
+        "role": "user",
+        "parts": [*ASKED["parts"], {"type": "blob", "modality": "image", "content": "QUJD"}],
+    }
     called = {"role": "assistant", "parts": [{"type": "reasoning", "content": "Hm"}, CALL]}
     result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": "sent"}]}
     system = {"gen_ai.system_instructions": [{"type": "text", "content": "Be brief"}]}
@@ -130,11 +139,13 @@ answer("u1", "ana", history), answer("u2", "ana", history), answer("u3", "bo")
 mlflow.flush_trace_async_logging()
 traces = mlflow.search_traces(return_type="list")
 open("lines.jsonl", "w").writelines(trace.to_json() + "\\n" for trace in traces)
-json.dump({"traces": [trace.to_dict() for trace in traces], "next_page_token": None}, open("page.json", "w"), indent=2)
+page = {"traces": [trace.to_dict() for trace in traces], "next_page_token": None}
+json.dump(page, open("page.json", "w"), indent=2)
 mlflow.search_traces().to_csv("frame.csv")
 """
 
 
+@pytest.mark.slow
 def test_mlflows_own_exports_are_read(tmp_path, texts):
     subprocess.run([sys.executable, "-c", APPLICATION], cwd=tmp_path, check=True, capture_output=True)
     for name in ("lines.jsonl", "page.json", "frame.csv"):
