@@ -11,6 +11,7 @@ from memhorizon.tasks.datasets.logs.reading import Reading
 from memhorizon.tasks.datasets.logs.requests import join_by_content, join_by_id
 from memhorizon.tasks.datasets.logs.times import Time
 
+_USUAL_ROLES = {"user", *REPLY_ROLES}
 _RUN_ROWS = 1024  # consecutive rows of a conversation are written together
 
 
@@ -31,6 +32,7 @@ class Pieces:
         # For each piece: its time, its number of messages, and its offset in the spool.
         self._groups: dict[tuple[Kind, str | None, str | int | None], list[tuple[Time, int, int]]] = {}
         self._run: Piece | None = None
+        self._people: set[str | None] = set()  # the users who say something, unlike a bot's own id
 
     def add(self, piece: Piece) -> None:
         self.count += 1
@@ -87,6 +89,9 @@ class Pieces:
             name = self.count
         elif piece.kind == Kind.REQUEST and name is None:  # its conversation's requests all open alike
             name = hash(next((entry.text for entry in piece.entries if entry.role not in REPLY_ROLES), ""))
+        self._people.update(
+            entry.user for entry in piece.entries if entry.user and entry.role not in REPLY_ROLES
+        )
         replies = piece.replies and list(map(tuple, piece.replies))
         offset = self._spool.add((list(map(tuple, piece.entries)), replies))
         self._groups.setdefault((piece.kind, piece.user, name), []).append(
@@ -126,7 +131,9 @@ class Pieces:
         said = [entry for entry in entries if entry.text or entry.calls]
         repairs["empty messages, left out"] += len(entries) - len(said)
         repairs["conversations without a message, left out"] += not said
-        by_user = _split_by_user(said, user)
+        others = sum(entry.role not in _USUAL_ROLES for entry in said)
+        repairs["messages whose role is not a usual one, read as a person's"] += others
+        by_user = _split_by_user(said, user, self._people)
         repairs["conversations with several users, split by user"] += len(by_user) > 1
         for owner, own in by_user.items():
             known = [cast(int, entry.time) for entry in own if entry.time is not None]
@@ -150,9 +157,11 @@ def _fill(times: list[Time], first: int) -> list[int]:
     return [first := first if time is None else cast(int, time) for time in times]
 
 
-def _split_by_user(entries: list[Entry], user: str | None) -> dict[str | None, list[Entry]]:
+def _split_by_user(
+    entries: list[Entry], user: str | None, known: set[str | None]
+) -> dict[str | None, list[Entry]]:
     """A reply that has no user, or a bot's own id, belongs to the person who spoke last."""
-    people = dict.fromkeys(entry.user for entry in entries if entry.user and entry.role not in REPLY_ROLES)
+    people = dict.fromkeys(entry.user for entry in entries if entry.user in known)
     if user or len(people) < 2:
         return {user or next(iter(people), None): entries} if entries else {}
     by_user: dict[str | None, list[Entry]] = {}

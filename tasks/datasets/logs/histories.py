@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, overload
 
 from memhorizon.tasks.datasets.history import Conversation, Message, Repairs
+from memhorizon.tasks.datasets.io.fields import fold
 from memhorizon.tasks.datasets.io.spool import Spool
 from memhorizon.tasks.datasets.logs.conversations import Joined
 from memhorizon.tasks.datasets.logs.times import to_datetime
@@ -43,6 +44,8 @@ class Histories(Sequence[LogHistory]):
                 groups.append((None, [stored]))
             else:
                 by_user.setdefault(user, []).append(stored)
+        alike = len(by_user) - len(set(map(fold, by_user)))
+        repairs["users whose id differs from another's only in its case or spacing, kept apart"] += alike
         if by_user:
             repairs["conversations without a user among ones with a user, each a history"] += len(groups)
         groups += [(user, _oldest_first(own, repairs)) for user, own in by_user.items()]

@@ -57,7 +57,7 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
         reading.columns.check_all_found()
         reading.count_bad_rows(pieces.count)
         histories = Histories(pieces.conversations(), reading.repairs)
-        require(histories, "it holds no messages")
+        require(histories, "it holds no message with a text")
     reading.times.count_mixed_zones()
     if name == _TABLE:
         name = "json messages" if container == JSON else container

@@ -1,6 +1,7 @@
 """The state of reading one log: its columns, times, repairs and bad rows, and how it reads a message."""
 
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
@@ -21,6 +22,11 @@ MAX_BAD_SHARE = 0.01  # with more, the file is probably not what we take it for
 MAX_BAD_ROWS = 10_000
 _NAMED_ROWS = 10
 _MAX_TOOL_CALLS = 100_000  # whose tools are remembered for their results
+_ROLES = {  # with those of help desks
+    **ROLES,
+    **dict.fromkeys(("customer", "client", "visitor", "enduser"), "user"),
+    **dict.fromkeys(("agent", "support", "operator"), "assistant"),
+}
 _DECODER = json.JSONDecoder(
     parse_float=Decimal, parse_constant=lambda name: None if name == "NaN" else name, strict=False
 )
@@ -90,7 +96,14 @@ class Reading:
             self.repairs["messages with a speaker's name, which is not read"] += bool(entry.name)
             when = self.times.read(place, entry.time)
             entries.append(
-                Entry(entry.role, clean_text(entry.text), entry.calls, entry.tool, when, entry.user)
+                Entry(
+                    _ROLES.get(fold(entry.role), entry.role),
+                    clean_text(entry.text),
+                    entry.calls,
+                    entry.tool,
+                    when,
+                    entry.user,
+                )
             )
         return entries
 
@@ -103,16 +116,16 @@ def plain_entry(role: object, text: object) -> tuple[str, str] | None:
     """Returns a message's role and text, unless it may hold a tool's call or result, or reasoning."""
     if type(role) is not str or type(text) is not str or not (name := fold(role)):
         return None
-    ours, text = ROLES.get(name) or clean_name(role), clean_text(text)
+    ours, text = _ROLES.get(name) or clean_name(role), clean_text(text)
     if ours == "tool" or name == "functioncall" or (ours == "assistant" and text.startswith(("<", "["))):
         return None
     return ours, text
 
 
 def clean_text(text: str) -> str:
-    """Removes what depends on how a file was saved: its line ends, and space around a cell."""
+    """Removes what depends on how a file was saved: its line ends, its accents, and space around it."""
     text = text.strip().replace("\r\n", "\n")
-    return text if text.isascii() else mend_surrogates(text)
+    return text if text.isascii() else unicodedata.normalize("NFC", mend_surrogates(text))
 
 
 def read_id(field: str, value: object) -> str | None:

@@ -18,6 +18,7 @@ from memhorizon.tasks.datasets.logs.reading import Reading, Records, parse_json
 
 JSON, CSV, PARQUET = "json", "csv", "parquet"
 
+_BY_SUFFIX = {".json": JSON, ".jsonl": JSON, ".ndjson": JSON, ".csv": CSV, ".tsv": CSV}
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 30  # among which the header is sought, below any title
 _NESTED_COLUMNS = {"messages", "conversations", "trace", "request"}  # of a table of conversations or traces
@@ -25,7 +26,7 @@ _PARQUET_BATCH = 2048
 
 
 def find_container(path: Path) -> str:
-    """Returns how the file is saved. A CSV file's title may start as JSON does, so its name counts too."""
+    """Returns how the file is saved. Text is told by its name, or else by its first character."""
     with _open_text(path) as text:
         start = text.buffer.peek(4)[:4]  # type: ignore[attr-defined]
         if start == b"PAR1":
@@ -33,7 +34,8 @@ def find_container(path: Path) -> str:
         require(start != b"PK\3\4", "it is a zip archive or a workbook; unpack it, or save it as CSV")
         first = JsonStream(text).peek()
     require(first, "it is empty")
-    return JSON if first in "[{" and path.suffix.lower() not in (".csv", ".tsv") else CSV
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    return _BY_SUFFIX.get(suffix, JSON if first in "[{" else CSV)
 
 
 def log_records(path: Path, container: str, reading: Reading) -> Generator[tuple[str, dict[str, Any]]]:

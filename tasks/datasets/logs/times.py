@@ -1,7 +1,7 @@
 """Reads a log's times as microseconds since 1970 in UTC, so that no format's spelling of them matters."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -68,6 +68,8 @@ class Times:
             self._repairs["times without a zone among times with one, taken to be in UTC"] += self._naive
 
     def _count(self, when: datetime) -> int:
+        if when.year in (MINYEAR, MAXYEAR):  # a database's placeholder, which a zone could put out of range
+            raise InputError(f"time: {when.isoformat()} is out of range")
         if when.tzinfo:
             self._zoned += 1
             return (when - _UTC_EPOCH) // _MICROSECOND

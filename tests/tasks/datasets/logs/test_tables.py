@@ -27,6 +27,10 @@ def with_times(*times):
     [
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("ë", "e\u0308"),
+        CLEAN.replace(",user,", ",Customer,").replace(
+            "ana,2026-03-14 09:31:00,assistant", "staff-4,2026-03-14 09:31:00,Agent"
+        ),
         gzip.compress(CLEAN.encode()),
         CLEAN.replace(",", ";").replace("Hello;", "Hello,"),
         CLEAN.replace(",", "\t").replace("Hello\t", "Hello,"),
@@ -71,6 +75,7 @@ def test_named_columns_win_over_usual_names(read, texts):
         (CLEAN, {"txt": "content"}, 'did you mean "text"'),
         ("role,text,text\nuser,a,b\n", {}, 'two columns are named "text"'),
         ('role,text\nuser,"open\nuser,b\nuser,"c"\n', {}, "line 2: not valid CSV"),
+        ("role,text,time\nuser,Hi,0001-01-01T00:00+10:00\n", {}, "line 2: time: .* is out of range"),
         ("role,text\n", {}, "it holds no messages"),
         (CLEAN.encode("cp1252"), {}, "not UTF-8"),
         (b"PAR1 broken", {}, "cannot read it as Parquet"),
@@ -83,6 +88,11 @@ def test_named_columns_win_over_usual_names(read, texts):
 def test_a_table_that_cannot_be_read_is_refused_with_the_cause(read, content, columns, message):
     with pytest.raises(InputError, match=message):
         read(content, **columns)
+
+
+def test_roles_and_users_that_may_be_misspelt_are_counted(read):
+    logs = read("user,role,text\nana,user,Hi\nAna,usr,Hi\n")
+    assert len(logs.histories) == 2 and list(logs.repairs.values()) == [1, 1]
 
 
 def test_a_column_settles_the_order_of_day_and_month(read):
@@ -106,6 +116,11 @@ def test_users_who_share_a_conversation_id_are_kept_apart(read, texts):
         ("ana", ["a", "to a", "to a again"]),
         ("bo", ["b", "to b"]),
     ]
+
+
+def test_a_conversation_of_replies_belongs_to_its_user_and_not_to_a_bot(read, texts):
+    logs = read("chat,user,role,text\n1,ana,assistant,Reminder\n2,ana,user,Hi\n3,bot,assistant,News\n")
+    assert texts(logs) == [(None, ["News"]), ("ana", ["Reminder"]), ("ana", ["Hi"])]
 
 
 def test_without_conversations_each_user_has_one(read, texts):
