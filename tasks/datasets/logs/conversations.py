@@ -92,7 +92,7 @@ class Pieces:
         self._people.update(
             entry.user for entry in piece.entries if entry.user and entry.role not in REPLY_ROLES
         )
-        replies = piece.replies and list(map(tuple, piece.replies))
+        replies = None if piece.replies is None else [tuple(entry) for entry in piece.replies]
         offset = self._spool.add((list(map(tuple, piece.entries)), replies))
         self._groups.setdefault((piece.kind, piece.user, name), []).append(
             (piece.time, len(piece.entries), offset)

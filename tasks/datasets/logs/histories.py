@@ -12,6 +12,8 @@ from memhorizon.tasks.datasets.io.spool import Spool
 from memhorizon.tasks.datasets.logs.conversations import Joined
 from memhorizon.tasks.datasets.logs.times import to_datetime
 
+_CHUNK = 1024  # messages, so that a very long conversation is never copied whole
+
 
 @dataclass(frozen=True)
 class LogHistory:
@@ -26,7 +28,7 @@ class _Stored(NamedTuple):
     start: int | None
     digest: bytes
     order: int  # in the file
-    offset: int
+    offsets: tuple[int, ...]
 
 
 class Histories(Sequence[LogHistory]):
@@ -37,9 +39,11 @@ class Histories(Sequence[LogHistory]):
         by_user: dict[str, list[_Stored]] = {}
         groups: list[tuple[str | None, list[_Stored]]] = []
         for user, start, order, messages in conversations:
-            said = "\0".join([f"{message[0]}\0{message[1]}" for message in messages])
-            digest = hashlib.sha256(said.encode(errors="replace")).digest()
-            stored = _Stored(start, digest, order, self._spool.add(messages))
+            digest = hashlib.sha256()
+            for role, text, *_ in messages:
+                digest.update(f"{role}\0{text}\0".encode(errors="replace"))
+            chunks = (messages[index : index + _CHUNK] for index in range(0, len(messages), _CHUNK))
+            stored = _Stored(start, digest.digest(), order, tuple(map(self._spool.add, chunks)))
             if user is None:
                 groups.append((None, [stored]))
             else:
@@ -76,7 +80,8 @@ class Histories(Sequence[LogHistory]):
     def _conversation(self, stored: _Stored) -> Conversation:
         messages = [
             Message(role, text, calls, tool, None if time is None else to_datetime(time))
-            for role, text, calls, tool, time in self._spool.get(stored.offset)
+            for offset in stored.offsets
+            for role, text, calls, tool, time in self._spool.get(offset)
         ]
         return Conversation(None if stored.start is None else to_datetime(stored.start), tuple(messages))
 

@@ -48,7 +48,8 @@ def percentiles(ascending: Sequence[int]) -> dict[str, int]:
 
 def count_reaching(ascending: Sequence[int]) -> dict[str, int]:
     """Returns how many histories are at least as long as each power of two, up to the first that none is."""
-    counts, distance = {}, _SHORTEST_DISTANCE
+    counts: dict[str, int] = {}
+    distance = _SHORTEST_DISTANCE
     while not counts or distance <= 2 * ascending[-1]:
         counts[str(distance)] = len(ascending) - bisect_left(ascending, distance)
         distance *= 2

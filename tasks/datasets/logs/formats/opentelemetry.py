@@ -92,7 +92,7 @@ class _Calls:
                 self._reading.repairs["spans that repeat a model call around or inside them, left out"] += 1
                 continue
             asked = [Entry(*row) for part in parts for row in part[6]]
-            replies = [Entry(*row[:4], part[5]) for part in parts for row in part[7]]
+            replies = [Entry(*row)._replace(time=part[5]) for part in parts for row in part[7]]
             shared = self._ids.get(trace, (None, None))
             yield Piece(Kind.REQUEST, asked, conversation or shared[0], user or shared[1], start, replies)
 
