@@ -1,0 +1,173 @@
+"""Collects a log's pieces on disk, and joins them into conversations that each have one user."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
+
+from memhorizon.core.errors import require
+from memhorizon.tasks.datasets.history import REPLY_ROLES
+from memhorizon.tasks.datasets.io.spool import Spool
+from memhorizon.tasks.datasets.logs.pieces import Entry, Kind, Piece
+from memhorizon.tasks.datasets.logs.reading import Reading
+from memhorizon.tasks.datasets.logs.requests import join_by_content, join_by_id
+from memhorizon.tasks.datasets.logs.times import Time
+
+_USUAL_ROLES = {"user", *REPLY_ROLES}
+_RUN_ROWS = 1024  # consecutive rows of a conversation are written together
+
+
+class Joined(NamedTuple):
+    user: str | None
+    start: int | None
+    order: int  # grows through the file
+    messages: list[tuple[Any, ...]]  # the first five fields of each `Entry`
+
+
+class Pieces:
+    """The pieces of a conversation may be anywhere in a file, so none is joined until all are read."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.count = 0
+        self._reading = reading
+        self._spool = Spool()
+        # For each piece: its time, its number of messages, and its offset in the spool.
+        self._groups: dict[tuple[Kind, str | None, str | int | None], list[tuple[Time, int, int]]] = {}
+        self._run: Piece | None = None
+        self._people: set[str | None] = set()  # the users who say something, unlike a bot's own id
+
+    def add(self, piece: Piece) -> None:
+        self.count += 1
+        run = self._run
+        if run and run[2:4] == piece[2:4] and len(run.entries) < _RUN_ROWS:
+            run.entries.extend(piece.entries)
+        elif piece.kind == Kind.ROW:
+            self._end_run()
+            self._run = piece
+        else:
+            self._write(piece)
+
+    def conversations(self) -> Iterator[Joined]:
+        """Yields each conversation, and forgets its pieces."""
+        self._end_run()
+        while self._groups:
+            (kind, user, name), stored = self._groups.popitem()
+            found = [(self._reading.times.settle(time), size, offset) for time, size, offset in stored]
+            if kind == Kind.REQUEST:
+                yield from self._join_requests(found, user, is_named=isinstance(name, str))
+                continue
+            pieces = (self._load(time, offset) for time, _, offset in found)
+            entries = self._sort(
+                [entry for piece in pieces for entry in piece.entries + (piece.replies or [])]
+            )
+            if name is None and user:
+                require(
+                    any(entry.role not in REPLY_ROLES for entry in entries),
+                    f'the user "{user}" only replies, and no column says to whom; add a conversation column',
+                )
+            yield from self._finish(entries, user, found[0][0], found[0][2])
+
+    def _join_requests(
+        self, found: list[tuple[int | None, int, int]], user: str | None, *, is_named: bool
+    ) -> Iterator[Joined]:
+        if all(time is not None for time, _, _ in found):
+            found.sort()
+        elif not is_named:  # a request is longer than the one that it continues
+            found.sort(key=lambda request: request[1])
+        times = {offset: time for time, _, offset in found}
+        requests = (self._load(time, offset) for offset, time in times.items())
+        for thread in (join_by_id if is_named else join_by_content)(requests, self._reading.repairs):
+            entries = self._sort(thread.entries) if thread.requests == 1 else thread.entries
+            yield from self._finish(entries, user, times[thread.order], thread.order)
+
+    def _end_run(self) -> None:
+        if self._run:
+            self._write(self._run)
+        self._run = None
+
+    def _write(self, piece: Piece) -> None:
+        name: str | int | None = piece.conversation
+        if piece.kind == Kind.WHOLE:
+            name = self.count
+        elif piece.kind == Kind.REQUEST and name is None:  # its conversation's requests all open alike
+            name = hash(next((entry.text for entry in piece.entries if entry.role not in REPLY_ROLES), ""))
+        self._people.update(
+            entry.user for entry in piece.entries if entry.user and entry.role not in REPLY_ROLES
+        )
+        replies = None if piece.replies is None else [tuple(entry) for entry in piece.replies]
+        offset = self._spool.add((list(map(tuple, piece.entries)), replies))
+        self._groups.setdefault((piece.kind, piece.user, name), []).append(
+            (piece.time, len(piece.entries), offset)
+        )
+
+    def _load(self, time: int | None, offset: int) -> Piece:
+        entries, replies = self._spool.get(offset)
+        replies = replies and self._entries(replies)
+        return Piece(Kind.REQUEST, self._entries(entries), time=time, replies=replies, order=offset)
+
+    def _entries(self, rows: list[tuple[Any, ...]]) -> list[Entry]:
+        settle = self._reading.times.settle
+        return [
+            Entry._make((*row[:4], settle(row[4]), *row[5:]) if type(row[4]) is tuple else row)
+            for row in rows
+        ]
+
+    def _sort(self, entries: list[Entry]) -> list[Entry]:
+        """Sorts messages by position, or else by time. One without a time stays after the one above."""
+        known = [cast(int, entry.time) for entry in entries if entry.time is not None]
+        times = _fill([entry.time for entry in entries], known[0]) if known else [0] * len(entries)
+        keys: list[Any] = times
+        if all(entry.position is not None for entry in entries):
+            keys = [(entry.position, time) for entry, time in zip(entries, times, strict=True)]
+        if keys == sorted(keys):
+            return entries
+        self._reading.repairs["conversations whose messages were sorted"] += 1
+        if keys == sorted(keys, reverse=True):  # newest first, also where times are equal
+            return entries[::-1]
+        return [entries[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
+
+    def _finish(
+        self, entries: list[Entry], user: str | None, start: int | None, order: int
+    ) -> Iterator[Joined]:
+        repairs = self._reading.repairs
+        said = [entry for entry in entries if entry.text or entry.calls]
+        repairs["empty messages, left out"] += len(entries) - len(said)
+        repairs["conversations without a message, left out"] += not said
+        others = sum(entry.role not in _USUAL_ROLES for entry in said)
+        repairs["messages whose role is not a usual one, read as a person's"] += others
+        by_user = _split_by_user(said, user, self._people)
+        repairs["conversations with several users, split by user"] += len(by_user) > 1
+        for owner, own in by_user.items():
+            known = [cast(int, entry.time) for entry in own if entry.time is not None]
+            if not known or known.count(known[0]) == len(known):
+                yield Joined(
+                    owner, known[0] if known else start, order, [(*entry[:4], None) for entry in own]
+                )
+                continue
+            times = _fill([entry.time for entry in own], known[0])
+            for index in range(1, len(times)):
+                if times[index] < times[index - 1]:
+                    times[index] = times[index - 1]
+                    repairs["messages dated before the one they follow, given its time"] += 1
+            yield Joined(
+                owner, times[0], order, [(*entry[:4], time) for entry, time in zip(own, times, strict=True)]
+            )
+
+
+def _fill(times: list[Time], first: int) -> list[int]:
+    """Gives a message without a time that of the one before it."""
+    return [first := first if time is None else cast(int, time) for time in times]
+
+
+def _split_by_user(
+    entries: list[Entry], user: str | None, known: set[str | None]
+) -> dict[str | None, list[Entry]]:
+    """A reply that has no user, or a bot's own id, belongs to the person who spoke last."""
+    people = dict.fromkeys(entry.user for entry in entries if entry.user in known)
+    if user or len(people) < 2:
+        return {user or next(iter(people), None): entries} if entries else {}
+    by_user: dict[str | None, list[Entry]] = {}
+    speaker = next(iter(people))
+    for entry in entries:
+        owner = entry.user if entry.user in people else speaker
+        speaker = speaker if entry.role in REPLY_ROLES else owner
+        by_user.setdefault(owner, []).append(entry)
+    return by_user
