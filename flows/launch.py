@@ -21,6 +21,7 @@ from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.planning.plan import Plan, make_plan
+from memhorizon.tasks.run_services import writers_of
 from memhorizon.tasks.training.recipes import Training
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ def check_plan(plan: Plan, placement: Placement) -> None:
     if plan.suite.judge:
         with error_context("judge"):
             plan.suite.judge.build().check_key()
+    for writer in writers_of(plan):
+        with error_context("writer"):
+            writer.check_key()
     placement.check(plan.jobs)
 
 

@@ -24,8 +24,10 @@ from memhorizon.core.reader import Reader
 from memhorizon.core.run.job import Job, JobResult
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
+from memhorizon.tasks.benchmarks.logs.written import WrittenShard, writer_of
 from memhorizon.tasks.runner.job_player import JobPlayer
 from memhorizon.tasks.runner.overlap.histories import DeferredReader, play_overlapping
+from memhorizon.tasks.runner.writing import payer_name, with_questions
 from memhorizon.tasks.training.network.spec import network_spec_of
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ _cached_tokenizer = functools.lru_cache(maxsize=4)(load_tokenizer)
 
 def run_job(job: Job, models: ModelCache | None = None) -> JobResult:
     """Runs a job in this process, without a cluster or a journal."""
-    with standalone_resources(job.models, models) as resources:
+    with standalone_resources([*job.models, writer_of(job.shard)], models) as resources:
         return run_job_with(job, resources)
 
 
@@ -97,6 +99,8 @@ def _attempt(job: Job, local: dict[ModelSpec, "LocalReader"], resources: JobReso
         )
         return EndpointReader(endpoints[-1], _cached_tokenizer(job.files))
 
+    if isinstance(job.shard, WrittenShard):
+        job = with_questions(job, job.shard, _screening_reader(job, local, resources), resources, meter)
     with heartbeat.loading():
         reader = connect(job.model, meter)
         memory_model = connect(job.models[1], memory_meter) if job.system.memory_model else None
@@ -109,6 +113,15 @@ def _attempt(job: Job, local: dict[ModelSpec, "LocalReader"], resources: JobReso
     if any(endpoint.has_old_replies for endpoint in endpoints):
         return replace(result, meter=meter.without_timings())
     return result
+
+
+def _screening_reader(job: Job, local: dict[ModelSpec, "LocalReader"], resources: JobResources) -> Reader:
+    """Returns the job's reader, apart from the job's meter. Its requests are those of every other system."""
+    if isinstance(job.model, ModelSpec):
+        return local[job.model]
+    endpoint = MeteredEndpoint(job.model, Meter(), resources.send, payer_name(job))
+    with heartbeat.loading():
+        return EndpointReader(endpoint, _cached_tokenizer(job.files)).for_history(0, resources.turn)
 
 
 def _play(player: JobPlayer, reader: Reader, memory: Reader | None, job_turn: Turn) -> JobResult:

@@ -16,6 +16,7 @@ from memhorizon.core.run.patience import patience_seconds
 from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.run.versions import digest
 from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.tasks.benchmarks.logs.written import writer_of
 from memhorizon.tasks.planning.plan import Plan
 
 if TYPE_CHECKING:
@@ -31,18 +32,29 @@ def open_gateway(plan: Plan, home: Home, run: SuiteRun, *, fresh: bool) -> Gatew
     reuses = not fresh and any(endpoint.version for endpoint in endpoints)
     earlier = sorted(set(home.journal.glob("*.jsonl")) - {path}) if reuses else []
     home.journal.mkdir(exist_ok=True)
-    return Gateway(endpoints, Journal(path if endpoints else None, earlier), patience_seconds())
+    journal = Journal(path if endpoints else None, earlier, private=_hides_text(plan))
+    return Gateway(endpoints, journal, patience_seconds())
 
 
 def open_pilot(plan: Plan, home: Home) -> Gateway:
     for endpoint in _endpoints(plan):
         endpoint.check_key()
     home.create()
-    return Gateway(_endpoints(plan), Journal(pilot_path(plan, home)), patience_seconds())
+    journal = Journal(pilot_path(plan, home), private=_hides_text(plan))
+    return Gateway(_endpoints(plan), journal, patience_seconds())
 
 
 def _endpoints(plan: Plan) -> list[Endpoint]:
-    return [*endpoints_of(plan.jobs), *([plan.suite.judge.build()] if plan.suite.judge else [])]
+    judges = [plan.suite.judge.build()] if plan.suite.judge else []
+    return [*endpoints_of(plan.jobs), *judges, *writers_of(plan)]
+
+
+def writers_of(plan: Plan) -> list[Endpoint]:
+    return list(dict.fromkeys(writer for job in plan.jobs if (writer := writer_of(job.shard))))
+
+
+def _hides_text(plan: Plan) -> bool:
+    return any(job.shard.hides_text for job in plan.jobs)
 
 
 def pilot_path(plan: Plan, home: Home) -> Path:

@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow.parquet as pq
 from mlflow.entities import Run
 
+from memhorizon.backends.models.endpoint.gateway.journal import without_private_replies
 from memhorizon.backends.tracking.arrow_tables import from_row
 from memhorizon.backends.tracking.bundle import BUNDLE, encode_bundle
 from memhorizon.backends.tracking.connection import Connection, get_tag, our_tags
@@ -136,7 +137,8 @@ class SuiteRun:
         bundle = encode_bundle(read_jobs(self._mlflow, self.run_id, jobs))
         self._mlflow.save_artifact(self._run, BUNDLE, bundle)
         if self.journal_path.is_file():
-            self._mlflow.save_artifact(self._run, _JOURNAL, gzip.compress(self.journal_path.read_bytes(), 6))
+            journal = without_private_replies(self.journal_path.read_bytes())
+            self._mlflow.save_artifact(self._run, _JOURNAL, gzip.compress(journal, 6))
         self._mlflow.log(self._run, closed="true")
         self.journal_path.unlink(missing_ok=True)
 

@@ -60,6 +60,11 @@ class Shard(ABC):
         """Whether the benchmark's shards load faster in order, as from one long file."""
         return False
 
+    @property
+    def hides_text(self) -> bool:
+        """Whether its text, and what stores and models make of it, must stay out of results and errors."""
+        return False
+
     def loaded(self) -> "Shard":
         """Returns the shard with its data. One from a large file may hold only a hash until then."""
         return self

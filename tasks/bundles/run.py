@@ -17,19 +17,33 @@ from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.process import heartbeat
 from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Completion
-from memhorizon.core.run.bundle import JobBundle
+from memhorizon.core.run.bundle import JobBundle, jobs_of
 from memhorizon.core.run.job import Job, JobFailure, JobResult
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.tasks.bundles.waves import History, split_into_waves
 from memhorizon.tasks.job import load_local_models, run_job_with, with_smaller_passes
 from memhorizon.tasks.planning.bundling import calls_a_model
 from memhorizon.tasks.runner.job_player import JobPlayer
+from memhorizon.tasks.runner.redaction import redact_error, redact_result
 
 Results = list[JobResult | JobFailure]
 
 
 def run_work(work: Job | JobBundle, resources: JobResources) -> JobResult | Results:
-    return run_job_with(work, resources) if isinstance(work, Job) else run_bundle_with(work, resources)
+    """Runs a job or a bundle. All that leaves a worker passes here, so this is where text is redacted."""
+    try:
+        if isinstance(work, Job):
+            return _redacted(work, run_job_with(work, resources))
+        results = zip(work.jobs, run_bundle_with(work, resources), strict=True)
+        return [_redacted(job, each) if isinstance(each, JobResult) else each for job, each in results]
+    except BaseException as error:
+        if any(job.shard.hides_text for job in jobs_of(work)):
+            raise redact_error(error) from None
+        raise
+
+
+def _redacted(job: Job, result: JobResult) -> JobResult:
+    return redact_result(result) if job.shard.hides_text else result
 
 
 def run_bundle(jobs: Sequence[Job], models: ModelCache | None = None) -> Results:
@@ -84,4 +98,5 @@ class _Attempt:
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
-            self._failures.setdefault(player, JobFailure.of(error))
+            shown = redact_error(error) if player.job.shard.hides_text else error
+            self._failures.setdefault(player, JobFailure.of(shown))

@@ -8,6 +8,7 @@ from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.core.run.job import Job
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.tasks.benchmarks.logs.written import writer_of
 from memhorizon.tasks.dry_run.agent_actors import ASSUMED_PERCENT_RIGHT, EarlierActors, EarlierTask
 from memhorizon.tasks.dry_run.duration import Counted, run_seconds
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
@@ -41,7 +42,8 @@ def forecast(
     `row_of` names the row of `by_row` that a job counts in.
     """
     groups: dict[object, Group] = defaultdict(Group)
-    for job in {job.info.job_key: job for job in plan.jobs if job.billed_model or plan.suite.judge}.values():
+    jobs = [job for job in plan.jobs if not writer_of(job.shard)]  # the others have no questions yet
+    for job in {job.info.job_key: job for job in jobs if job.billed_model or plan.suite.judge}.values():
         groups[row_of(job), job.info.condition].jobs.append(job)
     is_pilot = isinstance(replies, Gateway)
     readers = {job.model for job in plan.jobs}

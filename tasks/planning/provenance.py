@@ -15,7 +15,9 @@ from memhorizon.tasks.planning.plan import Plan
 def run_signature(plan: Plan, *, fresh: bool, night: bool) -> str:
     """Returns a hash of the plan. Only an interrupted run with the same one is resumed."""
     judge = plan.suite.judge and plan.suite.judge.label
-    return digest(plan.suite.name, [asdict(job.info) for job in plan.jobs], judge, fresh, night)
+    # The options that matter are in a job's key, and a writer's max_cost may be raised for a resumed run.
+    jobs = [asdict(job.info) | {"options": None} for job in plan.jobs]
+    return digest(plan.suite.name, jobs, judge, fresh, night)
 
 
 def run_details(plan: Plan) -> dict[str, Any]:

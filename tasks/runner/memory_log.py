@@ -63,6 +63,14 @@ def to_jsonl(logs: Iterable[MemoryLog]) -> str:
     return "".join(f"{json.dumps(asdict(entry))}\n" for log in logs for entry in log.entries)
 
 
+def without_text(lines: str, reason: str) -> str:
+    """Returns a log in which each part gives this reason, in place of its contents and decisions."""
+    first: dict[tuple[int, str], Entry] = {}
+    for entry in (Entry(**json.loads(line)) for line in lines.splitlines()):
+        first.setdefault((entry.history, entry.part), Entry(entry.history, 0, entry.part, _UNLISTED, reason))
+    return "".join(f"{json.dumps(asdict(entry))}\n" for entry in first.values())
+
+
 def replay_log(lines: str, history: int, probe: int) -> tuple[dict[str, list[str]], list[Entry]]:
     """Returns what each part held at this probe, and the decisions up to it."""
     held: dict[str, list[str]] = defaultdict(list)

@@ -16,6 +16,7 @@ from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies, recent_jour
 from memhorizon.tasks.dry_run.forecast import Forecast, forecast
 from memhorizon.tasks.dry_run.stand_ins import ANSWER_TOKENS
 from memhorizon.tasks.dry_run.usage import Usage
+from memhorizon.tasks.dry_run.writing import describe_writing
 from memhorizon.tasks.planning.bundling import with_shared_streams
 from memhorizon.tasks.planning.estimate import SECONDS_PER_REQUEST, estimated_seconds
 from memhorizon.tasks.planning.plan import Plan
@@ -73,6 +74,8 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
     if has_endpoints:
         _show_endpoints(plan, found, workers)
         _show_basis(replies)
+    for line in describe_writing(jobs):
+        say(line)
     for recipe, times in Counter(training.recipe for training in plan.trainings).items():
         what = f"{times} {recipe}s are" if times > 1 else f"{recipe} is"
         say(f"Before them {what} trained, unless the home has {'their' if times > 1 else 'its'} weights.")

@@ -9,6 +9,8 @@
 For dry runs, the reply to a whole request also has its `request_kind`, its prompt's `tokens` and its
 `limit`. `is_limit` says that the server was seen to gain nothing from more than its `concurrency`.
 
+A reply that is `private` may quote text that must not be stored, so it stays out of the copy in MLflow.
+
 A request that was sent and has not ended may have been billed, so it counts at what it reserved.
 """
 
@@ -42,6 +44,12 @@ def read_lines(file: Iterable[bytes]) -> Iterator[tuple[Line, int, int]]:
         offset += len(text)
 
 
+def without_private_replies(journal: bytes) -> bytes:
+    """A line that was cut short goes too, since it may be the start of such a reply."""
+    lines = read_lines(journal.splitlines(keepends=True))
+    return b"".join(journal[start : start + size] for line, start, size in lines if not line.get("private"))
+
+
 def charge_of(line: Line) -> float:
     """Returns what a line adds to the spend of its cap."""
     if line["kind"] == "reply":
@@ -59,7 +67,9 @@ def receipt_of(line: Line) -> Receipt:
 class Journal:
     """Only the place of each reply is held in memory. Without a path, the journal ends with the process."""
 
-    def __init__(self, path: Path | None = None, earlier: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, path: Path | None = None, earlier: Iterable[Path] = (), *, private: bool = False
+    ) -> None:
         """The `earlier` journals are those of other runs, whose pinned replies this one may use."""
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,6 +80,7 @@ class Journal:
         self._files: list[IO[bytes]] = [self._file]
         self._places: dict[str, tuple[IO[bytes], int, int]] = {}
         self._lock = threading.Lock()
+        self._private = private
         for other in earlier:
             with suppress(FileNotFoundError):  # its run has just ended
                 self._files.append(other.open("rb"))
@@ -113,6 +124,7 @@ class Journal:
         fields = {
             "request": request,
             "pinned": pinned,
+            "private": self._private,
             "reply": asdict(receipt.reply),
             "bill": vars(receipt.bill),
         }

@@ -1,0 +1,1 @@
+"""`logs`: questions with known answers, asked along the user's own conversations."""
