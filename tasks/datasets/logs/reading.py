@@ -89,7 +89,9 @@ class Reading:
         for entry in read_entries(fields, "", self._tools, self.repairs):
             self.repairs["messages with a speaker's name, which is not read"] += bool(entry.name)
             when = self.times.read(place, entry.time)
-            entries.append(Entry(entry.role, clean_text(entry.text), entry.calls, entry.tool, when, entry.user))
+            entries.append(
+                Entry(entry.role, clean_text(entry.text), entry.calls, entry.tool, when, entry.user)
+            )
         return entries
 
     def declare_date_order(self, record: Mapping[str, Any]) -> None:
@@ -129,7 +131,9 @@ def parse_json(text: str) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1:,}") from None
+        raise InputError(
+            f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1:,}"
+        ) from None
     except (RecursionError, ValueError, ArithmeticError):
         raise InputError("its JSON is nested too deeply, or has too large a number") from None
 
@@ -142,3 +146,17 @@ def nested(field: str, value: Any) -> Any:
         return parse_json(value)
     except InputError as error:
         raise InputError(f"{field}: {error}") from None
+
+
+def as_object(field: str, value: Any) -> dict[str, Any]:
+    """Returns an object's fields. One that is missing has none."""
+    if type(value) is not dict and not isinstance(value := nested(field, value) or {}, dict):
+        raise InputError(f"{field}: it should be an object with fields")
+    return value
+
+
+def as_objects(field: str, value: Any) -> list[dict[str, Any]]:
+    value = value or []
+    if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+        raise InputError(f"{field}: it should be a list of objects")
+    return list(value)
