@@ -82,5 +82,5 @@ def _unpacked(content):
             for name in archive.namelist():
                 yield from _unpacked(archive.read(name))
     else:
-        for packed in re.findall(rb'"(eA[\w+/=]{16,})"', content):  # a page's data, as zlib in base64
+        for packed in re.findall(rb'[">](eA[\w+/=]{16,})["<]', content):  # a page's data, as zlib in base64
             yield zlib.decompress(base64.b64decode(packed))

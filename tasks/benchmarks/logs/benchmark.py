@@ -34,7 +34,6 @@ from memhorizon.tasks.datasets.history import History
 from memhorizon.tasks.datasets.io.documents import find_document
 from memhorizon.tasks.datasets.logs import Logs, read_logs
 
-_FACTS_PER_EXCERPT = 6
 _EXCERPTS_PER_SHARD = 8
 _MIN_TRIED_HISTORIES = 1000  # so that a huge file in which none fits is refused quickly
 _MAX_TOKENS = 5 * 10**7  # of the excerpts of one condition, which the plan holds
@@ -53,6 +52,7 @@ class OwnLogs(HorizonBenchmark):
     conditions: OneOrMore[Condition] = ("plain", "update", "withdrawal")
     distances: Distances = DEFAULT_DISTANCES
     samples: PositiveInt = 48  # for each condition and distance
+    facts_per_excerpt: PositiveInt = 3  # fewer spread the samples over more histories, and take longer
     preceding: NonNegativeFloat = 1.0  # distance units of real messages before the first fact
     join: bool = False  # whether short histories are joined, although their users differ
     templates: str | None = None  # a file of your own wordings
@@ -107,7 +107,7 @@ class _Builder:
             f"preceding is over {_MAX_TOKENS:,} tokens; shorten it",
         )
         before = max(math.ceil(options.preceding * setup.unit), setup.sinks)
-        self._needs = Needs(before, setup.unit // 4, grid.max_tokens, 1, _FACTS_PER_EXCERPT)
+        self._needs = Needs(before, setup.unit // 4, grid.max_tokens, 1, options.facts_per_excerpt)
         self._min_tokens = before + grid.max_tokens
         self._sources = pool.long_enough(self._min_tokens, joined=options.join)
         self._used: set[int] = set()
@@ -126,7 +126,7 @@ class _Builder:
 
     def planted(self, planter: Planter) -> Iterator[Shard]:
         each, numbers = STATEMENTS[planter.condition], range((self._options.samples + 1) // 2)
-        needs = replace(self._needs, min_anchors=each, max_anchors=each * _FACTS_PER_EXCERPT)
+        needs = replace(self._needs, min_anchors=each, max_anchors=each * self._needs.max_anchors)
         pairs: list[tuple[History, History]] = []
         for excerpt in self._excerpts(needs, planter.condition):
             pairs.append(planter.plant(excerpt, numbers))
@@ -157,7 +157,7 @@ class _Builder:
         excerpts: dict[tuple[int, ...], Excerpt] = {}
         left = self._options.samples
         # Few histories must give many messages each.
-        each = max(_FACTS_PER_EXCERPT, math.ceil(left / max(1, len(self._sources))))
+        each = max(self._needs.max_anchors, math.ceil(left / max(1, len(self._sources))))
         for excerpt in self._excerpts(
             replace(self._needs, between=0, max_anchors=each, suits=suits), CONDITION
         ):
