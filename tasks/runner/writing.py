@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from memhorizon.backends.contexts.none import NoHistory
 from memhorizon.backends.models.embedder import Embedder
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
 from memhorizon.backends.models.endpoint.reply import Reply
@@ -16,7 +17,8 @@ from memhorizon.core.meter import Meter
 from memhorizon.core.reader import Reader
 from memhorizon.core.run.job import Job
 from memhorizon.core.sample import RETRYABLE, Sample
-from memhorizon.core.suite.system import expand_systems
+from memhorizon.core.suite.options import Component
+from memhorizon.core.suite.system import ORACLE, System
 from memhorizon.tasks.benchmarks.logs.written import WrittenShard
 from memhorizon.tasks.runner.redaction import RedactedError, redact_detail
 from memhorizon.tasks.runner.runner import Runner
@@ -51,8 +53,10 @@ def with_questions(
     texts = ["" if reply.status else reply.text for reply in replies]
     shard = shard.with_drafts(texts, reader.tokenizer, dropped)
     samples = {}
-    for name in ("oracle", "none"):
-        runner = Runner(expand_systems(name)[0], reader, Embedder({}), _SCREENING_BUDGET, Meter())
+    for name in (ORACLE, "none"):
+        # A worker has no catalog to look these names up in.
+        system = System(name, Component("none", NoHistory, {}), oracle=name == ORACLE)
+        runner = Runner(system, reader, Embedder({}), _SCREENING_BUDGET, Meter())
         samples[name] = runner.play(shard.screening(reader.tokenizer))
         _require_answered(samples[name], "the reader, on the writer's questions", shard)
     shard = shard.screened(samples, dropped)

@@ -7,6 +7,7 @@ from memhorizon.backends.cluster.placement import Placement
 from memhorizon.cli.commands.dry_run import dry_run
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.home import Home
+from memhorizon.core.suite import registry
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.plan import make_plan
@@ -108,6 +109,12 @@ def test_a_local_reader_screens_the_same_questions_for_every_system(plan, server
     assert first.meter.tallies == second.meter.tallies
     assert sum(first.meter.tallies.values()) == 10
     assert [s.sample_id for s in first.samples] == [s.sample_id for s in second.samples]
+
+
+def test_screening_needs_no_catalog_since_a_worker_loads_none(plan, monkeypatch):
+    job = written_jobs(plan())[0]
+    monkeypatch.setattr(registry.context, "classes", {})
+    assert run_job(job).meter.tallies == {KEPT: 10}
 
 
 def test_a_job_stops_at_the_writers_cap_or_failure(plan, server):
