@@ -1,7 +1,7 @@
 """The steps that an episode yields to the runner, and the answers that it receives."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -68,6 +68,7 @@ class Question:
     instructions: str = ""  # this and `tools` are the fixed prompt, which is not charged to the window
     tools: tuple[Tool, ...] = ()
     user: str | None = None
+    wording: str | None = None  # after a `VerbatimHistory`, what the reader gets in place of `text`
 
     evidence: tuple[Event, ...] = ()  # what the oracle is given
     clues: tuple[Clue, ...] = ()  # what the right answer needs
@@ -116,6 +117,7 @@ class Answer:
     unaided: "Answer | None" = None
     decisions: tuple[Decision, ...] = ()  # what the stores logged since the turn before; a probe has none
     other_calls: tuple[Call, ...] = ()  # made in the same reply, after `call`
+    cut: bool = False  # after a `VerbatimHistory`: whether it stopped at max_tokens
 
     def recorded(self) -> dict[str, Any]:
         """Returns the fields of a `Sample` that do not depend on the gold answer."""
@@ -199,7 +201,41 @@ class Search:
     user: str | None = None
 
 
-Step: TypeAlias = Event | Probes | Script | Turn | Passage | EndConversation | Forget | Search | Toolset
+@dataclass(frozen=True, slots=True)
+class VerbatimChat:
+    """A history in a benchmark's own words, to which the reader adds nothing.
+
+    The last message is the user's: `opening`, `history`, any notes, and then a question's `wording`.
+    """
+
+    system: str = ""  # this and `opening` are the fixed prompt, which is not charged to the window
+    turns: tuple[tuple[str, str], ...] = ()  # the role and text of each message before the last
+    opening: str = ""
+    history: str = ""
+
+    def messages(self, ending: str) -> list[dict[str, str]]:
+        system = [("system", self.system)] if self.system else []
+        last = "user", self.opening + self.history + ending
+        return [{"role": role, "content": text} for role, text in (*system, *self.turns, last)]
+
+    def without_history(self) -> "VerbatimChat":
+        return replace(self, turns=(), history="")
+
+
+@dataclass(frozen=True, slots=True)
+class VerbatimHistory:
+    """A whole history, which the stores get as `steps` and the reader as `chat`. Only probes may follow.
+
+    The episode receives the history's length in tokens.
+    """
+
+    steps: tuple[Event | EndConversation, ...]
+    chat: VerbatimChat
+
+
+Step: TypeAlias = (
+    Event | Probes | Script | Turn | Passage | EndConversation | Forget | Search | Toolset | VerbatimHistory
+)
 
 # An episode scores the answers itself and returns the samples, so gold never leaves it.
 Episode: TypeAlias = Generator[Step, Any, list[Sample]]

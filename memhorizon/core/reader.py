@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeAlias
 
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Answer, Event
+from memhorizon.core.episode import Answer, Event, VerbatimChat
 from memhorizon.core.errors import InputError
 from memhorizon.core.meter import Unmetered
 from memhorizon.core.tools import Call, Tool
@@ -101,6 +101,9 @@ class Session(Protocol):
 
     def answer(self, steps: Sequence[Event | Prompt]) -> list[Answer]:
         """Observes the events, and answers each prompt from the history before it. Prompts leave no trace."""
+
+    def verbatim(self, chat: VerbatimChat) -> "Session":
+        """Returns a session that has read this chat in place of any events, and answers prompts after it."""
 
     def time_answer(self, prompt: Prompt) -> float | None:
         """Returns the seconds to answer one prompt on its own."""

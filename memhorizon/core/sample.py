@@ -84,6 +84,13 @@ class Sample:
     stale: bool | None = None  # whether it gave the older value, where there is one
     said: bool | None = None  # whether the reader, asked directly, knew the arguments that it got wrong
 
+    # Only a sample under a benchmark's official protocol has these.
+    protocol: str | None = None  # the benchmark's name, with its setting
+    official_metric: str | None = None  # the one that its authors report
+    deviations: tuple[str, ...] | None = None  # from the protocol; without any, the score is comparable
+    prompt_tokens: int | None = None  # of the whole history, the notes, the question and its longest answer
+    reply_cut: bool | None = None  # whether the answer stopped at max_tokens
+
     loss: float | None = None
     reference_loss: float | None = None  # the block's loss from a fresh state, if the benchmark measures it
     tokens: int | None = None

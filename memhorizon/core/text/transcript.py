@@ -106,6 +106,8 @@ def strip_footer(reply: str) -> str:
 
 def build_prompt(question: Question, notes: tuple[str, ...] = ()) -> Prompt:
     """Builds the reader's prompt for a question, leaving out its gold fields."""
+    if (wording := question.wording) is not None:
+        return Prompt(notes, wording, max_tokens=question.max_tokens, lead=REPLY, content=wording)
     text, lead, content = question.text, "", None
     if question.role is not None:
         entry = Transcript().entry(Event(text, role=question.role, time=question.time, user=question.user))
