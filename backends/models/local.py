@@ -21,9 +21,10 @@ from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.backends.models.history_encoder import AnswerDecoder, HistoryEncoder
 from memhorizon.backends.models.lora import apply_lora
 from memhorizon.backends.models.tokenizer import StreamTokenizer
+from memhorizon.backends.models.verbatim_encoder import VerbatimEncoder
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Engine, Probe, Tokens, check_finite
-from memhorizon.core.episode import Answer, Event, Note, Slots
+from memhorizon.core.episode import Answer, Event, Note, Slots, VerbatimChat
 from memhorizon.core.errors import require
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
@@ -109,6 +110,7 @@ class LocalSession:
         # A pinned header would be the attention sinks that this context is meant to lack.
         self._pins_header = not context.evicts_keys or context.reserved() > 0
         self._window = window if context.remembers and context.in_view(window) is not None else None
+        self._remembers = context.remembers
         self._started = False
         self._pinned_tokens = 0
         self._event_starts: list[int] = []
@@ -158,6 +160,12 @@ class LocalSession:
             replace(_answer(prompt, decoder, scores), slots=self._slots(length))
             for (prompt, decoder, length), scores in zip(asked, results, strict=True)
         ]
+
+    def verbatim(self, chat: VerbatimChat) -> Self:
+        self._encoder = VerbatimEncoder(self._tokenizer, chat, remembers=self._remembers)
+        self._open_with_header(())
+        self.observe(Event(""))
+        return self
 
     def time_answer(self, prompt: Prompt) -> float | None:
         self._view.flush()

@@ -11,6 +11,7 @@ from memhorizon.backends.models.embedder import Embedder
 from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, Send
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
 from memhorizon.backends.models.endpoint.reader import EndpointReader
+from memhorizon.backends.models.endpoint.verbatim import QuestionRequest
 from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.core.episode import Episode, Event
 from memhorizon.core.meter import Meter
@@ -66,7 +67,8 @@ class JobSample:
         def noted(batch: Batch) -> BatchResult:
             result = send(batch)
             for request, receipt in zip(batch.requests, result.receipts, strict=True):
-                purpose: Purpose = "judge" if judge else "store" if request.max_tokens else "question"
+                is_question = isinstance(request, QuestionRequest) or not request.max_tokens
+                purpose: Purpose = "judge" if judge else "question" if is_question else "store"
                 identity = digest(repr(batch.endpoint), vars(request) | {"aside": None}, self.stands_in_for)
                 self.requests.append(
                     SampledRequest(batch.endpoint, purpose, identity, receipt, request.as_json)

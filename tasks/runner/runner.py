@@ -130,6 +130,14 @@ class Runner:
                         self._stores.forget(opaque_id)
             case steps.Toolset(tools):
                 self._session.pin(tools)
+            case steps.VerbatimHistory(history, chat):
+                for each in history:
+                    if isinstance(each, Event):
+                        self._write(each)
+                    else:
+                        self._run_step(each)
+                self._session = self._session.verbatim(chat)
+                return self._session.length
             case steps.Search(text, count, time, user):
                 self._stores.flush()
                 ranking = self._stores.rank(Query(text, time, user), count)

@@ -13,9 +13,10 @@ from memhorizon.backends.models.endpoint.choices import choose, starts_with_opti
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
+from memhorizon.backends.models.endpoint.verbatim import VerbatimSession
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Answer, Event
+from memhorizon.core.episode import Answer, Event, VerbatimChat
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
@@ -119,6 +120,10 @@ class EndpointSession:
         replies = self._reader.send(requests)
         self._seconds |= {prompt: reply.seconds for prompt, reply in zip(prompts, replies, strict=True)}
         return [self._to_answer(*pair) for pair in zip(prompts, replies, strict=True)]
+
+    def verbatim(self, chat: VerbatimChat) -> VerbatimSession:
+        send = self._reader.send
+        return VerbatimSession(chat, self._tokenizer, send, self._in_view, remembers=self._remembers)
 
     def time_answer(self, prompt: Prompt) -> float | None:
         """Returns the time that it took before, since asking again would cost money."""
