@@ -1,7 +1,7 @@
 """Reads LoCoMo's file (Maharana et al.): each record is one long history with many questions."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, create_model
 
@@ -30,12 +30,13 @@ from memhorizon.tasks.datasets.io.fields import (
 
 # Harnesses disagree on which number has which name, so a kind carries both.
 _KINDS = {1: "1 multi-hop", 2: "2 temporal", 3: "3 open-domain", 4: "4 single-hop", 5: "5 adversarial"}
-MULTI_HOP, OPEN_DOMAIN, ADVERSARIAL = 1, 3, 5
+CATEGORIES = {kind: number for number, kind in _KINDS.items()}
+MULTI_HOP, TEMPORAL, OPEN_DOMAIN, ADVERSARIAL = 1, 2, 3, 5
 _MAX_SESSIONS = 2000  # LoCoMo has up to 32
 _TURN_ID = re.compile(r"D:?0*(\d+):0*(\d+)")
 
 
-class _Turn(Fields):
+class Turn(Fields):
     speaker: Name
     dia_id: Name
     text: AnyText | None
@@ -48,7 +49,8 @@ class _Turn(Fields):
 
 class _Question(Fields):
     question: Text
-    answer: AnswerText | None = None  # `adversarial_answer` is the trap, so it is never read
+    answer: AnswerText | None = None
+    adversarial_answer: Any = None  # the trap, and never the gold
     evidence: Annotated[list[AnyText], BeforeValidator(as_list)]
     category: int = Field(ge=1, le=5)
 
@@ -86,10 +88,22 @@ def read_history(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> 
     return FileHistory(tuple(conversations), tuple(questions), by_id)
 
 
-def _read_sessions(
-    raw: dict[str, Any], repairs: Repairs, read_time: ReadTime
-) -> tuple[list[Conversation], dict[str, Place]]:
-    """Returns the conversations, oldest first, and the place of each turn's id in them."""
+class AsWritten(NamedTuple):
+    sessions: list[tuple[str, list[Turn]]]  # the date and the turns of each, by its number
+    traps: list[str | None]  # each question's `adversarial_answer`
+
+
+def read_as_written(raw: dict[str, Any]) -> AsWritten:
+    record = validate_record(_Record, raw)
+    names, sessions = _validate_sessions(record.conversation)
+    return AsWritten(
+        [(str(sessions[f"{name}_date_time"]), sessions[name]) for name in names],
+        [None if item.adversarial_answer is None else str(item.adversarial_answer) for item in record.qa],
+    )
+
+
+def _validate_sessions(raw: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """Returns the sessions' names in the order of their numbers, and the conversation's fields."""
     numbers = []
     for key, value in raw.items():
         if match := re.fullmatch(r"session(\d{1,9})", fold(key)):
@@ -98,11 +112,17 @@ def _read_sessions(
             require(not isinstance(value, list), f"{key}: turns belong under a name like session_1")
     names = [f"session_{number}" for number in sorted(numbers, key=int)]
     require(len(names) <= _MAX_SESSIONS, f"it has over {_MAX_SESSIONS:,} sessions; split it")
-    fields: dict[str, Any] = dict.fromkeys(names, list[_Turn]) | {f"{name}_date_time": Any for name in names}
-    sessions = dict(validate_record(create_model("Sessions", __base__=Fields, **fields), raw))
-    repairs["dates without a conversation, left out"] += sum(
-        fold(key).endswith("datetime") and key not in fields for key in sessions
-    )
+    fields: dict[str, Any] = dict.fromkeys(names, list[Turn]) | {f"{name}_date_time": Any for name in names}
+    return names, dict(validate_record(create_model("Sessions", __base__=Fields, **fields), raw))
+
+
+def _read_sessions(
+    raw: dict[str, Any], repairs: Repairs, read_time: ReadTime
+) -> tuple[list[Conversation], dict[str, Place]]:
+    """Returns the conversations, oldest first, and the place of each turn's id in them."""
+    names, sessions = _validate_sessions(raw)
+    dates = sum(fold(key).endswith("datetime") for key in sessions)
+    repairs["dates without a conversation, left out"] += dates - len(names)
     times = [read_time(f"{name}_date_time", sessions[f"{name}_date_time"]) for name in names]
     zones = Zones(times, repairs)
     order = zones.oldest_first(times)

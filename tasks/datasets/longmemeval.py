@@ -1,16 +1,20 @@
 """Reads LongMemEval's files (Wu et al.): each record is one question with a history of its own."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from memhorizon.core.errors import InputError, require
 from memhorizon.tasks.datasets.dates.file_dates import ReadTime
 from memhorizon.tasks.datasets.history import FileHistory, GoldQuestion, Repairs, history_cluster
-from memhorizon.tasks.datasets.io.fields import AnswerText, Fields, Name, Names, Text, validate_record
+from memhorizon.tasks.datasets.io.fields import AnswerText, Fields, Name, Names, Text, fold, validate_record
 from memhorizon.tasks.datasets.messages.log import Log, read_logs
 
 PREFERENCE = "single-session-preference"
+TYPES = (
+    *("single-session-user", "single-session-assistant", PREFERENCE),
+    *("multi-session", "temporal-reasoning", "knowledge-update"),
+)
 _FLAG = TypeAdapter(bool)
 
 
@@ -60,6 +64,27 @@ def read_history(raw: dict[str, Any], repairs: Repairs, read_time: ReadTime) -> 
         cluster=history_cluster(ordered.conversations),
     )
     return FileHistory(ordered.conversations, (question,), ordered.places_by_id())
+
+
+class AsWritten(NamedTuple):
+    question_date: str
+    sessions: list[tuple[str, list[Any]]]  # the date and the turns of each, in the file's order
+
+
+def read_as_written(raw: dict[str, Any]) -> AsWritten:
+    """Returns a record's dates and turns as the file has them, but without `has_answer`."""
+    record = validate_record(_Record, raw)
+    sessions = [
+        (str(date), [_unlabelled(turn) for turn in turns])
+        for date, turns in zip(record.haystack_dates, record.haystack_sessions, strict=True)
+    ]
+    return AsWritten(str(record.question_date), sessions)
+
+
+def _unlabelled(turn: object) -> object:
+    if not isinstance(turn, dict):
+        return turn
+    return {name: value for name, value in turn.items() if fold(name) != fold("has_answer")}
 
 
 def _has_answer(value: object) -> bool:

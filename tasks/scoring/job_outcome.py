@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from memhorizon.core.run.job import ACCURACY_REFERENCE, Job, JobOutcome, JobResult
 from memhorizon.core.sample import RETRYABLE
+from memhorizon.tasks.scoring.official.scoring import OfficiallyScoredShard, judge_officially, with_deviations
 
 if TYPE_CHECKING:
     from memhorizon.tasks.scoring.judge.llm import LLMJudge
@@ -18,7 +19,10 @@ def score_job(
 ) -> tuple[JobResult, JobOutcome]:
     """Without `regrade`, the grades that the same scorer gave before stand."""
     samples, own = result.samples, judge and judge.for_job(job.info.job_key)
-    if any(sample.rule for sample in samples):  # the scorer takes a while to import
+    official = job.shard if isinstance(job.shard, OfficiallyScoredShard) else None
+    if own and official and official.protocol.judges:
+        samples = judge_officially(official.protocol, samples, own, regrade=regrade)
+    elif any(sample.rule for sample in samples):  # the scorer takes a while to import
         from memhorizon.tasks.scoring.offline import OfflineScorer
         from memhorizon.tasks.scoring.scorer import rescore, with_false_passes
 
@@ -27,6 +31,8 @@ def score_job(
         # The reference is asked every question, so the scorer is tested once on each.
         if job.info.system == ACCURACY_REFERENCE:
             samples = with_false_passes(samples, scorer)
+    if official:
+        samples = with_deviations(job, official, samples, own.spec if own else None)
     breaches = "" if job.system.role == "reference" else "; ".join(result.meter.breaches(job.budget))
     status, error = "over_budget" if breaches else "finished", None
     if gaps := [sample for sample in samples if sample.status in RETRYABLE]:

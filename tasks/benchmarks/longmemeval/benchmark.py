@@ -1,7 +1,7 @@
 """The options of `longmemeval`, and how they become shards."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -16,22 +16,29 @@ from memhorizon.tasks.benchmarks.chat.answers import TRACK, make_timeline
 from memhorizon.tasks.benchmarks.chat.generator import twin_generators
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, MaxTokens
+from memhorizon.tasks.benchmarks.history_files import (
+    RecordSummary,
+    group_records,
+    group_work,
+    history_digest,
+    with_questions,
+)
 from memhorizon.tasks.benchmarks.longmemeval.generated import Ability, twin_histories
-from memhorizon.tasks.benchmarks.longmemeval.shards import HistoryRef, HistoryShard, history_digest
+from memhorizon.tasks.benchmarks.longmemeval.shards import HistoryShard
+from memhorizon.tasks.benchmarks.official.checkout import Checkout
+from memhorizon.tasks.benchmarks.official.locomo import LoCoMoProtocol
+from memhorizon.tasks.benchmarks.official.longmemeval import LongMemEvalProtocol, Reading
+from memhorizon.tasks.benchmarks.official.protocol import OfficialProtocol
+from memhorizon.tasks.benchmarks.official.shards import official_shards
 from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark
-from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
+from memhorizon.tasks.benchmarks.sharding import total_work
 from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import detect_format, read_histories
-from memhorizon.tasks.datasets.history import GoldQuestion
 from memhorizon.tasks.datasets.io.hub import find_data
 
 Track = Literal["answers", "session_retrieval", "turn_retrieval"]
 
 _GENERATED_TOKENS, _FILE_TOKENS = 12, 48  # the defaults of max_tokens
-_HISTORIES_PER_SHARD = 16
-_SHORT_HISTORY = 4000  # tokens; a shorter one counts as a fraction of a history
-_QUESTIONS_PER_SHARD = 256
-_TOKENS_PER_SHARD = 3_000_000  # about 12 MB
 
 
 @benchmark("longmemeval")
@@ -53,8 +60,20 @@ class LongMemEval(HorizonBenchmark):
     answers: Literal["choice", "free"] = "choice"
     distractors: Distractors = 1
     errata: str | None = None  # a file of corrections to the questions in `data`
+    protocol: Literal["own", "official"] = "own"  # whose prompts and scoring the track `answers` uses
+    checkout: str | None = None  # for `official`, your clone of LongMemEval's or LoCoMo's repository
+    reading: Reading = "con"  # LongMemEval's official reading method: notes before the answer, or none
 
     def __post_init__(self) -> None:
+        if self.protocol == "official":
+            require(self.data, "the official protocol needs a LongMemEval or LoCoMo file; give data")
+            require(self.checkout, "the official protocol needs checkout, your clone of its repository")
+            require(TRACK in self.tracks, f"protocol is for the track {TRACK}; add that, or remove protocol")
+            check_unused(self, ("distances", "errata"), "is no part of the official protocol; remove it")
+        else:
+            check_unused(
+                self, ("checkout", "reading"), "is for the official protocol; set protocol: official"
+            )
         if self.data is None:
             unused: tuple[str, ...] = ("limit", "k", "errata")
             check_unused(self, unused, "is for a file; give data, or size generated histories with samples")
@@ -64,7 +83,32 @@ class LongMemEval(HorizonBenchmark):
             check_unused(self, unused, "is for generated histories; remove it, and size a file with limit")
 
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
-        return list(self._generated(setup) if self.data is None else self._from_file(self.data, setup))
+        if self.data is None:
+            return list(self._generated(setup))
+        with error_context("data"):
+            path = find_data(self.data, setup.folder)
+            is_longmemeval = detect_format(path) == "longmemeval"
+        tracks = [track for track in self.tracks if track == TRACK or is_longmemeval]
+        if self.protocol == "own":
+            return list(self._from_file(path, tracks, setup))
+        protocol, searches = self._official(path, setup), [track for track in tracks if track != TRACK]
+        with error_context("data"):
+            answers = official_shards(protocol, path, setup, self.limit, self.max_tokens)
+        return [*answers, *(self._from_file(path, searches, setup) if searches else ())]
+
+    def _official(self, path: Path, setup: BenchmarkSetup) -> OfficialProtocol:
+        name, file_format = self.checkout or "", detect_format(path)
+        require(
+            file_format in ("longmemeval", "locomo"),
+            f"data: the official protocol needs a LongMemEval or LoCoMo file, and {path} holds {file_format}",
+        )
+        if file_format == "locomo":
+            check_unused(self, ["reading"], "is LongMemEval's, and this is a LoCoMo file; remove it")
+        with error_context("checkout"):
+            if file_format == "locomo":
+                return LoCoMoProtocol.read(Checkout.find(name, LoCoMoProtocol.repository, setup))
+            checkout = Checkout.find(name, LongMemEvalProtocol.repository, setup)
+            return LongMemEvalProtocol.read(checkout, self.reading)
 
     def _generated(self, setup: BenchmarkSetup) -> Iterator[Shard]:
         grid = Grid(self.distances or DEFAULT_DISTANCES, setup.unit)
@@ -76,42 +120,23 @@ class LongMemEval(HorizonBenchmark):
             works = [make_timeline(twin, grid, max_tokens, setup.tokenizer).checked_work() for twin in twins]
             yield HistoryShard(TRACK, "plain", index, total_work(works), grid, max_tokens, histories=twins)
 
-    def _from_file(self, name: str, setup: BenchmarkSetup) -> Iterator[Shard]:
+    def _from_file(self, path: Path, tracks: list[Track], setup: BenchmarkSetup) -> Iterator[Shard]:
         grid, max_tokens = Grid(self.distances, setup.unit), self.max_tokens or _FILE_TOKENS
         with error_context("errata"):
             errata = Errata(None if self.errata is None else find_data(self.errata, setup.folder))
         with error_context("data"):
-            path = find_data(name, setup.folder)
             records = scan_file(path, errata, setup, grid, max_tokens, self.limit)
-        tracks = [track for track in self.tracks if track == TRACK or detect_format(path) == "longmemeval"]
-        require(tracks, f"the retrieval tracks need a LongMemEval file, and {name} is not one")
+        require(tracks, f"the retrieval tracks need a LongMemEval file, and {self.data} is not one")
         for index, group in enumerate(group_records(records)):
-            asked = total_work([work for record in group for work in record.questions.values()])
-            tokens = sum(record.stream_tokens for record in group)
-            work = replace(asked, stream_tokens=tokens, histories=len(group))
-            refs = tuple(HistoryRef(each.digest, tuple(each.questions), each.corrected) for each in group)
+            work, refs = group_work(group), tuple(record.ref for record in group)
             source = refs, str(path.resolve()), tuple(record.number for record in group)
-            searches = Work(tokens, histories=len(group), searches=len(group))
+            searches = Work(work.stream_tokens, histories=len(group), searches=len(group))
             for track in tracks:
                 if track == TRACK:
                     yield HistoryShard(track, "plain", index, work, grid, max_tokens, (), (), *source)
                 else:
                     ks = tuple(sorted(self.k))
                     yield HistoryShard(track, "plain", index, searches, Grid((), 1), 0, ks, (), *source)
-
-
-@dataclass(frozen=True)
-class RecordSummary:
-    number: int
-    digest: str
-    stream_tokens: int
-    questions: dict[str, Work]  # by id
-    corrected: tuple[GoldQuestion, ...]
-
-    def select(self, ids: Iterable[str]) -> "RecordSummary":
-        questions = {name: self.questions[name] for name in ids}
-        corrected = tuple(question for question in self.corrected if question.id in questions)
-        return replace(self, questions=questions, corrected=corrected)
 
 
 def scan_file(
@@ -135,23 +160,4 @@ def scan_file(
     require(
         kinds, f"{errata.path} leaves out every question" if errata.excluded else f"{path} holds no questions"
     )
-    chosen = stratified_sample(kinds, limit, setup.seed)
-    records = [record.select(name for name in record.questions if name in chosen) for record in records]
-    return [record for record in records if record.questions]
-
-
-def group_records(records: Iterable[RecordSummary]) -> Iterator[list[RecordSummary]]:
-    """Yields the records of each shard. A record with very many questions is split over several."""
-    group: list[RecordSummary] = []
-    for record in records:
-        if group and (
-            sum(min(1, other.stream_tokens / _SHORT_HISTORY) for other in group) >= _HISTORIES_PER_SHARD
-            or sum(len(other.questions) for other in (*group, record)) > _QUESTIONS_PER_SHARD
-            or sum(other.stream_tokens for other in (*group, record)) > _TOKENS_PER_SHARD
-        ):
-            yield group
-            group = []
-        *parts, last = map(record.select, split_evenly(list(record.questions), _QUESTIONS_PER_SHARD))
-        yield from ([part] for part in parts)
-        group.append(last)
-    yield group
+    return with_questions(records, stratified_sample(kinds, limit, setup.seed))

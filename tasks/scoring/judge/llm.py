@@ -47,6 +47,7 @@ class LLMJudge:
     """A judge whose grades carry its reply, and the verdict of `offline` to hold them against."""
 
     def __init__(self, label: str, spec: Endpoint, send: Send, offline: Scorer) -> None:
+        self.label, self.spec = label, spec
         self.name = f"judge {label}, prompt {PROMPT_VERSION}"
         self.calibration: Calibration | None = None
         self.outage: Grade | None = None  # why it could not be calibrated; it then grades nothing
@@ -93,6 +94,10 @@ class LLMJudge:
             replace(grades.get(case, Grade(True)), offline_correct=offline.correct)
             for case, offline in zip(cases, offline_grades, strict=True)
         ]
+
+    def send(self, requests: Sequence[Request]) -> list[Reply]:
+        """Sends a benchmark's own prompts, under the judge's spend cap."""
+        return self._endpoint.send(requests)
 
     def _ask(self, cases: Sequence[Case]) -> list[Grade]:
         new = list(dict.fromkeys(case for case in cases if case not in self._cache))

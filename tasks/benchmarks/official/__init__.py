@@ -1,0 +1,1 @@
+"""Runs a benchmark by its authors' protocol, with the prompts from a checkout of their repository."""
