@@ -80,6 +80,7 @@ class Benchmark(ABC):
     """A source of shards. Subclass it as a dataclass, whose fields are its options."""
 
     pooled: ClassVar[bool] = False  # whether its scores are also given over all distances together
+    needs_judge: ClassVar[bool] = False  # whether none of its answers can be scored without one
 
     @abstractmethod
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:

@@ -87,6 +87,7 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
         benchmark, named = variant.benchmark.build(), model.resolve(variant.systems)
         with error_context(f"{variant.place}: {variant.benchmark.name}"):
             check_scratch_benchmark(benchmark, scratch=model.scratch)
+            require(suite.judge or not benchmark.needs_judge, "only a model can score it; add a judge")
             shards = benchmark.shards(replace(setup, seed=variant.seed))
             _check_shards(shards, named, model)
         check_jobs(len(plan.jobs) + len(shards) * len(suite.budgets) * len(named))

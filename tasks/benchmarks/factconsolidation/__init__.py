@@ -1,0 +1,1 @@
+"""MemoryAgentBench's conflict task: of numbered facts that disagree, the later one holds."""
