@@ -1,7 +1,8 @@
 """Reads an entire data file or suite for `memhorizon check`, and counts what it holds."""
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,10 +13,10 @@ from memhorizon.core.suite.paths import find_path
 from memhorizon.core.suite.yaml_file import built_in_suites
 from memhorizon.tasks.benchmarks.threeh.templates import GROUPS, read_templates
 from memhorizon.tasks.benchmarks.toolargs.toolbox import read_toolbox
-from memhorizon.tasks.datasets import mem2actbench
+from memhorizon.tasks.datasets import beam, factconsolidation, mem2actbench
 from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import ERRATA, HYPOTHESES, TASKS, TURNS, detect_format, read_histories
-from memhorizon.tasks.datasets.history import Conversation, Repairs
+from memhorizon.tasks.datasets.history import Conversation, History, Repairs
 from memhorizon.tasks.datasets.hypotheses import read_hypotheses
 from memhorizon.tasks.datasets.io.documents import read_document
 from memhorizon.tasks.datasets.io.hub import find_data
@@ -49,7 +50,11 @@ def check_file(name: str, errata: str | None = None) -> FileReport:
         return _suite(name)
     if path and path.is_dir() and (path / mem2actbench.TASKS_FILE).is_file():
         return _tasks(path / mem2actbench.TASKS_FILE)
+    if path and beam.is_beam(path):
+        return _report(path, beam.FORMAT, beam.read_histories, Errata())
     path = find_data(name)
+    if factconsolidation.is_factconsolidation(path):
+        return _report(path, factconsolidation.FORMAT, factconsolidation.read_histories, Errata())
     if path.suffix.lower() in (".yaml", ".yml") or _is_json_document(path):
         return _document(name, path)
     file_format = detect_format(path)
@@ -100,12 +105,18 @@ def _tasks(path: Path) -> FileReport:
 
 
 def _histories(path: Path, errata: Errata) -> FileReport:
+    return _report(path, detect_format(path), functools.partial(read_histories, errata=errata), errata)
+
+
+def _report(
+    path: Path, name: str, read: Callable[[Path, Repairs], Iterable[History]], errata: Errata
+) -> FileReport:
     repairs: Repairs = Counter()
     types: Counter[str] = Counter()
     clusters: set[str] = set()
     span: list[datetime] = []
     count = conversations = turns = abstentions = 0
-    for history in read_histories(path, repairs, errata):
+    for history in read(path, repairs):
         count += 1
         conversations += len(history.conversations)
         turns += _count_turns(history.conversations)
@@ -117,7 +128,7 @@ def _histories(path: Path, errata: Errata) -> FileReport:
         span = span and [min(span), max(span)]
     earliest, latest = [time.isoformat(timespec="minutes") for time in span] or (None, None)
     return FileReport(
-        format=detect_format(path),
+        format=name,
         questions=types.total(),
         turns=turns,
         repairs=dict(repairs + errata.counts),
