@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 
 from memhorizon.core.errors import error_context, require, require_known
 from memhorizon.core.text.transcript import MONTHS
@@ -34,7 +34,7 @@ ABILITIES = (
 
 
 class _Message(Fields):
-    role: Name
+    role: Annotated[Literal["user", "assistant", "system"], BeforeValidator(lambda role: fold(str(role)))]
     content: AnyText
     id: Name | None = None
     time_anchor: str | None = None
@@ -78,7 +78,7 @@ def read_history(folder: Path, repairs: Repairs) -> History:
     for number, batch in enumerate(_read_batches(folder / CHAT)):
         messages = [message for turn in batch.turns for message in turn]
         for index, message in enumerate(messages):
-            places.setdefault(message.id or "", []).append((number, index))
+            places.setdefault((message.id or "").removesuffix(".0"), []).append((number, index))
         anchor = batch.time_anchor or next(filter(None, (each.time_anchor for each in messages)), None)
         time = _read_date(anchor or "")
         repairs["batches with no readable time_anchor, left undated"] += time is None
@@ -136,4 +136,4 @@ def _flatten(ids: object) -> Iterator[str]:
         for item in ids.values() if isinstance(ids, dict) else ids:
             yield from _flatten(item)
     elif ids not in (None, ""):
-        yield str(ids).strip()
+        yield str(ids).strip().removesuffix(".0")  # as pandas writes a whole number

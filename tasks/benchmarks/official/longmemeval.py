@@ -2,13 +2,14 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
 from memhorizon.core.episode import VerbatimChat
-from memhorizon.core.errors import error_context, require_known
+from memhorizon.core.errors import error_context, require, require_known
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.benchmarks.official.checkout import Checkout
 from memhorizon.tasks.benchmarks.official.protocol import (
@@ -27,6 +28,7 @@ from memhorizon.tasks.scoring.official.scoring import AskJudge, NoVerdict, witho
 Reading: TypeAlias = Literal["con", "direct"]  # as in run_generation.sh; "con" asks for notes first
 
 _JUDGE_TOKENS = 10
+_DATE = re.compile(r"\d{4}/\d\d/\d\d \(\w{3}\) \d\d:\d\d")
 # The SHA-256 of the published files.
 _FILES = (
     "821a2034d219ab45846873dd14c14f12cfe7776e73527a483f9dac095d38620c",  # oracle
@@ -92,7 +94,12 @@ class LongMemEvalProtocol(OfficialProtocol):
         (question,), written = history.questions, read_as_written(raw)
         with error_context(f"{place}: question_type"):
             require_known("official judge prompt for the type", [question.kind], TYPES)
-        sessions = sorted(written.sessions, key=lambda session: session[0])  # by the date's text
+        for index, (date, _) in enumerate(written.sessions):
+            advice = "the official prompt sorts dates as text; write it like 2023/05/30 (Tue) 23:40"
+            require(
+                _DATE.fullmatch(date), f'{place}: haystack_dates[{index}]: it is "{date[:40]}", and {advice}'
+            )
+        sessions = sorted(written.sessions, key=lambda session: session[0])
         text = "".join(
             self.session.format(number, date, "\n" + json.dumps(turns, default=float))
             for number, (date, turns) in enumerate(sessions, 1)

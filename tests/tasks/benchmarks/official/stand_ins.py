@@ -120,7 +120,7 @@ def facts(subset="sh_6k", **changes):
 
 def beam_chat(folder, *, in_plans=False, **questions):
     def batch(first, day):
-        asked = {"role": "user", "id": first, "content": f"Said {first}.", "time_anchor": f"March-{day}-2024"}
+        asked = {"role": "User", "id": first, "content": f"Said {first}.", "time_anchor": f"March-{day}-2024"}
         return {"turns": [[asked, {"role": "assistant", "id": first + 1, "content": f"Said {first + 1}."}]]}
 
     batches = [batch(0, "01"), batch(2, "15")]
@@ -128,7 +128,9 @@ def beam_chat(folder, *, in_plans=False, **questions):
         "summarization": [
             {"question": "Sum up.", "rubric": ["1", "0.5", "0"], "source_chat_ids": {"a": [2]}}
         ],
-        "event_ordering": [{"question": "In order?", "rubric": list("ABCD"), "source_chat_ids": [0, 3, 99]}],
+        "event_ordering": [
+            {"question": "In order?", "rubric": list("ABCD"), "source_chat_ids": [0, 3.0, 99]}
+        ],
     }
     (folder / "probing_questions").mkdir(parents=True)
     (folder / "chat.json").write_text(json.dumps([{"plan-1": batches}] if in_plans else batches))

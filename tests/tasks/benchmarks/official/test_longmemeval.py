@@ -160,6 +160,7 @@ def test_bad_options_are_refused(model_folder, options, changes, message):
         ("clone/src/evaluation/evaluate_qa.py", "newest|{}", "newest", "lacks a text for template with 3"),
         ("clone/src/evaluation/evaluate_qa.py", "newest|{}", "{0.__class__}", "lacks a text for template"),
         ("data", "knowledge-update", "mine", 'record 1: question_type: no official .* "mine"'),
+        ("data", "2023/05/02 (Tue)", "2 May 2023", r"haystack_dates\[1\]: .* sorts dates as text"),
     ],
 )
 def test_a_file_that_cannot_be_used_is_named(model_folder, options, tmp_path, name, old, new, message):
