@@ -21,6 +21,7 @@ from memhorizon.tasks.datasets.hypotheses import read_hypotheses
 from memhorizon.tasks.datasets.io.documents import read_document
 from memhorizon.tasks.datasets.io.hub import find_data
 from memhorizon.tasks.datasets.io.json_records import read_records
+from memhorizon.tasks.datasets.io.tool_lists import starts_tool_list
 from memhorizon.tasks.datasets.logs import is_log, read_logs
 from memhorizon.tasks.datasets.logs.lengths import count_reaching, measure_lengths, percentiles
 
@@ -88,7 +89,8 @@ def check_file(name: str, errata: str | None = None, columns: Mapping[str, str] 
 
 def _is_json_document(path: Path) -> bool:
     with closing(read_records(path)) as stream:
-        return bool(next(stream)[1].keys() & {"benchmarks", "tools", *GROUPS})
+        first = next(stream)[1]
+    return bool(first.keys() & {"benchmarks", *GROUPS}) or starts_tool_list(first)
 
 
 def _document(name: str, path: Path) -> FileReport:
@@ -97,9 +99,10 @@ def _document(name: str, path: Path) -> FileReport:
         document = read_document(path)
         require(document is not None, "it is empty")
     keys = document.keys() if isinstance(document, dict) else set()
-    if "tools" in keys:
-        kinds = Counter(str(kind) for recipe in read_toolbox(path) for kind in recipe.kinds)
-        return FileReport("tools", kinds.total(), types=dict(kinds))
+    if isinstance(document, list) or keys & {"tools", "jsonrpc"}:
+        repairs: Repairs = Counter()
+        kinds = Counter(str(kind) for recipe in read_toolbox(path, repairs) for kind in recipe.kinds)
+        return FileReport("tools", kinds.total(), repairs=dict(repairs), types=dict(kinds))
     if keys & set(GROUPS):
         groups = {group: len(templates) for group, templates in read_templates(path).items()}
         return FileReport("templates", sum(groups.values()), types=groups)
@@ -139,9 +142,10 @@ def _report(
         count += 1
         conversations += len(history.conversations)
         turns += _count_turns(history.conversations)
-        types.update(question.kind for question in history.questions)
+        questions = (*history.questions, *(each.question for each in history.calls))
+        types.update(question.kind for question in questions)
         abstentions += sum(question.abstain for question in history.questions)
-        clusters.update(question.cluster or question.id for question in history.questions)
+        clusters.update(question.cluster or question.id for question in questions)
         span += [each.time for each in history.conversations if each.time]
         span += [message.time for each in history.conversations for message in each.messages if message.time]
         span = span and [min(span), max(span)]

@@ -14,6 +14,7 @@ from memhorizon.core.tools import Call
 from memhorizon.tasks.benchmarks.longmemeval.benchmark import LongMemEval
 from memhorizon.tasks.benchmarks.toolargs.benchmark import ToolArgs
 from memhorizon.tasks.benchmarks.toolargs.toolbox import read_toolbox
+from memhorizon.tasks.planning.check import check_file
 from tests import tiny
 from tests.scripted import ScriptedReader, episodes_of, play, shards_of
 
@@ -73,6 +74,7 @@ def calling(name="refund", **arguments):
 def test_every_spelling_of_a_list_gives_the_same_tasks(tmp_path, document):
     expected = shards_of(ToolArgs(tools=saved(tmp_path, CHAT_API), samples=4))
     assert shards_of(ToolArgs(tools=saved(tmp_path, document), samples=4)) == expected
+    assert check_file(saved(tmp_path, document)).types == {"direct": 1, "conflict": 1}
     offered = expected[0].histories[0].tasks[0].offered
     assert [(t.name, t.description, t.schema) for t in offered] == [tuple(f.values()) for f in FUNCTIONS]
 
@@ -206,6 +208,7 @@ def test_a_question_in_a_file_may_expect_a_call(tmp_path, expected, in_record):
     ):
         (sample,), _ = play(episodes_of(found), "dense", ScriptedReader(lambda *_, reply=reply: reply))
         assert (sample.sample_id, sample.correct, sample.evidence_stage) == ("t/0", right, "shown")
+    assert check_file(data).questions == 2
     (text_only,) = shards_of(LongMemEval(data=data))
     assert [question.id for question in text_only.loaded().histories[0].questions] == ["t/1"]
 
