@@ -19,6 +19,9 @@ METRIC_NAMES = {
     "slot_f1": "slot F1",
     "value_f1": "value F1",
     "bleu1": "BLEU-1",
+    "locomo_f1": "LoCoMo F1",
+    "beam_score": "BEAM score",
+    "exact_match": "exact match",
     "whole_call": "whole call",
     "schema_validity": "schema validity",
     "stale_rate": "stale values",
@@ -38,7 +41,7 @@ METRIC_NAMES = {
 }
 # What the literature on agents calls them.
 AGENT_NAMES = {"accuracy": "pass@1 (micro)", "type_mean_accuracy": "pass@1 (macro)"}
-_BY_KIND = ("accuracy", "returned_rate", "acted_rate")
+_BY_KIND = ("accuracy", "returned_rate", "acted_rate", "locomo_f1", "beam_score")
 
 
 class Table(NamedTuple):

@@ -28,6 +28,7 @@ from memhorizon.tasks.planning.estimate import estimated_tokens
 from memhorizon.tasks.planning.job_keys import data_digest, job_key, shard_key
 from memhorizon.tasks.planning.planned_model import PlannedModel, pin_model, pin_store_models
 from memhorizon.tasks.planning.window_fit import fitted_budget
+from memhorizon.tasks.scoring.official.scoring import OfficiallyScoredShard
 from memhorizon.tasks.training.network.checks import check_scratch_benchmark, check_size
 from memhorizon.tasks.training.recipes import Training
 from memhorizon.tasks.training.weights import trainings_of, with_named_weights
@@ -104,7 +105,8 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
         is_chat = not model.scratch and variant.benchmark.name not in _RUNNING_TEXT
         for shard in shards:
             data = data_digest(shard)
-            system_prompt = suite.system_prompt.text if is_chat and shard.work.questions else ""
+            takes_prompt = is_chat and shard.work.questions and not isinstance(shard, OfficiallyScoredShard)
+            system_prompt = suite.system_prompt.text if takes_prompt else ""
             shared_key = shard_key(component, model.files, shard, data, system_prompt)
             prompt_tokens = len(tokenizer.encode(system_prompt)) if system_prompt else 0
             for budget, (system, role) in product(suite.budgets, _systems_for(shard, named)):

@@ -53,6 +53,7 @@ function sampleCard(scope, sample, title) {
     Options: quoted(options?.join("\n")),
     Answer: quoted(sample.answer),
     Expected: quoted(sample.expected),
+    "Also right": quoted(sample.alternatives?.join("\n")),
     Outcome: [
       outcomeLabel(sample),
       sample.failure && small(`${capitalise(causeOf(sample.failure).meaning)}.`),

@@ -114,7 +114,7 @@ function accuracyFigures(track, overall) {
   ];
 }
 
-const BY_KIND = ["returned_rate", "acted_rate"]; // accuracy by kind has a figure of its own
+const BY_KIND = ["returned_rate", "acted_rate", "locomo_f1", "beam_score"]; // accuracy has a figure
 
 function overallTable(track, overall) {
   const conditions = distinct(overall, "condition");

@@ -203,9 +203,9 @@ implications:
     gecko: lizard, heifer: cow, chimpanzee: ape }
   tools: {
     stethoscope: doctor, gavel: judge, plough: farmer, palette: painter, telescope: astronomer,
-    cello: musician, saucepan: cook, chisel: sculptor, tripod: photographer, thimble: tailor }
+    cello: musician, saucepan: cook, wrench: mechanic, tripod: photographer, hairdryer: barber }
   authors: {
-    Hamlet: Shakespeare, the Iliad: Homer, Ulysses: Joyce, Faust: Goethe, Oliver Twist: Dickens,
+    Hamlet: Shakespeare, the Iliad: Homer, Moby Dick: Melville, Faust: Goethe, Oliver Twist: Dickens,
     Animal Farm: Orwell, The Hobbit: Tolkien, Harry Potter: Rowling, Anna Karenina: Tolstoy, Tom Sawyer: Twain }
   dish: {
     Italian: pasta, Japanese: sushi, Mexican: tacos, Indian: curry, American: burgers, Chinese: dumplings,
