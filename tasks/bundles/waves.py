@@ -64,7 +64,7 @@ def _fitting_units(histories: Sequence[History], limit: _Size, depth: int) -> It
 
 
 def _size(histories: Sequence[History]) -> _Size:
-    keys, stored = {}, 0
+    keys, stored = dict[Hashable, int](), 0
     for player, group in groupby(histories, key=lambda each: each.player):
         job, work, numbers = player.job, player.job.shard.work, [each.number for each in group]
         stream, tokens = stream_of(job), work.stream_tokens // max(1, work.histories)
