@@ -138,7 +138,7 @@ def test_planted_messages_are_typed_as_the_speaker_types(plan):
     assert all(text[0].isupper() and text.endswith(".") for text in planted(formal))
     casual = [[(role, text.lower()) for role, text in chat] for chat in conversations(say="btw {}")]
     (shard,) = plan(casual, conditions=("update",))
-    assert all(re.fullmatch(r"btw [a-z ,]+", text) for text in planted(shard))
+    assert all(re.fullmatch(r"btw [a-z :]+", text) for text in planted(shard))
 
 
 def test_the_person_who_speaks_most_states_the_fact_and_asks(plan):
