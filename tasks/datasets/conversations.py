@@ -34,6 +34,7 @@ from memhorizon.tasks.datasets.io.tool_lists import read_tools
 from memhorizon.tasks.datasets.messages.log import Log, read_logs
 from memhorizon.tasks.datasets.messages.message import TIME_FIELDS
 from memhorizon.tasks.datasets.messages.parts import read_call
+from memhorizon.tasks.datasets.messages.tree import current_branch
 
 CALL_QUESTIONS = "questions that expect a tool call, which `toolargs` asks"
 _MESSAGE_LISTS = ("messages", "chat_messages", "contents", "turns", "items", "conversations")
@@ -222,13 +223,6 @@ def _follow_branch(conversation: dict[str, Any], repairs: Repairs) -> dict[str, 
     """Gives a conversation from ChatGPT's export, which is a tree, the messages that the user last saw."""
     if not isinstance(conversation.get("mapping"), dict) or "messages" in conversation:
         return conversation
-    rest, messages = dict(conversation), []
-    nodes, name = dict(rest.pop("mapping")), rest.pop("current_node", None)
-    require(name, "current_node: it is missing; add it")
-    while name is not None:
-        node = nodes.pop(str(name), None)
-        require(isinstance(node, dict), f'mapping: the node "{name}" is missing, or is its own ancestor')
-        messages += [node["message"]] if node.get("message") else []
-        name = node.get("parent")
-    repairs["messages that were edited or regenerated, left out"] += len(nodes)
-    return rest | {"messages": messages[::-1]}
+    rest = dict(conversation)
+    messages = current_branch(rest.pop("mapping"), rest.pop("current_node", None), repairs)
+    return rest | {"messages": messages}

@@ -56,7 +56,9 @@ def with_questions(
     for name in (ORACLE, "none"):
         # A worker has no catalog to look these names up in.
         system = System(name, Component("none", NoHistory, {}), oracle=name == ORACLE)
-        runner = Runner(system, reader, Embedder({}), _SCREENING_BUDGET, Meter())
+        runner = Runner(
+            system, reader, Embedder({}), _SCREENING_BUDGET, Meter(), system_prompt=job.system_prompt
+        )
         samples[name] = runner.play(shard.screening(reader.tokenizer))
         _require_answered(samples[name], "the reader, on the writer's questions", shard)
     shard = shard.screened(samples, dropped)
