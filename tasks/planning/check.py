@@ -16,7 +16,7 @@ from memhorizon.tasks.benchmarks.toolargs.toolbox import read_toolbox
 from memhorizon.tasks.datasets import beam, factconsolidation, mem2actbench
 from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import ERRATA, HYPOTHESES, TASKS, TURNS, detect_format, read_histories
-from memhorizon.tasks.datasets.history import Conversation, History, Repairs
+from memhorizon.tasks.datasets.history import Conversation, FileHistory, History, Repairs
 from memhorizon.tasks.datasets.hypotheses import read_hypotheses
 from memhorizon.tasks.datasets.io.documents import read_document
 from memhorizon.tasks.datasets.io.hub import find_data
@@ -142,7 +142,8 @@ def _report(
         count += 1
         conversations += len(history.conversations)
         turns += _count_turns(history.conversations)
-        questions = (*history.questions, *(each.question for each in history.calls))
+        calls = history.calls if isinstance(history, FileHistory) else ()
+        questions = (*history.questions, *(each.question for each in calls))
         types.update(question.kind for question in questions)
         abstentions += sum(question.abstain for question in history.questions)
         clusters.update(question.cluster or question.id for question in questions)
