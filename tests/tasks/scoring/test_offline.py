@@ -62,7 +62,7 @@ def test_the_gold_is_right_in_any_case_and_markup():
 
 @pytest.mark.usefixtures("no_hub")
 def test_generated_questions_pass_only_their_own_value_and_need_no_model():
-    for topic in generated._templates()["topics"]:
+    for topic in generated.load_wordings("development")["topics"]:
         values = topic["values"].split()
         for (question, lead), gold in itertools.product(
             (topic[part] for part in ("ask", "now", "first")), values

@@ -203,7 +203,7 @@ implications:
     gecko: lizard, heifer: cow, chimpanzee: ape }
   tools: {
     stethoscope: doctor, gavel: judge, plough: farmer, palette: painter, telescope: astronomer,
-    cello: musician, saucepan: cook, wrench: mechanic, tripod: photographer, hairdryer: barber }
+    cello: musician, saucepan: cook, forklift: driver, tripod: photographer, hairdryer: barber }
   authors: {
     Hamlet: Shakespeare, the Iliad: Homer, Moby Dick: Melville, Faust: Goethe, Oliver Twist: Dickens,
     Animal Farm: Orwell, The Hobbit: Tolkien, Harry Potter: Rowling, Anna Karenina: Tolstoy, Tom Sawyer: Twain }
