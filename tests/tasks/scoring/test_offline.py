@@ -64,9 +64,7 @@ def test_the_gold_is_right_in_any_case_and_markup():
 def test_generated_questions_pass_only_their_own_value_and_need_no_model():
     for topic in generated.load_wordings("development")["topics"]:
         values = topic["values"].split()
-        for (question, lead), gold in itertools.product(
-            (topic[part] for part in ("ask", "now", "first")), values
-        ):
+        for (question, lead), gold in itertools.product(topic["plain"].values(), values):
             question, other = question.format(key="Ines"), values[values.index(gold) - 1]
             right = [gold, f"{lead.format(key='Ines')} {gold}."]
             wrong = [f"{gold} or {other}", f"{other} and {gold}", f"Not {gold}.", *set(values) - {gold}]

@@ -22,7 +22,7 @@ overwritten:
     question: The alias of {key} is now
 
 paraphrase:
-  - {name: nickname, fact: "{key}'s nickname is {value}.", question: "Friends call {key} by the name"}
+  - {name: nickname, fact: "{key} is nicknamed {value}.", question: "Friends call {key} by the name"}
   - {name: photo, fact: "{key} photographed a {value}.", question: "{key}'s snapshot shows a"}
   - {name: fear, fact: "{key} is afraid of the {value}.", question: "What scares {key} is the"}
   - {name: present, fact: "{key}'s birthday gift was a {value}.", question: "As a present, {key} got a"}
