@@ -24,8 +24,8 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p memhorizon
-	$(BIN)/mypy benchmarks examples scripts --exclude 'benchmarks/(engine|questions|scale|testbed)'
-	$(BIN)/mypy -p benchmarks.engine -p benchmarks.questions -p benchmarks.scale -p benchmarks.testbed
+	$(BIN)/mypy benchmarks examples scripts --exclude 'benchmarks/(engine|logs|questions|scale|testbed)'
+	$(BIN)/mypy -p benchmarks.engine -p benchmarks.logs -p benchmarks.questions -p benchmarks.scale -p benchmarks.testbed
 	$(BIN)/lint-imports
 	@# The dashboard's scripts share one scope, so they are linted as one file. This needs Node.js.
 	mkdir -p build && cat dashboards/app/*/*.js dashboards/app/main.js > build/app.js

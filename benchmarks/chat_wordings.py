@@ -14,6 +14,7 @@ from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.backends.stores.common.ranking import bm25_scores, rank_nonzero
 from memhorizon.core.episode import Event, Probes, Script
 from memhorizon.core.run.job import Job
+from memhorizon.core.sample import Sample
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.core.text.notes import quote_event
 from memhorizon.tasks.catalog import load_catalog
@@ -45,7 +46,7 @@ def evidence_ranks(job: Job) -> Iterator[float]:
 
 
 def search(arguments: argparse.Namespace) -> None:
-    ranks = defaultdict(list)
+    ranks: dict[tuple[str, str], list[float]] = defaultdict(list)
     for job in oracle_jobs(arguments, distance=8):
         ranks[job.info.benchmark, job.info.condition] += evidence_ranks(job)
     for (benchmark, condition), found in ranks.items():
@@ -54,11 +55,11 @@ def search(arguments: argparse.Namespace) -> None:
 
 
 def ceiling(arguments: argparse.Namespace) -> None:
-    samples = defaultdict(list)
+    samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     for job in oracle_jobs(arguments, distance=1):
         samples[job.info.benchmark, job.info.condition] += run_job(job).samples
     for (benchmark, condition), found in samples.items():
-        kinds = sorted({sample.kind for sample in found})
+        kinds = sorted({sample.kind for sample in found if sample.kind})
         by_kind = ", ".join(f"{k} {fmean(bool(s.correct) for s in found if s.kind == k):.0%}" for k in kinds)
         accuracy = fmean(bool(sample.correct) for sample in found)
         print(f"{benchmark} {condition}: {accuracy:.0%} of {len(found)} ({by_kind})", flush=True)

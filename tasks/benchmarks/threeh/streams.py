@@ -4,8 +4,9 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
+from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import Literal, Protocol
 
 from memhorizon.core.benchmark import BenchmarkSetup, Shard
 from memhorizon.core.conditions import load_condition
@@ -16,10 +17,7 @@ from memhorizon.tasks.benchmarks.threeh.layout import Ask, Layout, Stream
 from memhorizon.tasks.benchmarks.threeh.recall import RecallShard, recall_work
 from memhorizon.tasks.benchmarks.threeh.sampling import several_facts, single_fact
 from memhorizon.tasks.benchmarks.threeh.sampling.base import ItemSampler
-from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
-
-if TYPE_CHECKING:
-    from memhorizon.tasks.benchmarks.threeh.benchmark import ThreeH
+from memhorizon.tasks.benchmarks.threeh.templates import Template, vocabulary
 
 _SAMPLERS: dict[str, type[ItemSampler]] = {
     "plain": single_fact.Plain,
@@ -39,10 +37,26 @@ _PACKED_STATEMENTS = 48
 _MIN_NAMES = 120
 
 
+class RecallOptions(Protocol):
+    """The part of `ThreeH` that decides its streams."""
+
+    distances: tuple[float, ...]
+    samples: int
+    loads: tuple[int, ...]
+    streams: Literal["packed", "strict"]
+    spacing: float
+    background: bool
+    margin: int
+
+    def templates_of(self, group: str, folder: Path) -> list[Template]: ...
+
+    def spacing_tokens(self, unit: int) -> int: ...
+
+
 class RecallBuilder:
     """Builds the streams of the access or the utility track, for one condition."""
 
-    def __init__(self, options: "ThreeH", setup: BenchmarkSetup, track: str, condition: str) -> None:
+    def __init__(self, options: RecallOptions, setup: BenchmarkSetup, track: str, condition: str) -> None:
         self._options, self._setup, self._spacing_tokens = options, setup, options.spacing_tokens(setup.unit)
         self._track, self._condition = track, condition
         self._facts = range((options.samples + 1) // 2)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from benchmarks.log_files import WRITERS, Chat, Turn
+from benchmarks.logs.files import WRITERS, Chat, Turn
 from memhorizon.tasks.datasets.history import Conversation, Message
 from memhorizon.tasks.datasets.logs import read_logs
 

@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.log_files import WRITERS, Chat, Turn
+from benchmarks.logs.files import WRITERS, Chat, Turn
 
 _TURNS, _CHATS_A_USER = 10, 10
 _WORDS = {"user": 20, "assistant": 60}

@@ -1,4 +1,4 @@
-"""Writes the same conversations in each format of log, for the tests and for `log_loader.py`."""
+"""Writes the same conversations in each format of log, for the tests and for `loader.py`."""
 
 import csv
 import json

@@ -1,1 +1,0 @@
-"""Measures how hard ThreeH's conditions are: for a search, and for a reader that has the evidence."""
