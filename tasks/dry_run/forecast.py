@@ -105,11 +105,10 @@ def _gaps(group: Group, actors: EarlierActors, *, is_pilot: bool) -> Iterator[st
     elif has_unknown_store(group.jobs[0]) and not is_pilot:
         yield f"what the stores of {label} ask a model is left out, since they were not run"
     if actors.must_assume(job := group.jobs[0]) and not has_real_answers(job, is_pilot=is_pilot):
+        advice = "; --pilot measures them" if isinstance(job.model, Endpoint) else ""
         yield (
             f"no earlier run has {job.info.model} on {job.info.benchmark}, so it is a guess that "
-            f"{ASSUMED_PERCENT_RIGHT}% of its steps are right, and each wrong one adds a step"
-            + "; --pilot measures them"
-            * isinstance(job.model, Endpoint)
+            f"{ASSUMED_PERCENT_RIGHT}% of its steps are right, and each wrong one adds a step{advice}"
         )
     if any(each.as_json and each.is_assumed for sample in group.samples for each in sample.requests):
         yield f"{label} will cost more, since it kept nothing of the assumed replies"

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from memhorizon.backends.models.endpoint.choices import choose, starts_with_option
 from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
+from memhorizon.backends.models.endpoint.remote_session import RemoteSession
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.backends.models.endpoint.verbatim import VerbatimSession
@@ -83,10 +84,11 @@ class EndpointReader(Reader):
             return self.endpoint.send(requests, self._history, self._turn)
 
 
-class EndpointSession:
+class EndpointSession(RemoteSession):
     """One history, kept as text, of which each request carries the part that is in view."""
 
     def __init__(self, reader: EndpointReader, context: Context, window: int, system_prompt: str) -> None:
+        super().__init__()
         self._reader = reader
         self._system_prompt = system_prompt
         self._tokenizer = reader.tokenizer
@@ -94,7 +96,6 @@ class EndpointSession:
         self._remembers = context.remembers
         self._transcript = Transcript()
         self._history: list[tuple[str, int]] = []  # each event's text and tokens
-        self._seconds: dict[Prompt, float | None] = {}
         self.length = self.keys_attended = self.fixed_tokens = 0
 
     def pin(self, tools: tuple[Tool, ...]) -> None:
@@ -125,19 +126,6 @@ class EndpointSession:
     def verbatim(self, chat: VerbatimChat) -> VerbatimSession:
         send = self._reader.send
         return VerbatimSession(chat, self._tokenizer, send, self._in_view, remembers=self._remembers)
-
-    def time_answer(self, prompt: Prompt) -> float | None:
-        """Returns the time that it took before, since asking again would cost money."""
-        return self._seconds.get(prompt)
-
-    def time_tokens(self, count: int) -> list[float]:
-        return []
-
-    def device_bytes(self) -> None:
-        return None
-
-    def external_bytes(self) -> int:
-        return 0
 
     def _request(self, prompt: Prompt) -> Request:
         encode = self._tokenizer.encode

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from memhorizon.backends.models.endpoint.remote_session import RemoteSession
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.core.engine import Tokenizer
@@ -18,7 +19,7 @@ class QuestionRequest(Request):
     """A question with a limit of its own, which otherwise only a store's request has."""
 
 
-class VerbatimSession:
+class VerbatimSession(RemoteSession):
     """Sends the chat with each question, without the start of its history if that is out of view."""
 
     def __init__(
@@ -30,8 +31,8 @@ class VerbatimSession:
         *,
         remembers: bool,
     ) -> None:
+        super().__init__()
         self._tokenizer, self._send, self._in_view = tokenizer, send, in_view
-        self._seconds: dict[Prompt, float | None] = {}
         self._history = tokenizer.encode(chat.history)
         self._turn_lengths = [len(tokenizer.encode(text)) for _, text in chat.turns]
         self.length = len(self._history) + sum(self._turn_lengths)
@@ -53,18 +54,6 @@ class VerbatimSession:
             else Answer(text, cut=reply.cut)
             for reply in replies
         ]
-
-    def time_answer(self, prompt: Prompt) -> float | None:
-        return self._seconds.get(prompt)
-
-    def time_tokens(self, count: int) -> list[float]:
-        return []
-
-    def device_bytes(self) -> None:
-        return None
-
-    def external_bytes(self) -> int:
-        return 0
 
     def pin(self, tools: tuple[Tool, ...]) -> None:
         raise InputError(_CLOSED)

@@ -46,7 +46,10 @@ class OfficialScoring(ABC):
         """The limit of a reply, or None if it has none."""
 
     def judge(self, samples: Sequence[Sample], ask: AskJudge) -> list[Sample]:
-        """Returns these samples, which all have an answer, with the judge's scores."""
+        """Returns these samples, which all have an answer, with the judge's scores.
+
+        It is called only on a protocol that names `judges`, and only those override it.
+        """
         raise NotImplementedError
 
 
