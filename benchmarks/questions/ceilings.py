@@ -27,6 +27,7 @@ def main() -> None:
     conditions = [name for name in get_args(Condition) if name not in ("load", "position")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--tracks", nargs="+", default=["access", "utility"])
     parser.add_argument("--conditions", nargs="+", default=conditions, choices=conditions)
     parser.add_argument("--samples", type=int, default=96)
@@ -37,6 +38,7 @@ def main() -> None:
     threeh = {name: getattr(args, name) for name in ("tracks", "conditions", "samples", "wordings")}
     suite = {
         "model": args.model,
+        "dtype": args.dtype,
         "seed": 1000,
         "budget": {"window": 256},
         "systems": ["oracle"],

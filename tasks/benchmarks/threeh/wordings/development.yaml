@@ -36,8 +36,8 @@ paraphrase:
   - {name: poem, fact: "{key} wrote a poem about a {value}.", question: "{key}'s verses describe a"}
 
 implicit:
-  - {name: city, implies: language, fact: "{value} grew up in {key}.", question: "The speaker of {key} is"}
-  - {name: pet, implies: sound, fact: "{value} has a {key}.", question: "To hear a {key}, one visits"}
+  - {name: landmark, implies: landmarks, fact: "{value} lives near the {key}.", question: "So the one who has been to {key} is"}
+  - {name: animal, implies: animals, fact: "{value} keeps a {key}.", question: "So the one who has a {key} is"}
 
 multi_hop:
   - name: boss
@@ -51,8 +51,8 @@ multi_hop:
 
 aggregate:
   - {name: paintings, kind: count, fact: "{key} painted a {value}.", question: "The number of things that {key} painted is"}
-  - {name: first_find, kind: order, fact: "{key} found a {value}.", question: "The first thing that {key} found was a"}
-  - {name: last_find, kind: latest, fact: "{key} lost a {value}.", question: "The last thing that {key} lost was a"}
+  - {name: first_find, kind: order, fact: "{key} found a {value}.", question: "So {key} started by finding a"}
+  - {name: last_move, kind: latest, fact: "Then {key} moved to the {value}.", question: "So {key} is at the"}
 
 # The stream states a value, and the right option follows from it. No option is ever stated, and
 # here too no word of a question picks out the newer statement.
@@ -115,6 +115,12 @@ utility:
     question: So {key}'s animal likes to
 
 implications:
+  landmarks: {
+    Louvre: France, Colosseum: Italy, Kremlin: Russia, Acropolis: Greece, Alhambra: Spain, Sphinx: Egypt,
+    Taj Mahal: India, Great Wall: China, Reichstag: Germany, Thames: England }
+  animals: {
+    poodle: dog, tabby: cat, stallion: horse, cobra: snake, canary: bird, trout: fish, tarantula: spider,
+    gecko: lizard, heifer: cow, chimpanzee: ape }
   player: {piano: pianist, guitar: guitarist, drums: drummer, violin: violinist, cello: cellist, flute: flutist}
   sound: {dog: bark, cat: purr, lion: roar, duck: quack, snake: hiss, wolf: howl}
   language: {

@@ -32,10 +32,10 @@ paraphrase:
   - {name: firm, fact: "{key}'s company logo is a {value}.", question: "The emblem of {key}'s firm is a"}
 
 implicit:
-  - {name: landmark, implies: landmarks, fact: "{value} lives near the {key}.", question: "The resident of {key} is"}
-  - {name: animal, implies: animals, fact: "{value} keeps a {key}.", question: "The owner of the {key} is"}
-  - {name: tool, implies: tools, fact: "{value} works with a {key}.", question: "The name of the {key} is"}
-  - {name: book, implies: authors, fact: "{value} just finished {key}.", question: "The reader of {key} is"}
+  - {name: trip, implies: cities, fact: "{value} spent a week in {key}.", question: "So the one who visited {key} is"}
+  - {name: lunch, implies: foods, fact: "{value} had {key} for lunch.", question: "So the one who ate {key} is"}
+  - {name: tool, implies: tools, fact: "{value} works with a {key}.", question: "So the one who is a {key} is"}
+  - {name: book, implies: authors, fact: "{value} just finished {key}.", question: "So the one who has read {key} is"}
 
 multi_hop:
   - name: neighbour
@@ -53,194 +53,181 @@ multi_hop:
 
 aggregate:
   - {name: carvings, kind: count, fact: "{key} carved a {value}.", question: "The number of things that {key} carved is"}
-  - {name: first_sale, kind: order, fact: "{key} sold a {value}.", question: "The first thing that {key} sold was a"}
-  - {name: last_prize, kind: latest, fact: "{key} won a {value}.", question: "The last thing that {key} won was a"}
+  - {name: first_sale, kind: order, fact: "{key} sold a {value}.", question: "So {key} started by selling a"}
+  - {name: last_prize, kind: latest, fact: "Then {key} won a {value}.", question: "So {key}'s most recent prize is a"}
   - {name: loans, kind: count, fact: "{key} borrowed a {value}.", question: "The number of {key}'s loans is"}
-  - {name: first_order, kind: order, fact: "{key} ordered a {value}.", question: "{key}'s earliest order was a"}
-  - {name: last_model, kind: latest, fact: "{key} built a {value}.", question: "Most recently, {key} built a"}
+  - {name: first_order, kind: order, fact: "{key} ordered a {value}.", question: "So {key} began by ordering a"}
+  - {name: last_pick, kind: latest, fact: "Then {key} switched to the {value}.", question: "So {key} is using the"}
 
 # A name starts with its domain. The domains and the kinds take turns, so that a few samples cover them all.
 utility:
-  - name: preferences/cuisine
+  - name: preferences/colour
     kind: decision
-    implies: dish
-    fact: "{key} loves {value} food."
-    question: So for dinner, {key} orders
-  - name: prohibitions/diet
+    implies: colour
+    fact: "{key} likes only the colour of {value}."
+    question: So {key}'s mug should be painted
+  - name: prohibitions/habit
     kind: plan
-    implies: avoided
-    fact: "{key} plans to give up {value}."
-    question: So {key} will buy no more
-  - name: formats/document
+    implies: supplies
+    fact: "{key} will quit {value} next week."
+    question: So {key} throws away the
+  - name: formats/units
     kind: instruction
-    implies: extension
-    earlier: "{key} used to want reports in {value}."
-    fact: Now {key} wants them in {value} instead.
-    question: So {key}'s file name ends in
-  - name: schedules/holiday
+    implies: unit
+    earlier: "Old rule: {key} wanted logs of {value}."
+    fact: "The old rule is void. Today {key} wants logs of {value}."
+    question: So {key}'s figures are given in
+  - name: schedules/start
     kind: contradiction
     implies: month
-    earlier: "An old note says {key} left at {value}."
-    fact: "Correction: {key} leaves at {value}."
-    question: So {key} is away in the month of
-  - name: access/records
+    earlier: "An old note says {key} began in month {value}."
+    fact: "Correction: {key} begins in month {value}."
+    question: So {key}'s first day falls in
+  - name: access/keys
     kind: decision
-    implies: records
-    fact: "{key} has the role of {value}."
-    question: So {key} may open the folder of
-  - name: code/extension
+    implies: building
+    fact: "{key} is cleared to work as a {value}."
+    question: So {key} gets the keys to the
+  - name: code/platform
     kind: plan
-    implies: source_file
-    fact: "{key} will write the tool in {value}."
-    question: So {key}'s source files end in
-  - name: preferences/sport
+    implies: language
+    fact: "{key} will port the app to {value}."
+    question: So {key} writes the code in
+  - name: preferences/news
     kind: instruction
-    implies: gear
-    earlier: "{key} used to enjoy {value}."
-    fact: Now {key} prefers {value} instead.
-    question: So as a gift, buy {key} a
-  - name: prohibitions/activity
+    implies: section
+    earlier: "Old rule: {key} got news of {value}."
+    fact: "Forget the old rule. Today {key} gets news of {value}."
+    question: So send {key} articles on
+  - name: prohibitions/embargo
     kind: contradiction
-    implies: venue
-    earlier: "We had assumed {key} was banned from {value}."
-    fact: "But {key} is really banned from {value}."
-    question: So keep {key} away from the
-  - name: formats/currency
+    implies: country
+    earlier: "We had assumed {key} could not trade with {value}."
+    fact: "But really, {key} cannot trade with {value}."
+    question: So {key} ships nothing to
+  - name: formats/domain
     kind: decision
-    implies: currency
-    fact: Bill {key} in the currency of {value}.
-    question: So {key}'s invoice shows prices in
-  - name: schedules/season
+    implies: domain
+    fact: "{key}'s site must be registered in {value}."
+    question: So {key}'s web address ends in
+  - name: schedules/reports
     kind: plan
-    implies: season
-    fact: "{key} will take leave in {value}."
-    question: So {key} is off in the season of
-  - name: access/room
+    implies: period
+    fact: "{key} will report to us {value}."
+    question: So we hear from {key} once every
+  - name: access/licence
     kind: instruction
-    implies: room
-    earlier: "{key} used to have a {value}'s badge."
-    fact: Now {key} has a {value}'s badge instead.
-    question: So {key} may enter the
-  - name: code/packages
+    implies: vehicle
+    earlier: "Old rule: {key} had a licence for {value}."
+    fact: "New rule: {key} has a licence for {value}."
+    question: So {key} may operate a
+  - name: code/linter
     kind: contradiction
+    implies: linter
+    earlier: "Long ago, {key}'s code was in {value}."
+    fact: "Not any more. Now {key}'s code is in {value}."
+    question: So {key} lints it with
+  - name: preferences/wildlife
+    kind: plan
+    implies: habitat
+    fact: "{key} hopes to see wild {value}."
+    question: So {key} books a flight to
+  - name: prohibitions/phobia
+    kind: decision
+    implies: place
+    fact: "{key} has a phobia of {value}."
+    question: So never take {key} to the
+  - name: formats/thanks
+    kind: contradiction
+    implies: thanks
+    earlier: "An old note says {key} wanted letters in {value}."
+    fact: "Correction: {key} actually wants letters in {value}."
+    question: So we thank {key} with the word
+  - name: schedules/zone
+    kind: instruction
+    implies: zone
+    earlier: "Old rule: {key} kept the hours of {value}."
+    fact: "The old rule is void. Today {key} keeps the hours of {value}."
+    question: So {key}'s time zone is
+  - name: access/account
+    kind: plan
+    implies: content
+    fact: "{key} will get an account on {value}."
+    question: So {key} will be able to share
+  - name: code/output
+    kind: decision
+    implies: printer
+    fact: "{key} must write all scripts in {value}."
+    question: So, to output text, {key} calls
+  - name: preferences/hobby
+    kind: contradiction
+    implies: material
+    earlier: "We had assumed {key} enjoyed {value}."
+    fact: "But {key} really enjoys {value}."
+    question: So {key} goes shopping for
+  - name: prohibitions/food
+    kind: instruction
+    implies: made_of
+    earlier: "Old rule: {key} had to avoid {value}."
+    fact: "Forget the old rule. Today {key} has to avoid {value}."
+    question: So do not give {key} any
+  - name: formats/script
+    kind: plan
+    implies: script
+    fact: "We will print {key}'s sign in {value}."
+    question: So the alphabet on {key}'s sign is
+  - name: schedules/cycle
+    kind: decision
+    implies: days
+    fact: "{key}'s shifts repeat every {value}."
+    question: So the number of days in {key}'s cycle is
+  - name: access/vendor
+    kind: contradiction
+    implies: service
+    earlier: "Long ago, {key} had a login from {value}."
+    fact: "Not any more. Now {key} has a login from {value}."
+    question: So {key} may sign in to
+  - name: code/system
+    kind: instruction
     implies: installer
-    earlier: "Long ago, {key} coded in {value}."
-    fact: "Not any more. Now {key} codes in {value}."
-    question: So {key} installs packages with
-  - name: preferences/pet
-    kind: plan
-    implies: feed
-    fact: "{key} wants to adopt a {value}."
-    question: To feed it, {key} will buy
-  - name: prohibitions/allergy
-    kind: decision
-    implies: avoided
-    fact: "{key} must never have {value}."
-    question: So do not serve {key} any
-  - name: formats/media
-    kind: contradiction
-    implies: media
-    earlier: "An old note says {key} wanted {value}."
-    fact: "Correction: {key} actually wants {value}."
-    question: So {key}'s file format is
-  - name: schedules/meal
-    kind: instruction
-    implies: daytime
-    earlier: "{key} used to meet us over {value}."
-    fact: Now {key} meets us over {value} instead.
-    question: So we see {key} in the
-  - name: access/team
-    kind: plan
-    implies: team_data
-    fact: "{key} will join the {value} team."
-    question: So {key} needs access to the
-  - name: code/framework
-    kind: decision
-    implies: framework
-    fact: "{key}'s team only allows {value}."
-    question: So {key} builds the website with
-  - name: preferences/drink
-    kind: contradiction
-    implies: brewed_from
-    earlier: "We had assumed {key} liked {value}."
-    fact: "But {key} really likes {value}."
-    question: So {key}'s drink is made from
-  - name: prohibitions/travel
-    kind: instruction
-    implies: transport
-    earlier: "{key} used to be barred from {value}."
-    fact: Now {key} is barred from {value} instead.
-    question: So {key} must stay out of the
-  - name: formats/greeting
-    kind: plan
-    implies: greeting
-    fact: We will write to {key} in {value}.
-    question: So the letter to {key} opens with
-  - name: schedules/clock
-    kind: decision
-    implies: clock
-    fact: "{key} takes calls only at {value} o'clock."
-    question: So ring {key} at
-  - name: access/permission
-    kind: contradiction
-    implies: permission
-    earlier: "Long ago, {key} was the {value}."
-    fact: "Not any more. Now {key} is the {value}."
-    question: So {key} is allowed to
-  - name: code/tests
-    kind: instruction
-    implies: test_runner
-    earlier: "{key}'s project used to be in {value}."
-    fact: Now {key}'s project is in {value} instead.
-    question: So {key} runs the tests with
+    earlier: "Old rule: {key}'s builds ran on {value}."
+    fact: "New rule: {key}'s builds run on {value}."
+    question: So {key} installs software with
 
 implications:
-  landmarks: {
-    Louvre: France, Colosseum: Italy, Kremlin: Russia, Acropolis: Greece, Alhambra: Spain, Sphinx: Egypt,
-    Taj Mahal: India, Great Wall: China, Reichstag: Germany, Thames: England }
-  animals: {
-    poodle: dog, tabby: cat, stallion: horse, cobra: snake, canary: bird, trout: fish, tarantula: spider,
-    gecko: lizard, heifer: cow, chimpanzee: ape }
+  cities: {
+    Hiroshima: Japan, Venice: Italy, Munich: Germany, Seville: Spain, Marseille: France, Mumbai: India, Shanghai: China,
+    Melbourne: Australia, Montreal: Canada, Chicago: America }
+  foods: {
+    salmon: fish, cheddar: cheese, spaghetti: pasta, mango: fruit, sourdough: bread, venison: meat, pecans: nuts,
+    broccoli: vegetables, gazpacho: soup, tiramisu: dessert }
   tools: {
-    stethoscope: doctor, gavel: judge, plough: farmer, palette: painter, telescope: astronomer,
-    cello: musician, saucepan: cook, forklift: driver, tripod: photographer, hairdryer: barber }
+    stethoscope: doctor, gavel: judge, plough: farmer, palette: painter, handsaw: carpenter, cello: musician,
+    saucepan: cook, forklift: driver, tripod: photographer, hairdryer: barber }
   authors: {
     Hamlet: Shakespeare, the Iliad: Homer, Moby Dick: Melville, Faust: Goethe, Oliver Twist: Dickens,
     Animal Farm: Orwell, The Hobbit: Tolkien, Harry Potter: Rowling, Anna Karenina: Tolstoy, Tom Sawyer: Twain }
-  dish: {
-    Italian: pasta, Japanese: sushi, Mexican: tacos, Indian: curry, American: burgers, Chinese: dumplings,
-    Spanish: paella, Korean: kimchi }
-  gear: {
-    tennis: racket, baseball: bat, hockey: puck, archery: bow, cycling: bike, fishing: rod, rowing: boat,
-    camping: tent }
-  feed: {dog: bones, cat: tuna, rabbit: carrots, horse: hay, parrot: seeds, monkey: bananas, panda: bamboo}
-  brewed_from: {coffee: beans, tea: leaves, wine: grapes, beer: barley, cider: apples, sake: rice, mead: honey}
-  avoided: {
-    dairy: cheese, gluten: bread, shellfish: shrimp, nuts: almonds, caffeine: coffee, alcohol: wine,
-    pork: bacon, citrus: oranges }
-  venue: {swimming: pool, gambling: casino, drinking: bar, skating: rink, surfing: beach, acting: stage, boxing: ring}
-  transport: {flying: plane, driving: car, sailing: boat, diving: water, cooking: kitchen, mining: pit}
-  extension: {Excel: .xlsx, Word: .docx, PowerPoint: .pptx, Markdown: .md, LaTeX: .tex, Photoshop: .psd, Acrobat: .pdf}
-  currency: {Japan: yen, India: rupees, Britain: pounds, Germany: euros, Mexico: pesos, Russia: rubles, China: yuan}
-  media: {music: MP3, photos: JPEG, tables: CSV, archives: ZIP, movies: AVI, ebooks: EPUB, webpages: HTML}
-  greeting: {French: Bonjour, Spanish: Hola, Italian: Ciao, Hindi: Namaste, Hawaiian: Aloha, Hebrew: Shalom}
-  month: {
-    Christmas: December, Halloween: October, Thanksgiving: November, Easter: April, Midsummer: June,
-    New Year: January, Valentine's: February }
-  season: {January: winter, April: spring, July: summer, October: autumn}
-  daytime: {breakfast: morning, lunch: afternoon, dinner: evening, a nightcap: night}
-  clock: {two: "2:00", three: "3:00", four: "4:00", five: "5:00", six: "6:00", eight: "8:00", nine: "9:00"}
-  records: {
-    accountant: invoices, doctor: prescriptions, lawyer: contracts, recruiter: resumes, teacher: grades,
-    chef: recipes, architect: blueprints }
-  room: {chef: kitchen, pilot: cockpit, teacher: classroom, banker: vault, chemist: lab, judge: courtroom, nurse: ward}
-  team_data: {
-    payroll: salaries, legal: contracts, support: tickets, marketing: ads, engineering: code,
-    security: cameras, shipping: parcels }
-  permission: {
-    driver: use the van, cashier: open the till, doctor: prescribe drugs, referee: stop the game,
-    pilot: fly the plane, editor: change the text }
-  source_file: {Python: .py, Rust: .rs, Ruby: .rb, JavaScript: .js, Kotlin: .kt, Haskell: .hs, Perl: .pl}
-  installer: {Python: pip, Rust: cargo, Ruby: gem, JavaScript: npm, Java: Maven, PHP: Composer, Perl: CPAN}
-  framework: {Python: Django, Ruby: Rails, PHP: Laravel, Java: Spring, JavaScript: React, Elixir: Phoenix}
-  test_runner: {Python: pytest, Java: JUnit, Ruby: RSpec, JavaScript: Jest, Rust: cargo, Swift: XCTest}
+  colour: {bananas: yellow, cherries: red, grass: green, amethysts: purple, sapphires: blue, snow: white, coal: black}
+  habitat: {kangaroos: Australia, pandas: China, lemurs: Madagascar, llamas: Peru, moose: Canada, zebras: Kenya}
+  section: {football: sports, elections: politics, stocks: finance, vaccines: health, films: cinema, storms: weather}
+  material: {knitting: yarn, baking: flour, gardening: seeds, drawing: pencils, reading: books, pottery: clay}
+  supplies: {smoking: cigarettes, drinking: whisky, gambling: dice, gaming: console, hunting: rifle, golf: clubs}
+  place: {heights: tower, drowning: pool, blood: hospital, clowns: circus, bats: cave, ghosts: cemetery}
+  made_of: {milk: yogurt, eggs: omelettes, wheat: pasta, fish: salmon, soy: tofu, cocoa: chocolate}
+  country: {Oslo: Norway, Baghdad: Iraq, Tehran: Iran, Helsinki: Finland, Vienna: Austria, Budapest: Hungary}
+  unit: {weight: grams, distance: miles, temperature: degrees, volume: liters, duration: seconds, power: watts}
+  thanks: {French: Merci, Spanish: Gracias, German: Danke, Italian: Grazie, Japanese: Arigato, Portuguese: Obrigado}
+  domain: {Germany: .de, France: .fr, Japan: .jp, Canada: .ca, Brazil: .br, Russia: .ru}
+  script: {Russian: Cyrillic, English: Latin, Korean: Hangul, Hindi: Devanagari, Japanese: Kana, Persian: Arabic}
+  month: {one: January, two: February, three: March, four: April, six: June, ten: October, twelve: December}
+  period: {hourly: hour, daily: day, weekly: week, monthly: month, annually: year, quarterly: quarter}
+  zone: {London: GMT, New York: EST, Tokyo: JST, Seattle: PST, Berlin: CET, Delhi: IST}
+  days: {week: seven, fortnight: fourteen, month: thirty, quarter: ninety, day: one}
+  building: {mechanic: garage, farmer: barn, gardener: greenhouse, priest: chapel, sailor: boathouse, soldier: armory}
+  vehicle: {aviation: plane, haulage: truck, farming: tractor, sailing: yacht, railways: train, spaceflight: rocket}
+  content: {YouTube: videos, GitHub: code, Flickr: photos, Spotify: music, arXiv: papers, Twitter: tweets}
+  service: {Amazon: AWS, Microsoft: Azure, Google: Gmail, Apple: iCloud, Adobe: Photoshop, Atlassian: Jira}
+  language: {iOS: Swift, Android: Kotlin, browsers: JavaScript, Arduino: C++, Flutter: Dart, Ethereum: Solidity}
+  linter: {Python: pylint, JavaScript: ESLint, Ruby: RuboCop, Rust: Clippy, Java: Checkstyle, Bash: ShellCheck}
+  printer: {Python: print, Bash: echo, Ruby: puts, JavaScript: console.log, C: printf, Pascal: writeln}
+  installer: {Ubuntu: apt, Fedora: dnf, Arch: pacman, macOS: brew, Windows: winget, Alpine: apk}
