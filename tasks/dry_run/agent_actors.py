@@ -87,8 +87,10 @@ class EarlierActors:
         return self._outcomes.get((*reader, job.info.system)) or self._outcomes.get((*reader, None), {})
 
 
-def earlier_tasks(home: Home) -> list[EarlierTask]:
-    """Returns the newest tasks of each reader and system, or none if the home has no readable results."""
+def earlier_tasks(home: Home, jobs: Iterable[Job]) -> list[EarlierTask]:
+    """Returns the newest tasks of each reader and system, if these jobs need them and the home has any."""
+    if not any(isinstance(job.shard, AgentShard) for job in jobs):
+        return []
     try:
         with warehouse.reading(home) as db:
             return [EarlierTask(*row) for row in db.sql(_TASKS).fetchall()]

@@ -48,7 +48,7 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
             reporter.stage(f"{'sending' if pilot else 'playing'} a sample of the histories")
             replies = stack.enter_context(open_pilot(plan, home)) if pilot else read_journals()
             workers = placement.local_workers(jobs) if placement.is_local else 1
-            found = forecast(plan, row_of, replies, workers, read_journals, earlier_tasks(home))
+            found = forecast(plan, row_of, replies, workers, read_journals, earlier_tasks(home, jobs))
 
     local = [job for job in jobs if not isinstance(job.model, Endpoint)]
     table = []
