@@ -7,8 +7,8 @@ import polars as pl
 
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.tables import METRIC_NAMES, Table
+from memhorizon.analysis.views.horizons import HEADLINE_METRIC
 from memhorizon.analysis.views.ranking import MATCH, Row, system_text
-from memhorizon.core.conditions import POOLED
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,15 @@ class ResultGroup:
     title: str
     unit: str  # what follows a distance: "W", or "u" where the distance unit is not the window
     unit_tokens: int
-    tracks: list[str]  # in the plan's order
+    conditions: dict[str, list[str]]  # by track, both in the plan's order
     scores: pl.DataFrame
     horizons: pl.DataFrame
     costs: pl.DataFrame
     capacities: list[Row]
+
+    @property
+    def tracks(self) -> list[str]:
+        return list(self.conditions)
 
     def overall(self) -> dict[str, pl.DataFrame]:
         """Returns the scores over all distances, by track, for the tracks that have them."""
@@ -47,17 +51,17 @@ class ResultGroup:
         ]
         return Table(["system", *columns], rows)
 
-    def condition_table(self) -> Table | None:
-        """Returns ThreeH's access horizons by condition, and its capacities, unless the headline says all."""
-        rows = self.horizons.filter(benchmark="threeh", track="access", metric="twin_accuracy")
-        cells = {(row["condition"], row["system"]): self._horizon_text(row) for row in rows.to_dicts()}
-        cells |= {("load", row["system"]): _capacity_text(row) for row in self.capacities}
-        conditions = [name for name in dict.fromkeys(name for name, _ in cells) if name != POOLED]
-        if len(conditions) < 2 and not self.capacities:
-            return None
+    def condition_tables(self) -> Iterator[Table]:
+        """Yields a track's horizons by condition, and its capacities, where the headline does not say all."""
         entries = self.costs.to_dicts()
-        table = [[name, *(cells.get((name, each["system"]), "–") for each in entries)] for name in conditions]
-        return Table(["access", *map(system_text, entries)], table)
+        for track, conditions in self.conditions.items():
+            own = self.horizons.filter(track=track, metric=HEADLINE_METRIC)
+            cells = {(row["condition"], row["system"]): self._horizon_text(row) for row in own.to_dicts()}
+            cells |= {("load", row["system"]): _capacity_text(row) for row in self.capacities}
+            names = [name for name in conditions if any((name, each["system"]) in cells for each in entries)]
+            if "load" in names or (len(names) > 1 and own["headline"].any()):
+                rows = [[name, *(cells.get((name, e["system"]), "–") for e in entries)] for name in names]
+                yield Table([track, *map(system_text, entries)], rows)
 
     def _horizon_text(self, row: Row) -> str:
         if reason := _why_none(row):
@@ -81,11 +85,20 @@ def result_groups(results: Results) -> Iterator[ResultGroup]:
         match = dict(zip(MATCH, key, strict=True))
         unit, window = jobs["distance_unit"][0], jobs["window"][0]
         frames = (frame.filter(**match) for frame in (results.scores, results.horizons, results.costs))
-        tracks = jobs["track"].unique(maintain_order=True).to_list()
+        by_track = jobs.group_by("track", maintain_order=True).agg(
+            pl.col("condition").unique(maintain_order=True)
+        )
         scores, horizons, costs = frames
         capacities = results.capacities.filter(**match).to_dicts() if results.capacities.height else []
         yield ResultGroup(
-            title_of(match), "W" if unit == window else "u", unit, tracks, scores, horizons, costs, capacities
+            title_of(match),
+            "W" if unit == window else "u",
+            unit,
+            dict(by_track.rows()),
+            scores,
+            horizons,
+            costs,
+            capacities,
         )
 
 

@@ -24,7 +24,7 @@ def show_results(results: "Results", home: Home) -> None:
             say(f"\nHorizons: {group.title}\n")
             show_table(*group.horizon_table())
             say(f"\n{group.legend}")
-        if by_condition := group.condition_table():
+        for by_condition in group.condition_tables():
             say()
             show_table(*by_condition)
         for column, make_table in (("tasks", agent_cost_table), ("parameters", networks_table)):

@@ -11,10 +11,10 @@ from tests import stored
 RIGHT, WRONG = "11 " * 20, "00 " * 20
 
 
-def job(system, condition, by_distance):
+def job(system, condition, by_distance, track="access"):
     samples = [
         replace(each, sample_id=f"{condition}/{each.sample_id}", cluster=f"{condition}/{each.cluster}")
-        for each in stored.answers(by_distance, condition=condition)
+        for each in stored.answers(by_distance, track, condition=condition)
     ]
     return stored.job(system, samples, condition=condition, job_key=system + condition)
 
@@ -47,8 +47,16 @@ def test_the_horizon_the_total_and_the_pairs_rest_on_both(tmp_path):
 
 def test_the_terminal_gives_each_condition_too(tmp_path):
     (group,) = result_groups(stored.results(tmp_path, *keyword_and_meaning()))
-    rows = {name: [cell.split(" [")[0] for cell in cells] for name, *cells in group.condition_table().rows}
+    (table,) = group.condition_tables()
+    rows = {name: [cell.split(" [")[0] for cell in cells] for name, *cells in table.rows}
     assert rows == {"plain": ["≥ 4W", "≥ 4W"], "paraphrase": ["1W", "≥ 4W"], "similar": ["≥ 4W", "< 1W"]}
+
+
+def test_the_terminal_gives_the_conditions_of_any_track(tmp_path):
+    marks = {"plain": {1: RIGHT, 4: RIGHT}, "update": {1: RIGHT, 4: WRONG}}
+    jobs = [job("a", condition, by_distance, "answers") for condition, by_distance in marks.items()]
+    ((table,),) = (group.condition_tables() for group in result_groups(stored.results(tmp_path, *jobs)))
+    assert table == (["answers", "a"], [["plain", "≥ 4W [4, ∞]"], ["update", "1W [1, 1]"]])
 
 
 def test_paraphrase_alone_is_the_headline(tmp_path):

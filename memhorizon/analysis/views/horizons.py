@@ -20,7 +20,7 @@ from memhorizon.core.conditions import LOAD_PATTERN, POSITIONS
 from memhorizon.core.run.job import ACCURACY_REFERENCE
 
 _METRIC, _THRESHOLD = pl.col("metric"), pl.col("threshold")
-_HEADLINE_METRIC = pl.col("track").replace_strict(
+HEADLINE_METRIC = pl.col("track").replace_strict(
     {"stability": RATIO, "access": "twin_accuracy"}, default="accuracy"
 )
 _SIGN = pl.when(_METRIC == RATIO).then(-1.0).otherwise(1.0)  # makes higher better for every metric
@@ -35,7 +35,7 @@ def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl
     unscored = (
         jobs.filter(~DONE, ~pl.col("condition").is_in(["position", "load"]))
         .join(points, on=["entry", "track", "condition"], how="anti", maintain_order="left")
-        .with_columns(metric=_HEADLINE_METRIC)
+        .with_columns(metric=HEADLINE_METRIC)
     )
     threshold = pl.when(_METRIC == RATIO).then("ratio_threshold").otherwise("accuracy_threshold")
     curves = pl.concat(
@@ -51,7 +51,7 @@ def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl
         .join(jobs.select("entry", "match").unique("entry"), on="entry", maintain_order="left")
         .with_columns(
             pl.col("status").fill_null("missing"),
-            headline=is_headline("match", "track") & _METRIC.eq(_HEADLINE_METRIC),
+            headline=is_headline("match", "track") & _METRIC.eq(HEADLINE_METRIC),
         )
     )
     return rows.select(*CURVE, *_STEP, "n", "ceiling", "headline"), _steps(points)
