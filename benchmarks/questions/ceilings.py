@@ -37,8 +37,7 @@ def main() -> None:
     load_catalog()
     threeh = {name: getattr(args, name) for name in ("tracks", "conditions", "samples", "wordings")}
     suite = {
-        "model": args.model,
-        "dtype": args.dtype,
+        "model": {"name": args.model, "dtype": args.dtype},
         "seed": 1000,
         "budget": {"window": 256},
         "systems": ["oracle"],
