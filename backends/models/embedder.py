@@ -75,6 +75,24 @@ class Embedder:
         means = (torch.stack(layers, dim=1) * mask).sum(dim=2) / mask.sum(dim=2)
         return Encoded(means.float().cpu(), int(mask.sum()))
 
+    def score_pairs(self, name: str, pairs: Sequence[tuple[str, str]]) -> Encoded:
+        """Returns a reranker's logit for each pair: [pairs]."""
+        reranker = self._model(name)
+        require(
+            getattr(reranker, "num_labels", None) == 1,
+            f"{name} is no reranker; name a cross-encoder that gives one score for a query and a text",
+        )
+        # The default sigmoid would round the best scores to 1, and so tie them.
+        scores = reranker.predict(
+            list(pairs), activation_fn=torch.nn.Identity(), convert_to_tensor=True, show_progress_bar=False
+        )
+        limit = reranker.max_seq_length
+        lengths = [
+            *map(len, reranker.tokenizer(list(pairs), truncation=True, max_length=limit + 1)["input_ids"])
+        ]
+        tokens, cut = sum(min(length, limit) for length in lengths), sum(n > limit for n in lengths)
+        return Encoded(scores.float().cpu(), tokens, cut)
+
     def can_read(self, name: str, text: str) -> bool:
         """Returns False for a text that is largely in a script which the model was not made for."""
         if text.isascii():

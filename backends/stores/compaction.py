@@ -52,7 +52,7 @@ class Compaction(BatchingStore):
         services.tally("rewrites")
         reply = services.reply([{"role": "user", "content": prompt}], limit)
         if summary := self._shorten(reply.text.strip(), limit, cut=reply.cut):
-            shown = [*self._summaries.get(user, ()), *as_notes(events)]
+            shown = [*self.sentences(user), *as_notes(events)]
             self._summaries[user] = [Note(s, trace_origins(s, shown)) for s in split_sentences(summary)]
             services.log("rewrite", summary)
         else:
@@ -78,8 +78,12 @@ class Compaction(BatchingStore):
         # The summaries come last, where a sample's excerpt starts.
         return super().contents() + [Note(text) for text in map(self._summary, self._summaries) if text]
 
+    def sentences(self, user: str | None) -> list[Note]:
+        """Returns a user's summary, with the events that each sentence may have come from."""
+        return self._summaries.get(user, [])
+
     def _summary(self, user: str | None) -> str:
-        return "".join(sentence.text for sentence in self._summaries.get(user, ())).strip()
+        return "".join(sentence.text for sentence in self.sentences(user)).strip()
 
     def _limit(self, user: str | None) -> int:
         """Returns the tokens of a new summary, which leaves up to half for one that is read beside it."""

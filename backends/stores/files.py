@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import regex
 
-from memhorizon.backends.stores.common.batching import BatchingStore, as_notes, format_events
+from memhorizon.backends.stores.common.batching import BatchingStore, format_events
 from memhorizon.backends.stores.common.options import Count, Length
-from memhorizon.backends.stores.common.origins import trace_origins
+from memhorizon.backends.stores.common.origins import trace_record
 from memhorizon.backends.stores.common.ranking import bm25_scores, rank_nonzero
 from memhorizon.backends.stores.common.records import Record, fit_notes
+from memhorizon.backends.stores.common.replies import whole_lines
 from memhorizon.backends.stores.common.text import content_words
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
@@ -43,8 +44,6 @@ _DREAM_TOKENS = 4 * _DREAM_LINES
 _NOT_NAMES = re.compile("i|my|we|our|you|your|he|she|it|they|this|that|there|user|assistant", re.I)
 # A word for a past event, or any text that this English rule cannot judge.
 _HAPPENED = re.compile(r"\b(?:today|yesterday|tonight|ago|last|was|were|had|\w{3,}ed)\b|[^\W\x00-\x7f]", re.I)
-_NO_SOURCE = "none"  # so that a made-up line counts as a miss; one without sources would not be counted
-_SOURCE_SHARE = 0.5  # of a line's words, which an event must have to count as its source
 
 
 @dataclass(frozen=True, order=True)
@@ -95,16 +94,15 @@ class Files(BatchingStore):
         self.services.tally("writes")
         self.services.tally("empty writes", not facts)
         for fact in facts:
-            words = set(content_words(fact))
-            source = max(events, key=lambda event: len(words & set(content_words(event.text))))
-            traced = len(words & set(content_words(source.text))) >= _SOURCE_SHARE * len(words)
-            cited, time = source.id if traced else _NO_SOURCE, source.time.isoformat() if source.time else ""
-            origins = tuple(origin for origin in trace_origins(fact, as_notes(events)) if origin != cited)
-            subject = Subject(_first_name(fact), source.user)
-            self._lines_written += 1
-            self._edit(
-                subject, "add", [Line(self._lines_written, fact, time, (cited,), origins, source.user)]
+            record = trace_record(fact, events)
+            subject, time = (
+                Subject(_first_name(fact), record.user),
+                record.time.isoformat() if record.time else "",
             )
+            self._lines_written += 1
+            line = Line(self._lines_written, fact, time, record.sources, record.origins, record.user)
+            self._edit(subject, "add", [line])
+            self.services.tally("facts written")
             if self.dreaming:
                 self._changed_subjects[subject] = None
 
@@ -144,9 +142,7 @@ class Files(BatchingStore):
         """Returns the facts that the model copies. It has room to copy all of the text."""
         messages = [*_EXTRACT_PROMPT, {"role": "user", "content": text}]
         reply = self.services.reply(messages, self.services.count(text) + 8)
-        whole = (
-            reply.text.rpartition("\n")[0] if reply.cut else reply.text
-        )  # half a line may be a wrong value
+        whole = "\n".join(whole_lines(reply))
         whole = whole if _EXAMPLE in text else whole.replace(_EXAMPLE, "")
         lines = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line).strip() for line in whole.splitlines())
         return [fact for fact in dict.fromkeys(lines) if content_words(fact) not in ([], ["none"])]

@@ -87,6 +87,9 @@ class MeteredServices(Services):
     def encode_pairs(self, model: str, pairs: Sequence[tuple[str, str]]) -> "Tensor":
         return self._encode((model, *pairs), lambda: self._embedder.encode_pairs(model, pairs))
 
+    def score_pairs(self, model: str, pairs: Sequence[tuple[str, str]]) -> "Tensor":
+        return self._encode((model, "scores", *pairs), lambda: self._embedder.score_pairs(model, pairs))
+
     def can_embed(self, model: str, text: str) -> bool:
         return self._embedder.can_read(model, text)
 

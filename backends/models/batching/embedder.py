@@ -21,6 +21,10 @@ class SharedEmbedder(Embedder):
         key = self.files.get(name), "pairs", *map(tuple, pairs)
         return self._once(key, partial(super().encode_pairs, name, pairs))
 
+    def score_pairs(self, name: str, pairs: Sequence[tuple[str, str]]) -> Encoded:
+        key = self.files.get(name), "scores", *map(tuple, pairs)
+        return self._once(key, partial(super().score_pairs, name, pairs))
+
     def _once(self, key: Hashable, compute: Callable[[], Encoded]) -> Encoded:
         if known := self.results.get(key):
             return known._replace(outputs=known.outputs.clone())  # a store may change its copy

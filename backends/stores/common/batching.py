@@ -1,6 +1,7 @@
 """The base of the stores that have a model process the history in batches."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -62,7 +63,7 @@ def check_may_write(budget: Budget) -> None:
     require(budget.write_tokens != 0, "it writes with a model, and write_tokens is 0; raise write_tokens")
 
 
-def as_notes(events: list[Event]) -> list[Note]:
+def as_notes(events: Sequence[Event]) -> list[Note]:
     return [Note(quote_event(event), (event.id,)) for event in events]
 
 

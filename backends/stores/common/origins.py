@@ -1,11 +1,27 @@
 """Traces a model's sentence to what the model was shown, so that a deletion can remove it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from memhorizon.backends.stores.common.batching import as_notes
+from memhorizon.backends.stores.common.records import Record
 from memhorizon.backends.stores.common.text import content_words
-from memhorizon.core.episode import Note
+from memhorizon.core.episode import Event, Note
 
 _TRACED_SHARE = 0.5  # of a sentence's words
+_NO_SOURCE = "none"  # so that a made-up fact counts as a miss; one without sources would not be counted
+
+
+def trace_record(fact: str, events: Sequence[Event], also_shown: Iterable[Note] = ()) -> Record:
+    """Makes a record of a model's fact. It cites the event with most of its words, if that has half."""
+    words = set(content_words(fact))
+
+    def shared(event: Event) -> int:
+        return len(words.intersection(content_words(f"{event.role or ''} {event.text}")))
+
+    source = max(events, key=shared)
+    cited = source.id if shared(source) >= _TRACED_SHARE * len(words) else _NO_SOURCE
+    origins = tuple(each for each in trace_origins(fact, [*as_notes(events), *also_shown]) if each != cited)
+    return Record(fact, (cited,), time=source.time, user=source.user, origins=origins)
 
 
 def trace_origins(sentence: str, shown: Iterable[Note]) -> tuple[str, ...]:

@@ -17,6 +17,10 @@ class Record:
     role: str | None = None
     time: datetime | None = None
     user: str | None = None
+    origins: tuple[str, ...] = ()  # the events beside `sources` from which a model may have written it
+
+    def came_from(self, event_id: str) -> bool:
+        return event_id in self.sources or event_id in self.origins
 
     def note(self, stamp: str | None = None) -> Note:
         """Returns it with its speaker and its time, which is written in full unless `stamp` is given."""

@@ -62,7 +62,7 @@ def test_files_last_across_conversations_with_the_history_of_each(tmp_path):
     store, meter = notebook(TEXTS, export=str(tmp_path))
     assert [note.sources for note in store.contents()] == [("0",), ("1",), ("2",), ("4",)]
     assert [note.text for note in store.read(Query("Who sings?"), 99)] == ["[1 February 2024] Bo sings."]
-    assert meter.tallies == {"writes": 5, "empty writes": 1}
+    assert meter.tallies == {"writes": 5, "empty writes": 1, "facts written": 4}
     store.close()
     (page,) = tmp_path.glob("*/ada-*.md")
     assert page.read_text().startswith("# Ada\n\n- [1 January 2024] Ada's desk is green.\n- [1 March")

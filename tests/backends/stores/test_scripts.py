@@ -6,9 +6,9 @@ import unicodedata
 import pytest
 
 from memhorizon import EndConversation, Event, Forget, Probes, Question
+from memhorizon.backends.stores.common.record_index import BM25_INSTEAD
 from memhorizon.backends.stores.common.text import compress_text, split_chunks
 from memhorizon.backends.stores.retention.rules import Rule
-from memhorizon.backends.stores.retrieval import BM25_INSTEAD
 from memhorizon.core.budget import Budget
 from tests.backends.stores.test_mem0_and_http import played
 from tests.scripted import ScriptedReader, play, script
