@@ -1,0 +1,1 @@
+"""A temporal knowledge graph, which a model extracts from the history."""

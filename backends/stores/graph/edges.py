@@ -1,0 +1,93 @@
+"""The edges of the graph, the times at which they held, and walks along them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from typing import TypeAlias
+
+from memhorizon.backends.stores.common.periods import Period
+from memhorizon.backends.stores.common.text import content_words
+from memhorizon.core.text.transcript import format_time
+
+Entity: TypeAlias = str  # a name's normalized words, so "The Louvre" and "louvre" are one entity
+_MAX_NAME_WORDS = 8
+
+
+def entity(name: str) -> Entity:
+    return " ".join(content_words(name)) or name
+
+
+def possible_names(text: str) -> set[Entity]:
+    """Returns each run of the text's words, as the entity that it would name."""
+    words = content_words(text)
+    spans = ((start, start + size) for start in range(len(words)) for size in range(1, _MAX_NAME_WORDS + 1))
+    return {" ".join(words[start:end]) for start, end in spans}
+
+
+@dataclass(eq=False)
+class Edge:
+    subject: Entity
+    relation: str
+    object: Entity
+    since: date | None  # None if nobody said when it began
+    until: date | None
+    learnt: date | None
+    superseded_by: "Edge | None" = None
+
+    @property
+    def start(self) -> date | None:
+        return self.since or self.learnt
+
+    @property
+    def end(self) -> date | None:
+        return self.until or (self.superseded_by.start if self.superseded_by else None)
+
+    def holds(self, now: datetime | None) -> bool:
+        """An update that is dated after `now` has not yet ended it, and does not hold itself."""
+        if self.since and now and self.since > now.date():
+            return False
+        if self.end and now:
+            return self.end > now.date()
+        return not (self.until or self.superseded_by)
+
+    def held_during(self, period: Period) -> bool:
+        if self.superseded_by and not self.end:
+            return False
+        return (self.since or date.min) < period.end and (self.end or date.max) > period.start
+
+    def validity(self) -> str:
+        """Words its times for a note, whose own stamp is the day on which it was learnt."""
+        bounds = [f"since {_day(self.since)}"] if self.since and self.since != self.learnt else []
+        if self.end:
+            bounds.append(f"until {_day(self.end)}")
+        elif self.superseded_by:
+            bounds.append("no longer")
+        return f" ({', '.join(bounds)})" if bounds else ""
+
+
+def shortest_paths(edges: Mapping[int, Edge], starts: Iterable[Entity], hops: int) -> dict[int, list[int]]:
+    """Returns, for each edge within so many hops, the edges that lead to it and then itself.
+
+    An edge can be walked in either direction.
+    """
+    touching = defaultdict(list)
+    for index, edge in edges.items():
+        touching[edge.subject].append(index)
+        touching[edge.object].append(index)
+    to_entity: dict[Entity, list[int]] = {name: [] for name in sorted(starts) if name in touching}
+    frontier, paths = list(to_entity), dict[int, list[int]]()
+    for _ in range(hops):
+        found = [(name, index) for name in frontier for index in touching[name]]
+        frontier = []
+        for name, index in found:
+            paths.setdefault(index, [*to_entity[name], index])
+            for other in (edges[index].subject, edges[index].object):
+                if other not in to_entity:
+                    to_entity[other] = paths[index]
+                    frontier.append(other)
+    return paths
+
+
+def _day(day: date) -> str:
+    return format_time(datetime.combine(day, time())).strip("[]")
