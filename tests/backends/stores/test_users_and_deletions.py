@@ -34,6 +34,8 @@ STORES = [
     {"retention": {"conflicts": "ignore"}},
     {"compaction": {"every": 2}},
     {"files": {"dreaming": True}},
+    {"graph": {"search": "bm25"}},
+    {"memgpt": {"search": "bm25"}},
     {"proactive": {"interval": 1, "ablation": "whole_bank"}},
 ]
 
@@ -42,6 +44,10 @@ def copies_codes(messages):
     """A model that writes down every code in its prompt, in the form that the store asks for."""
     kind = "knowledge: " if "memory bank" in messages[0]["content"] else ""
     facts = dict.fromkeys(re.findall(r"\w+ code is \w+\.", messages[-1]["content"]))
+    if "conversation_search" in messages[0]["content"]:
+        return 'conversation_search("code")'
+    if "subject | relation" in messages[0]["content"]:
+        return "\n".join(fact.replace(" is ", " | is | ") for fact in facts) or "none"
     return "\n".join(f"{kind}the {fact}" for fact in facts) or "none"
 
 
