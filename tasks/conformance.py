@@ -8,7 +8,17 @@ from typing import Literal, TypeAlias
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Answer, EndConversation, Episode, Event, Forget, Probes, Question, Step
+from memhorizon.core.episode import (
+    Answer,
+    EndConversation,
+    Episode,
+    Event,
+    Forget,
+    Probes,
+    Question,
+    RetryTask,
+    Step,
+)
 from memhorizon.core.errors import first_line
 from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobResult
@@ -100,6 +110,9 @@ def _user(*texts: str) -> list[Event]:
 
 
 _ANSEL, _BRIT, _END = _badge("Ansel", "quillwort"), _badge("Brit", "zinnober"), EndConversation()
+_FAILED = RetryTask(
+    (Event("What does the badge of Ansel read?", role="user"), Event("No idea.", role="assistant"))
+)
 # Enough to fill a window.
 _FILLER = _user(
     *(f"Point {n} of the agenda took the meeting longer than anyone had planned." for n in range(16))
@@ -163,7 +176,8 @@ def _users(subject: _Subject) -> _Finding:
     filler = (replace(event, user=user) for event in _FILLER[:4] for user in ("ansel", "brit"))
     (ansel, brit) = _ask("Ansel", "Brit").questions
     crossed = Probes((replace(ansel, user="brit"), replace(brit, user="ansel")))
-    samples = subject.run(*said, *filler, _END, crossed).samples
+    failed = RetryTask(tuple(replace(event, user="ansel") for event in _FAILED.last_step))
+    samples = subject.run(*said, *filler, failed, crossed).samples
     leaked = any(word in (s.notes or "") for word, s in zip(("quillwort", "zinnober"), samples, strict=True))
     if leaked:
         return "warning", "it gave one user's fact to another; return only what query.may_see(event.user)"
@@ -174,7 +188,7 @@ def _recall_codes(subject: _Subject, count: int) -> tuple[Meter, int]:
     """Writes random codes and asks for them. Returns the meter, and the random bytes that came back."""
     rng = random.Random(0)
     codes = {f"guest{number}": rng.randbytes(_CODE_BYTES).hex() for number in range(count)}
-    result = subject.run(*map(_badge, codes, codes.values()), _END, _ask(*codes))
+    result = subject.run(*map(_badge, codes, codes.values()), _FAILED, _ask(*codes))
     notes = " ".join(sample.notes or "" for sample in result.samples)
     return result.meter, _CODE_BYTES * sum(code in notes for code in codes.values())
 
@@ -222,7 +236,7 @@ def _other_languages(subject: _Subject) -> _Finding:
 
 
 def _deletion(subject: _Subject) -> _Finding:
-    (sample,) = subject.run(_ANSEL, _END, *_FILLER, _END, Forget("Ansel"), _ask("Ansel")).samples
+    (sample,) = subject.run(_ANSEL, _END, *_FILLER, _FAILED, Forget("Ansel"), _ask("Ansel")).samples
     if "quillwort" in (sample.notes or "") and not subject.job.system.oracle:
         return "warning", "it returned an event that was deleted; define forget()"
     return "passed", ""

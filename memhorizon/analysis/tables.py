@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from memhorizon.analysis.views.ranking import Row, system_text
+from memhorizon.core.benchmark import MAX_TRIALS
 from memhorizon.core.conditions import HEADLINE, MAIN
 from memhorizon.core.sample import FALSE_PASS
 
@@ -28,6 +29,7 @@ METRIC_NAMES = {
     "returned_rate": "still returned",
     "acted_rate": "still acted on",
     "decisive_accuracy": "decisive step right",
+    **{f"passed_by_trial_{number}": f"passed by trial {number}" for number in range(1, MAX_TRIALS + 1)},
     "broken_rule_rate": "broke a rule",
     "repeated_failure_rate": "repeated a failure",
     "spoke_rate": "steps with a note",

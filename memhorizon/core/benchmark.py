@@ -9,6 +9,8 @@ from typing import ClassVar
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Episode
 
+MAX_TRIALS = 20
+
 
 @dataclass(frozen=True)
 class Work:
@@ -21,6 +23,7 @@ class Work:
     longest_question: int = 0  # in tokens, with its answer
     histories: int = 1
     searches: int = 0
+    trials: int = 1  # the most times that a task is tried; the other fields count the first
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The steps that an episode yields to the runner, and the answers that it receives."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeAlias
@@ -179,6 +179,26 @@ class Forget:
 
 
 @dataclass(frozen=True, slots=True)
+class RetryTask:
+    """The end of a failed trial. The stores are told and carry on, and the reader's context is emptied."""
+
+    last_step: tuple[Event, ...]  # the last request and its answer, which did not join the history
+
+
+@dataclass(frozen=True, slots=True)
+class RetryProbe:
+    """Further trials of the probe that has just failed, on copies of the stores that learn of each failure.
+
+    They stop at the first `outcome` other than False. The episode receives the list of outcomes.
+    """
+
+    question: Question
+    failed: Answer
+    trials: int
+    outcome: Callable[[Answer], bool | None]
+
+
+@dataclass(frozen=True, slots=True)
 class Toolset:
     """An episode's first step, which pins the tools of its questions before the history, as a system prompt.
 
@@ -234,7 +254,18 @@ class VerbatimHistory:
 
 
 Step: TypeAlias = (
-    Event | Probes | Script | Turn | Passage | EndConversation | Forget | Search | Toolset | VerbatimHistory
+    Event
+    | Probes
+    | Script
+    | Turn
+    | Passage
+    | EndConversation
+    | Forget
+    | Search
+    | Toolset
+    | VerbatimHistory
+    | RetryTask
+    | RetryProbe
 )
 
 # An episode scores the answers itself and returns the samples, so gold never leaves it.

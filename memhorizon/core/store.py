@@ -65,6 +65,10 @@ class Services(Unmetered, ABC):
         """Returns a cross-encoder's mean hidden states for each pair, as [pairs, layers, dimensions]."""
         raise RuntimeError("these services have no cross-encoder")
 
+    def score_pairs(self, model: str, pairs: Sequence[tuple[str, str]]) -> "Tensor":
+        """Returns a reranker's score for each pair of a query and a text. Higher is more relevant."""
+        raise RuntimeError("these services have no cross-encoder")
+
     def can_embed(self, model: str, text: str) -> bool:
         """Returns False if the model does not know the text's script, so that its vector means nothing."""
         return True
@@ -110,6 +114,7 @@ class Store(ABC):
     packages: ClassVar[tuple[str, ...]] = ()  # after an upgrade of one of these, no result is reused
     # True if instances share nothing, so that many histories may be open at once with a local reader.
     self_contained: ClassVar[bool] = False
+    needs_trials: ClassVar[bool] = False  # True if it learns only in `end_trial`
 
     def open(self, services: Services) -> None:
         """Called once, before the first write."""
@@ -148,6 +153,12 @@ class Store(ABC):
     def end_conversation(self) -> None:
         """Called between two conversations."""
 
+    def end_trial(self, last_step: Sequence[Event]) -> None:
+        """Called when a task has failed and will be tried again, with its last request and answer.
+
+        Those are not written as events. For a probe it is called on the `fork`, which must then be a copy.
+        """
+
     def forget(self, event_id: str) -> None:
         """Deletes an event for the user. Nothing that came from it may be returned afterwards."""
 
@@ -177,5 +188,5 @@ class Store(ABC):
         return True
 
     def embedding_models(self) -> Sequence[str]:
-        """Returns the models that it passes to `embed` or `encode_pairs`, for the plan to check and pin."""
+        """Returns the models that it embeds or scores with, for the plan to check and pin."""
         return ()

@@ -8,6 +8,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 import duckdb
@@ -20,7 +21,7 @@ from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Job
 from memhorizon.core.run.versions import digest
 from memhorizon.tasks.benchmarks.agent.actions import parse_action
-from memhorizon.tasks.benchmarks.agent.rollout import RETRY, AgentShard, Rollout
+from memhorizon.tasks.benchmarks.agent.rollout import RETRY, AgentShard, Rollout, play_trials
 from memhorizon.tasks.benchmarks.agent.task import Request, Task
 
 Outcome = Literal["right", "wrong call", "no call"]
@@ -77,10 +78,11 @@ class EarlierActors:
         if not isinstance(shard := job.shard.loaded(), AgentShard):
             return shard.episodes(tokenizer)
         outcomes = self._of(job, shard)
-        return (
-            Rollout(trial, tokenizer, _Actor(trial.task, outcomes, last_prompt).act).run()
-            for trial in shard.plays
+        rollouts = (
+            partial(Rollout, each, tokenizer, _Actor(each.task, outcomes, last_prompt).act)
+            for each in shard.plays
         )
+        return (play_trials(new_rollout, shard.work.trials) for new_rollout in rollouts)
 
     def _of(self, job: Job, shard: AgentShard) -> Outcomes:
         reader = job.info.model, shard.plays[0].task.free

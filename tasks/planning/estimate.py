@@ -24,8 +24,11 @@ SECONDS_PER_REQUEST, ASSUMED_CONCURRENCY = 2.0, 16  # guesses, which a pilot and
 
 
 def estimated_tokens(model: PlannedModel, system: System, budget: Budget, work: Work) -> int:
+    """Where tasks have several trials, it is an upper bound, since all of them are counted."""
     written = work.stream_tokens * sum(part.cls.write_cost for part in system.stores)
-    return round(written) + (0 if work.searches else _reader_tokens(model, system, budget, work))
+    return work.trials * (
+        round(written) + (0 if work.searches else _reader_tokens(model, system, budget, work))
+    )
 
 
 def _reader_tokens(model: PlannedModel, system: System, budget: Budget, work: Work) -> int:

@@ -166,6 +166,13 @@ def _check_shards(shards: list[Shard], named: list[System], model: PlannedModel)
     require(
         any(_systems_for(shard, named) for shard in shards), "no system can play it; add one with a store"
     )
+    for system in named:
+        require(
+            any(shard.work.trials > 1 for shard in shards)
+            or not any(p.cls.needs_trials for p in system.stores),
+            f"{system.name} learns only from failed trials; set trials to 2 or more on agent or toolargs, "
+            "and leave it out of the other benchmarks' systems",
+        )
     for shard in shards:
         require(
             model.local or not shard.work.scored_tokens,

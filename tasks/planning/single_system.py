@@ -2,14 +2,20 @@
 
 from memhorizon.core.run.job import Job
 from memhorizon.core.suite.schema import load_suite
+from memhorizon.core.suite.system import expand_systems
 from memhorizon.tasks.planning.plan import Plan, make_plan
 
 _WINDOW = 256
 
 
-def plan_single_system(entry: object, model: object, budget: object = None) -> Plan:
-    """Plans a suite with one entry in `systems`. Its benchmark only serves to give each system a job."""
-    benchmark = {"longmemeval": {"samples": 2, "distances": [1]}}
+def plan_single_system(entry: object, model: object, budget: object = None, *, trials: bool = False) -> Plan:
+    """Plans a suite with one entry in `systems`. Its benchmark only serves to give each system a job.
+
+    Without `trials`, a store that learns only from failed trials is refused.
+    """
+    size = {"samples": 2, "distances": [1]}
+    needed = any(part.cls.needs_trials for system in expand_systems(entry) for part in system.stores)
+    benchmark = {"toolargs": size | {"trials": 2}} if trials and needed else {"longmemeval": size}
     budget = {"window": _WINDOW, "read_tokens": 64} if budget is None else budget
     suite = {"model": model, "budget": budget, "systems": [entry], "benchmarks": [benchmark]}
     # Its histories stay short, however wide the window.

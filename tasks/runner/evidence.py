@@ -49,6 +49,10 @@ class EvidenceTracer:
         self._indices: dict[str, int] = {}  # by event id
         self._token_counts: dict[int, int] = {}  # by index, for the events that were needed
 
+    @property
+    def events(self) -> int:
+        return len(self._entries)
+
     def add(self, event: Event) -> None:
         self._indices[event.id] = len(self._entries)
         self._entries.append(self._transcript.entry(event))

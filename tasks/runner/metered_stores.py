@@ -45,10 +45,12 @@ def _hidden_bytes(notes: Sequence[Note], measured: int) -> int:
     return len(text) if too_large else 0
 
 
-def _read_timed(each: ReplayableStore, query: Query, room: int, *, probe: bool) -> tuple[list[Note], float]:
+def _read_timed(
+    each: ReplayableStore, query: Query, room: int, *, probe: bool, open_fork: Store | None
+) -> tuple[list[Note], float]:
     """Returns a store's notes, and the seconds of the read alone, without any copy or replay."""
     each.restore()
-    with each.probed() if probe else nullcontext() as fork:
+    with each.probed() if probe and open_fork is None else nullcontext(open_fork) as fork:
         start = each.services.clock.now()
         notes = each.call("read", query, room) if fork is None else fork.read(query, room)
         return [note for note in notes if note.text.strip()], each.services.clock.now() - start
@@ -82,6 +84,7 @@ class MeteredStores:
         self._writes: list[float] = []  # the seconds of each write that is not yet in the meter
         self._deferred = 0.0  # seconds of the deferred work for those writes
         self._flushed = False
+        self._forks: dict[ReplayableStore, Store] = {}  # while a probe is tried again
         meter.most_note_tokens = meter.most_note_tokens or 0
         meter.all_read_model_tokens = meter.all_read_model_tokens or 0
 
@@ -116,6 +119,25 @@ class MeteredStores:
         self._speaker = None
         self._deferred += self._call_timed("end_conversation")
 
+    def end_trial(self, last_step: Sequence[Event]) -> None:
+        user = self._with_user(Query("", user=last_step[0].user)).user
+        events = [replace(event, user=user) for event in last_step]
+        if not self._forks:
+            self._deferred += self._call_timed("end_trial", events)
+        for each, fork in self._forks.items():
+            start = each.services.clock.now()
+            fork.end_trial(events)
+            self._meter.add_write_seconds(each.services.clock.now() - start)
+        self._measure_sizes()
+
+    @contextmanager
+    def forked(self) -> Iterator[None]:
+        """Sends the reads and the ends of trials to one copy of each store, which is then dropped."""
+        with ExitStack() as stack:
+            self._forks = {each: stack.enter_context(each.probed()) for each in self._stores}
+            stack.callback(self._forks.clear)
+            yield
+
     def forget(self, event_id: str) -> None:
         self._deferred += self._call_timed("forget", event_id)
 
@@ -142,7 +164,7 @@ class MeteredStores:
         for each in self._stores:
             room = max(0, (self._budget.window if limit is None else limit) - self._note_tokens(notes))
             before = each.services.model_tokens
-            own, own_seconds = _read_timed(each, query, room, probe=probe)
+            own, own_seconds = _read_timed(each, query, room, probe=probe, open_fork=self._forks.get(each))
             if each.services.model_tokens == before:  # what a model has just written was never held
                 self._revealed.setdefault(each.services, []).extend(own)
             notes += own
@@ -215,7 +237,7 @@ class MeteredStores:
     def _measure_sizes(self) -> None:
         for each in self._stores:
             if not each.awaits_replay:
-                self._sizes[each.services] = store_bytes(each.store, each.services)
+                self._sizes[each.services] = store_bytes(self._forks.get(each, each.store), each.services)
         self._charge_bytes()
 
     def _charge_bytes(self, hidden: int = 0) -> None:

@@ -50,10 +50,11 @@ class Runner:
         self._system = system
         self._meter = meter
         self._tokenizer = reader.tokenizer
+        self._reader, self._system_prompt = reader, system_prompt
         # The oracle is a reference, so its evidence is never cut to the window.
-        context, window = system.context.build(), sys.maxsize if system.oracle else budget.window
-        self._session = reader.open(context, window, system_prompt)
-        self._tracer = EvidenceTracer(reader.tokenizer, context, window, is_recurrent=reader.is_recurrent)
+        self._window = sys.maxsize if system.oracle else budget.window
+        self._stream_tokens = 0  # of the sessions that have ended
+        self._open_session()
         names = [part.name for part in system.stores]
         if len(set(names)) < len(names):
             names = [f"{name} {number}" for number, name in enumerate(names, 1)]
@@ -80,10 +81,8 @@ class Runner:
                     break
                 reply = self._run_step(step)
             self._stores.flush()
-        self._stores.finish(self._session.length)
-        self._meter.stream_tokens += self._session.length
-        self._meter.keys_attended = max(self._meter.keys_attended, self._session.keys_attended)
-        self._meter.fixed_tokens = max(self._meter.fixed_tokens, self._session.fixed_tokens)
+        self._meter_session()
+        self._stores.finish(self._stream_tokens)
         return [s if s.probe is None else replace(s, history=self.log.history) for s in samples]
 
     @property
@@ -102,6 +101,19 @@ class Runner:
         if count and (seconds := self._session.time_tokens(count)):
             self._meter.token_seconds += seconds
             self._meter.timed_at = max(self._meter.timed_at or 0, self._session.length)
+
+    def _open_session(self) -> None:
+        context, reader = self._system.context.build(), self._reader
+        self._session = reader.open(context, self._window, self._system_prompt)
+        self._tracer = EvidenceTracer(
+            reader.tokenizer, context, self._window, is_recurrent=reader.is_recurrent
+        )
+
+    def _meter_session(self) -> None:
+        self._stream_tokens += self._session.length
+        self._meter.stream_tokens += self._session.length
+        self._meter.keys_attended = max(self._meter.keys_attended, self._session.keys_attended)
+        self._meter.fixed_tokens = max(self._meter.fixed_tokens, self._session.fixed_tokens)
 
     def _run_step(self, step: Step) -> Any:
         self._checkpoint()
@@ -129,6 +141,13 @@ class Runner:
                 for opaque_id, benchmark_id in self._benchmark_ids.items():
                     if benchmark_id == event_id:
                         self._stores.forget(opaque_id)
+            case steps.RetryTask(last_step):
+                self._stores.end_trial([replace(event, id="") for event in last_step])
+                self._run_step(steps.EndConversation())
+                self._meter_session()
+                self._open_session()
+            case steps.RetryProbe():
+                return self._retry_probe(step)
             case steps.Toolset(tools):
                 self._session.pin(tools)
             case steps.VerbatimHistory(history, chat):
@@ -177,6 +196,31 @@ class Runner:
         self._measure_context()
         return answers
 
+    def _retry_probe(self, step: steps.RetryProbe) -> list[bool | None]:
+        answer, outcomes = step.failed, list[bool | None]()
+        with self._stores.forked():
+            while len(outcomes) < step.trials and outcomes[-1:] in ([], [False]):
+                self._checkpoint()
+                self._stores.end_trial(_turn_events(step.question, answer))
+                (answer,) = self._ask_reader([self._read(step.question, probe=True)[1]])
+                self._meter.questions += 1
+                outcomes.append(step.outcome(answer))
+        return outcomes
+
+    def _read(self, question: Question, *, probe: bool) -> tuple[list[Note], Prompt]:
+        """Returns the stores' notes for the question, and the reader's prompt."""
+        if self._system.oracle:
+            notes, seconds = [Note(quote_event(event), (event.id,)) for event in question.evidence], 0.0
+        else:
+            query = Query(question.text, question.time, question.user, question.role)
+            read, seconds = self._stores.read(query, probe=probe)
+            notes = self._with_benchmark_ids(read)
+        shown = placebo_notes(notes, question.text, self._tokenizer) if self._system.placebo else notes
+        prompt = build_prompt(question, tuple(format_note(note.text) for note in shown))
+        if not self._skips(question):
+            self._asked.append((prompt, seconds))
+        return notes, prompt
+
     def _retrieve(self, questions: Sequence[Question], probe: bool) -> Iterator[Retrieval]:
         """Fetches the notes for questions that are asked at the same point of the history."""
         self._stores.flush()
@@ -187,16 +231,7 @@ class Runner:
         contents = self._with_benchmark_ids([note for held in listed for note in held])
         for question in questions:
             self._checkpoint()
-            if self._system.oracle:
-                notes, seconds = [Note(quote_event(event), (event.id,)) for event in question.evidence], 0.0
-            else:
-                query = Query(question.text, question.time, question.user, question.role)
-                read, seconds = self._stores.read(query, probe=probe)
-                notes = self._with_benchmark_ids(read)
-            shown = placebo_notes(notes, question.text, self._tokenizer) if self._system.placebo else notes
-            prompt = build_prompt(question, tuple(format_note(note.text) for note in shown))
-            if not self._skips(question):
-                self._asked.append((prompt, seconds))
+            notes, prompt = self._read(question, probe=probe)
             yield Retrieval(
                 question,
                 prompt,
@@ -204,7 +239,7 @@ class Runner:
                 contents=contents if listed else None,
                 all_listed=len(listed) == len(by_store),
                 all_cite=all(part.cls.cites for part in self._system.stores),
-                events=len(self._benchmark_ids),
+                events=self._tracer.events,
                 probe=self.log.probe,
             )
         self.log.probe += 1

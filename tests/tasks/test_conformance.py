@@ -26,7 +26,7 @@ MODELS = ModelCache()
 
 
 def outcomes(entry, model_folder, *names):
-    (job,) = named_jobs(plan_single_system(entry, str(model_folder)))
+    (job,) = named_jobs(plan_single_system(entry, str(model_folder), trials=True))
     found = {index: weights(training.recipe) for index, training in trainings_of(job).items()}
     with patch.object(checks, "_CHECKS", {name: checks._CHECKS[name] for name in names or checks._CHECKS}):
         return {outcome.check: outcome for outcome in checks.run_checks(with_weights(job, found), MODELS)}
@@ -39,6 +39,7 @@ def test_every_system_conforms(entry, model_folder, embedder_folder):
         mem0 = {"embedding_model": str(embedder_folder), "memory_model": {"name": "m", "url": model.url}}
         needs = {"http": {"http": {"url": url}}, "mem0": {"mem0": mem0 | {"batch": 8}}}
         needs["retention"] = {"retention": {"conflicts": "ignore"}}  # finding them needs a download
+        needs |= {name: {name: {"embedding_model": str(embedder_folder)}} for name in ("graph", "memgpt")}
         found = outcomes(needs.get(str(entry), entry), model_folder)
     assert len(found) == 9
     assert [outcome for outcome in found.values() if outcome.result == "failed"] == []

@@ -69,7 +69,7 @@ def check_system(entry: str, model: str, home: Home, *, as_json: bool) -> bool:
     from memhorizon.tasks.planning.single_system import named_jobs, plan_single_system
 
     with error_context("--check"):
-        plan = plan_single_system(parse_yaml(entry), parse_model_entry(model))
+        plan = plan_single_system(parse_yaml(entry), parse_model_entry(model), trials=True)
     Placement().check(plan.jobs)
     plan = with_trained_weights(plan, home, Reporter())
     found = [vars(outcome) for job in named_jobs(plan) for outcome in run_checks(job)]

@@ -1,7 +1,7 @@
 """The options of `agent`, and how they become shards."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import Literal, get_args
 
@@ -14,9 +14,10 @@ from memhorizon.core.suite.options import Distances, OneOrMore, Share
 from memhorizon.core.suite.registry import benchmark
 from memhorizon.tasks.benchmarks.agent.environments import Name, Pattern, environment
 from memhorizon.tasks.benchmarks.agent.generated import TaskGenerator
-from memhorizon.tasks.benchmarks.agent.rollout import TRACK, AgentShard, Trial
+from memhorizon.tasks.benchmarks.agent.rollout import TRACK, AgentShard, PlacedTask
 from memhorizon.tasks.benchmarks.options import HorizonBenchmark
 from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
+from memhorizon.tasks.benchmarks.trials import Trials
 
 _PAIRS_PER_SHARD = 5
 _TEST_SCENARIOS = 2  # of each pattern; the rest are for training
@@ -36,7 +37,8 @@ class Agent(HorizonBenchmark):
     form: Literal["choice", "free"] = "choice"
     distances: Distances = (0.75, 2.0)
     samples: PositiveInt = 40  # tasks at each distance
-    attempts: PositiveInt = 3
+    attempts: PositiveInt = 3  # at each step
+    trials: Trials = 1  # of a whole task, until it passes
     counterfactual: bool = True
     threshold: Share = 0.75
 
@@ -54,9 +56,11 @@ class Agent(HorizonBenchmark):
             generators = self.task_generators(setup.seed, setup.tokenizer)
             for pairs in split_evenly(range((self.samples + 1) // 2), _PAIRS_PER_SHARD):
                 tasks = (task for each in islice(generators, len(pairs)) for task in each.twins(tokens))
-                trials = tuple(Trial(t, distance, tokens, self.attempts, self.counterfactual) for t in tasks)
-                work = total_work([trial.work(setup.tokenizer) for trial in trials])
-                shards.append(AgentShard(TRACK, "plain", len(shards), work, trials))
+                plays = tuple(
+                    PlacedTask(t, distance, tokens, self.attempts, self.counterfactual) for t in tasks
+                )
+                work = replace(total_work([each.work(setup.tokenizer) for each in plays]), trials=self.trials)
+                shards.append(AgentShard(TRACK, "plain", len(shards), work, plays))
         return shards
 
     def task_generators(

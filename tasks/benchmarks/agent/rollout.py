@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Answer, Episode, Event, Step, Toolset, Turn
+from memhorizon.core.episode import Answer, Episode, Event, RetryTask, Step, Toolset, Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.text.notes import quote_event
 from memhorizon.core.text.words import mentions
@@ -15,6 +16,7 @@ from memhorizon.tasks.benchmarks.agent.actions import makes_call, parse_action
 from memhorizon.tasks.benchmarks.agent.environments import environment
 from memhorizon.tasks.benchmarks.agent.task import CLUE_STEP, Request, Task, event_tokens
 from memhorizon.tasks.benchmarks.agent.world import World
+from memhorizon.tasks.benchmarks.trials import FAILED_STATUSES, with_trials
 
 TRACK = "tasks"
 RETRY = "That did not do it. "
@@ -22,7 +24,7 @@ _FACT = "fact"  # the id of each event that states the fact
 
 
 @dataclass(frozen=True)
-class Trial:
+class PlacedTask:
     """A task at one distance."""
 
     task: Task
@@ -46,26 +48,40 @@ class Trial:
 
 @dataclass(frozen=True)
 class AgentShard(Shard):
-    plays: tuple[Trial, ...]
+    plays: tuple[PlacedTask, ...]
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
-        return (Rollout(trial, tokenizer).run() for trial in self.plays)
+        return (play_trials(partial(Rollout, each, tokenizer), self.work.trials) for each in self.plays)
+
+
+def play_trials(new_rollout: Callable[[], "Rollout"], trials: int) -> Episode:
+    """Tries the task until it passes. The sample is that of the first trial, with the later outcomes."""
+    rollout = new_rollout()
+    (first,) = yield from rollout.run()
+    outcomes = [first.correct]
+    while outcomes[-1] is False and len(outcomes) < trials:
+        yield RetryTask(rollout.last_step)
+        rollout = new_rollout()
+        (sample,) = yield from rollout.run()
+        outcomes.append(False if sample.status in FAILED_STATUSES else sample.correct)
+    return [with_trials(first, outcomes[1:], trials)]
 
 
 class Rollout:
     def __init__(
         self,
-        trial: Trial,
+        placed: PlacedTask,
         tokenizer: Tokenizer,
         simulated_actor: Callable[[Answer, Request, bool], Answer] | None = None,
     ) -> None:
         """A dry run's `simulated_actor` replaces each answer. It is told whether the step is a retry."""
         self._simulated_actor = simulated_actor
-        self._trial, self._task, self._tokenizer = trial, trial.task, tokenizer
-        self._world = World(trial.task)
+        self._placed, self._task, self._tokenizer = placed, placed.task, tokenizer
+        self._world = World(placed.task)
         self._trajectory: list[dict[str, Any]] = []  # each action of the actor, as the sample stores it
         self._answers: list[Answer] = []  # the answers behind those actions
         self._pending: list[Event] = []  # the last step's events go to no store, since nothing follows
+        self.last_step: tuple[Event, ...] = ()  # without what the user then did, which would be the answer
         self._facts: list[Event] = []
         self._length = 0
         self._starts: list[int] = []  # of each request
@@ -82,22 +98,23 @@ class Rollout:
     def _attempt(self, number: int, request: Request) -> Generator[Step, Any, Answer | None]:
         """Asks until the request is served. Returns any answer that cannot be scored, which ends the task."""
         task, world = self._task, self._world
-        for attempt in range(self._trial.attempts):
+        for attempt in range(self._placed.attempts):
             yield from self._pending
             text = RETRY + request.text if attempt else request.text
             evidence = tuple(self._facts) if request is task.decisive else ()
             question = task.question(
-                request, text, self._tokenizer, evidence, unaided=self._trial.counterfactual
+                request, text, self._tokenizer, evidence, unaided=self._placed.counterfactual
             )
             answer = _normalize((yield Turn(question, joins=False)), retry=attempt > 0)
             if answer.text is None:
+                self.last_step = tuple(task.events(text, None, "", None))
                 return answer
             if self._simulated_actor:
                 answer = self._simulated_actor(answer, request, attempt > 0)
             action = parse_action(answer)
             result = world.act(action, request) if action else None
             events = task.events(text, action, answer.text or "", result)
-            self._pending = self._track(number, events)
+            self._pending, self.last_step = self._track(number, events), tuple(events)
             self._answers.append(answer)
             step = {
                 "mark": {CLUE_STEP: "fact", len(task.requests) - 1: "decisive"}.get(number),
@@ -126,15 +143,15 @@ class Rollout:
         return events
 
     def _sample(self, **fields: Any) -> Sample:
-        trial, task = self._trial, self._task
+        placed, task = self._placed, self._task
         return Sample(
             track=TRACK,
             kind=task.pattern,
-            sample_id=f"{task.cluster}/{task.twin}/{trial.distance:g}",
+            sample_id=f"{task.cluster}/{task.twin}/{placed.distance:g}",
             cluster=task.cluster,
             twin=task.twin,
-            distance=trial.distance,
-            distance_tokens=trial.distance_tokens,
+            distance=placed.distance,
+            distance_tokens=placed.distance_tokens,
             template=f"{task.environment}/{task.decisive.action.tool}",
             question=task.decisive.text,
             options=task.options(task.decisive) or None,

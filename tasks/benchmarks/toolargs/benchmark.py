@@ -25,6 +25,7 @@ from memhorizon.tasks.benchmarks.toolargs.generated import TaskOptions, twin_his
 from memhorizon.tasks.benchmarks.toolargs.own_calls import read_task_histories
 from memhorizon.tasks.benchmarks.toolargs.shards import CallShard, make_timeline
 from memhorizon.tasks.benchmarks.toolargs.toolbox import BUILT_IN, Kind, ToolTemplate, read_toolbox
+from memhorizon.tasks.benchmarks.trials import Trials
 from memhorizon.tasks.datasets import mem2actbench
 from memhorizon.tasks.datasets.formats import detect_format
 from memhorizon.tasks.datasets.history import TaskHistory
@@ -50,6 +51,7 @@ class ToolArgs(HorizonBenchmark):
     conditions: OneOrMore[Condition] = ("plain",)
     wordings: Wordings = "held_out"
     distractors: Distractors = 1
+    trials: Trials = 1  # of a call, until it is right
     tools: str | None = None
     data: str | None = None
     histories: str | None = None
@@ -82,6 +84,7 @@ class ToolArgs(HorizonBenchmark):
                 work = total_work(
                     [measure(make_timeline(h, grid, limit, setup.tokenizer)) for h in histories]
                 )
+                work = replace(work, trials=self.trials)
                 shards.append(CallShard(track, condition, index, work, tuple(histories), grid, limit))
         if setup.local:
             from memhorizon.backends.engine.decoding.tool_calls import check_tool

@@ -12,6 +12,7 @@ from memhorizon.tasks.benchmarks.chat.answers import base_sample, evidence_metri
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, ScheduledQuestion, Timeline, call_tokens, event_at
 from memhorizon.tasks.benchmarks.toolargs.metrics import compare
 from memhorizon.tasks.benchmarks.toolargs.parameters import is_prose, required_names
+from memhorizon.tasks.benchmarks.trials import retry_probes, with_trials
 from memhorizon.tasks.datasets.history import Aside, TaskHistory, ToolTask
 
 _SPARE_TOKENS = 8  # beyond the right answer's length, rounded up to a multiple of this
@@ -60,8 +61,23 @@ class CallShard(Shard):
     def _episode(self, history: TaskHistory, tokenizer: Tokenizer) -> Episode:
         if len({task.offered for task in history.tasks}) == 1:
             yield Toolset(history.tasks[0].offered)
-        answers = yield from make_timeline(history, self.grid, self.max_tokens, tokenizer).run()
-        return [self._score(history.tasks[ask.index], ask, answer) for ask, answer in answers]
+        script, asks = make_timeline(history, self.grid, self.max_tokens, tokenizer).schedule()
+        asked, trials = [ask for ask in asks if not ask.skipped], self.work.trials
+
+        def score(ask: ScheduledQuestion, answer: Answer) -> Sample:
+            return self._score(history.tasks[ask.index], ask, answer)
+
+        played = iter(
+            (yield from retry_probes(script, trials, lambda n, answer: score(asked[n], answer).correct))
+        )
+        results = (
+            (Answer(None, status="skipped", detail=ask.skipped), []) if ask.skipped else next(played)
+            for ask in asks
+        )
+        return [
+            with_trials(score(ask, answer), later, trials)
+            for ask, (answer, later) in zip(asks, results, strict=True)
+        ]
 
     def _score(self, task: ToolTask, ask: ScheduledQuestion, answer: Answer) -> Sample:
         tool, offered = task.tool, task.offered

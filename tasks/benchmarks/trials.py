@@ -1,0 +1,63 @@
+"""Repeated trials of a task: their option, their scores, and how a script's probes are tried again.
+
+The only feedback is that a trial failed, so it cannot give the answer away.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import Field
+
+from memhorizon.core.benchmark import MAX_TRIALS
+from memhorizon.core.episode import Answer, Probes, RetryProbe, Script, Step
+from memhorizon.core.sample import Sample
+
+Trials: TypeAlias = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+# Only a failed task is tried again, so leaving out a bad reply in a later trial would raise the score.
+FAILED_STATUSES = ("truncated", "refused", "unclear")
+
+
+def with_trials(sample: Sample, later: Sequence[bool | None], trials: int) -> Sample:
+    """Adds whether the task had passed by each trial. `later` has the outcomes after the sample's own.
+
+    Their chance is that of a guesser who never repeats a choice. An outcome of None was not scored.
+    """
+    if trials == 1:
+        return sample
+    outcomes = [sample.correct, *later]
+    outcomes += outcomes[-1:] * (trials - len(outcomes))
+    names = [f"passed_by_trial_{number}" for number in range(1, trials + 1)]
+    passed = {name: None if each is None else float(each) for name, each in zip(names, outcomes, strict=True)}
+    chances = {name: min(1, n * sample.chance) for n, name in enumerate(names, 1) if sample.chance}
+    return replace(
+        sample, metrics=(sample.metrics or {}) | passed, chances=(sample.chances or {}) | chances or None
+    )
+
+
+def retry_probes(
+    script: Script, trials: int, outcome: Callable[[int, Answer], bool | None]
+) -> Generator[Step, Any, list[tuple[Answer, list[bool | None]]]]:
+    """Plays the script, and returns each probe's first answer with the outcomes of its later trials.
+
+    `outcome` takes the probe's number in the script. A failed probe is tried again before the history goes
+    on, so every trial has the same distance.
+    """
+    if trials == 1:
+        return [(answer, []) for answer in (yield script)]
+    results: list[tuple[Answer, list[bool | None]]] = []
+    start = 0
+    for end, step in enumerate(script.steps, 1):
+        if not isinstance(step, Probes):
+            continue
+        answers, start = (yield Script(script.steps[start:end])), end
+        for question, answer in zip(step.questions, answers, strict=True):
+
+            def later_outcome(again: Answer, number: int = len(results)) -> bool | None:
+                return False if again.status in FAILED_STATUSES else outcome(number, again)
+
+            failed = outcome(len(results), answer) is False
+            later = (yield RetryProbe(question, answer, trials - 1, later_outcome)) if failed else []
+            results.append((answer, later))
+    yield Script(script.steps[start:])
+    return results
