@@ -20,7 +20,8 @@ from memhorizon.tasks.runner.runner import Runner
 from memhorizon.tasks.runner.services import MeteredServices
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from memhorizon.tasks.scoring.scorer import rescore
-from memhorizon.tasks.training import recurrent, retention
+from memhorizon.tasks.training import recurrent
+from memhorizon.tasks.training.retention import recipe as retention
 from tests import stored, tiny
 
 UNIT = 128

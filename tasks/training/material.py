@@ -50,14 +50,16 @@ class Material:
 
     def fact(self) -> Fact:
         fleeting = self.rng.random() < _FLEETING_SHARE
-        text, _ = self._draw("fleeting" if fleeting else "statements")
-        words = {part: self._draw(f"{part}s") for part in ("key", "value", "place")}
+        text, _ = self.draw("fleeting" if fleeting else "statements")
+        words = {part: self.draw(f"{part}s") for part in ("key", "value", "place")}
         words["number"] = str(self.rng.randrange(2, 100))
-        lifetime = math.exp(self.rng.uniform(math.log(1 / 8), 0)) / (4 if fleeting else 1)
-        return Fact(text.format(**words), lifetime)
+        return Fact(text.format(**words), self.lifetime() / (4 if fleeting else 1))
+
+    def lifetime(self) -> float:
+        return math.exp(self.rng.uniform(math.log(1 / 8), 0))
 
     def remark(self) -> str:
-        return str(self._draw("remarks").format(subject=self._draw("subjects")))
+        return str(self.draw("remarks").format(subject=self.draw("subjects")))
 
     def prose(self, paragraphs: Sequence[str]) -> Iterator[str]:
         """Yields the sentences of random paragraphs, without end."""
@@ -65,6 +67,6 @@ class Material:
         while True:
             yield from filter(None, map(str.strip, split_sentences(self.rng.choice(paragraphs))))
 
-    def _draw(self, name: str) -> Any:
+    def draw(self, name: str) -> Any:
         pool = load_pools()[name]
         return self.rng.choice(self.split(pool.split() if isinstance(pool, str) else pool))

@@ -22,20 +22,23 @@ from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
 from memhorizon.core.suite.options import Component
 from memhorizon.core.training.weights import Weights
-from memhorizon.tasks.training import recurrent, retention
+from memhorizon.tasks.training import recurrent
 from memhorizon.tasks.training.network.recipe import train_network
 from memhorizon.tasks.training.network.spec import NetworkSpec
 from memhorizon.tasks.training.output import RecipeOutput
 from memhorizon.tasks.training.proactive.options import ProactiveOptions
+from memhorizon.tasks.training.retention import recipe as retention
 
 WEIGHTS_FORMAT = 1
 NEEDS_MODEL = ("recurrent", "proactive")
 _PROMPTS = ("backends/models/chat/*.py", "core/text/transcript.py")
+_DIALOGUE = "tasks/training/dialogue.*"
 # The code that decides each recipe's weights and metrics. A change elsewhere trains nothing again.
 RECIPES = {
-    "recurrent": ("tasks/training/recurrent.py", "backends/contexts/gates.py", *_PROMPTS),
+    "recurrent": ("tasks/training/recurrent.py", "backends/contexts/gates.py", _DIALOGUE, *_PROMPTS),
     "retention": (
-        "tasks/training/retention.py",
+        "tasks/training/retention/*.py",
+        _DIALOGUE,
         "backends/stores/retention/*.py",
         "backends/stores/common/text.py",
     ),

@@ -6,8 +6,9 @@ token learns noise: words that it never forgets fill the slots, and recall falls
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from itertools import pairwise
 from statistics import fmean
 
 import torch
@@ -20,10 +21,13 @@ from memhorizon.backends.models.tokenizer import StreamTokenizer
 from memhorizon.core.engine import Probe, Tokens
 from memhorizon.core.episode import Event
 from memhorizon.core.text.transcript import Transcript
+from memhorizon.tasks.training.dialogue import Style, turns
 from memhorizon.tasks.training.material import Material, load_pools, load_prose
 from memhorizon.tasks.training.output import RecipeOutput
 
-_STREAMS, _HELD_OUT_STREAMS, _STREAM_TOKENS = 72, 12, 256
+_STREAMS, _HELD_OUT_STREAMS, _STREAM_TOKENS = 108, 18, 256
+_STYLES: tuple[Style, ...] = ("friends", "assistant", "texting")  # of every third stream
+_LEAST_ASKED = 0.2  # a chat's sentence counts as a fact if questions need it this often
 _GENERATED_TOKENS, _SAMPLES_PER_OPENING = 96, 2
 _FACT_SHARE = 0.3  # of lines
 _MAX_AGE = 4 * gates.AGE_UNIT  # the greatest age at which anything is needed
@@ -107,10 +111,14 @@ def _encode_streams(
     """Returns [streams, tokens, features], and [streams, tokens] ages up to which each token is needed."""
     inputs, lifetimes = [], []
     for index in range(count):
-        prose = material.prose(texts[index % len(texts)])
+        turn, kind = divmod(index, 3)
+        prose = material.prose(texts[turn % len(texts)])
         tokens, token_lifetimes = list(reader.tokenizer.prefix), [0.0] * len(reader.tokenizer.prefix)
         text = ((reader.tokenizer.encode(text), share) for text, share in _running_text(material, prose))
-        pieces = _chat(material, prose, reader.tokenizer) if index % 3 == 0 else text
+        if kind == 2:
+            pieces = _dialogue(material, _STYLES[turn % len(_STYLES)], reader.tokenizer)
+        else:
+            pieces = _chat(material, prose, reader.tokenizer) if (2 * turn + kind) % 3 == 0 else text
         while len(tokens) < _STREAM_TOKENS:
             piece, share = next(pieces)
             tokens += piece
@@ -145,11 +153,33 @@ def _chat(
         time = time + gap if rng.random() < 0.3 else time
         fact = material.fact() if rng.random() < 2 * _FACT_SHARE else None
         said = fact.text if fact else material.remark()
-        # The same message with another text shows which tokens are the role and the date.
-        frame = copy.copy(transcript).entry(Event("~", role="user", time=time)).tokens(tokenizer)
-        tokens = transcript.entry(Event(said, role="user", time=time)).tokens(tokenizer)
-        start = common_prefix_length(frame, tokens)
-        yield tokens[:start], 0
-        yield tokens[start:], fact.lifetime if fact else 0
+        opening, words, closing = encode_message(
+            transcript, Event("", role="user", time=time), [said], tokenizer
+        )
+        yield opening, 0
+        yield [*words, *closing], fact.lifetime if fact else 0
         reply = next(prose) if rng.random() < 0.2 else material.remark()
         yield transcript.entry(Event(reply, role="assistant", time=time)).tokens(tokenizer), 0
+
+
+def _dialogue(material: Material, style: Style, tokenizer: StreamTokenizer) -> Iterator[tuple[Tokens, float]]:
+    """Yields a chat in which only some of a turn's sentences are facts."""
+    rng, transcript = material.rng, Transcript()
+    time = datetime(2001, 1, 1) + timedelta(minutes=rng.randrange(15_000_000))
+    for turn in turns(material, style):
+        texts = [sentence.text for sentence in turn.sentences]
+        pieces = encode_message(transcript, Event("", role=turn.role, time=time), texts, tokenizer)
+        lifetimes = [material.lifetime() if each.asked >= _LEAST_ASKED else 0 for each in turn.sentences]
+        yield from zip(pieces, [0, *lifetimes, 0], strict=True)
+
+
+def encode_message(
+    transcript: Transcript, event: Event, sentences: Sequence[str], tokenizer: StreamTokenizer
+) -> list[Tokens]:
+    """Adds an event of these sentences, and returns the tokens of its opening, of each, and of its end."""
+    # The same message with another ending shows which tokens come before that ending.
+    cut = (replace(event, text=" ".join([*sentences[:count], "~"])) for count in range(len(sentences) + 1))
+    prefixes = [copy.copy(transcript).entry(each).tokens(tokenizer) for each in cut]
+    tokens = transcript.entry(replace(event, text=" ".join(sentences))).tokens(tokenizer)
+    bounds = [0, *(common_prefix_length(prefix, tokens) for prefix in prefixes), len(tokens)]
+    return [tokens[start:end] for start, end in pairwise(bounds)]

@@ -37,7 +37,7 @@ def test_weights_are_trained_once_and_a_plug_in_plays_beside_them(tmp_path, mode
     )
 
     code, output = command(tmp_path, "train", "retention", "--out", "r.safetensors")
-    assert code == 0 and "evidence_f1_learned" in output and (tmp_path / "r.safetensors").is_file()
+    assert code == 0 and "reward_constrained" in output and (tmp_path / "r.safetensors").is_file()
     code, output = command(tmp_path, "run", "s.yaml")
     assert code == 0 and "training recurrent" in output and "training retention" not in output
     client, runs = trainings(home)

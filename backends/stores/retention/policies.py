@@ -1,50 +1,31 @@
-"""Estimates a memory's importance from online features. No policy sees a question before it is asked."""
+"""Values memories from their online features. No policy sees a question before it is asked."""
 
-import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import regex
 
 from memhorizon.backends.stores.common.ranking import Scores
-from memhorizon.backends.stores.common.text import content_words
-from memhorizon.backends.stores.retention.rules import Item
-from memhorizon.core.text.sentences import is_question
+from memhorizon.backends.stores.retention.features import FEATURES
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FEATURES = ("recency", "size", "not the assistant's", "overlap", "rarity", "question", "names", "digits")
-MIXED_WEIGHTS = np.array([0.4, 0, 0.2, 0.2, 0.2, 0, 0, 0])
-_HALF_LIFE = 32  # of recency, in events
+MIXED_WEIGHTS = np.array([0.4, 0, 0.2, 0.2, 0.2])  # of the first features
+ACTOR = "actor."  # the prefix of the tensors that reinforcement learning made
+STATE_SIZE = len(FEATURES) + 3
+_SHARPNESS = 8  # how firmly an untrained actor follows the supervised ranking
 
 
-def features(items: Sequence[Item], events: int, asked: str) -> Scores:
-    """Returns [items, features], each from 0 to about 1. `asked` holds the latest questions' words."""
-    words = [set(content_words(item.text)) for item in items]
-    counts, wanted = Counter(word for own in words for word in own), set(asked.split())
-    rows = [
-        (
-            _HALF_LIFE / (_HALF_LIFE + events - item.event_number),
-            math.log1p(len(item.text)) / 6,
-            item.role != "assistant",
-            len(own & wanted) / max(1, len(own)),
-            fmean(1 / counts[word] for word in own) if own else 0,
-            is_question(item.text),
-            min(1, len(regex.findall(r"\b\p{Lu}\p{Ll}", item.text)) / max(2, len(own)) * 2),
-            bool(regex.search(r"\d", item.text)),
-        )
-        for item, own in zip(items, words, strict=True)
-    ]
-    return np.array(rows, dtype=np.float64).reshape(len(items), len(FEATURES))
+def mixed(rows: Scores) -> Scores:
+    return rows[:, : len(MIXED_WEIGHTS)] @ MIXED_WEIGHTS
 
 
-def logits(weights: Mapping[str, "Tensor"], rows: "Tensor") -> "Tensor":
-    hidden = (rows @ weights["hidden"] + weights["hidden_bias"]).relu()
-    return hidden @ weights["out"] + weights["out_bias"]
+def logits(weights: Mapping[str, "Tensor"], rows: "Tensor", prefix: str = "") -> "Tensor":
+    """Applies an MLP with one hidden layer to as many features as it has inputs."""
+    first = weights[f"{prefix}hidden"]
+    hidden = (rows[:, : len(first)] @ first + weights[f"{prefix}hidden_bias"]).relu()
+    return hidden @ weights[f"{prefix}out"] + weights[f"{prefix}out_bias"]
 
 
 def predict(rows: Scores, weights: Mapping[str, "Tensor"]) -> Scores:
@@ -52,3 +33,27 @@ def predict(rows: Scores, weights: Mapping[str, "Tensor"]) -> Scores:
     import torch
 
     return np.asarray(logits(weights, torch.from_numpy(rows).float()).double().sigmoid().numpy())
+
+
+def observe(rows: Scores, importance: Scores, sizes: Scores, room: float) -> "Tensor":
+    """Returns the actor's [memories, STATE_SIZE] states, which measure bytes in units of the room.
+
+    Each has the log of the room that this memory and all better ones would fill, the log of the room that
+    all would fill, its importance, and its features.
+    """
+    import torch
+
+    order, filled = np.argsort(-importance / sizes, kind="stable"), np.empty(len(sizes))
+    filled[order] = np.cumsum(sizes[order]) / max(1, room)
+    pressure = np.full(len(sizes), sizes.sum() / max(1, room))
+    return torch.from_numpy(np.column_stack([np.log(filled), np.log(pressure), importance, rows])).float()
+
+
+def keep_logits(weights: Mapping[str, "Tensor"], states: "Tensor") -> "Tensor":
+    """Returns the actor's log-odds of keeping each memory: the supervised ranking, plus a correction."""
+    return _SHARPNESS * (logits(weights, states.clamp(min=-1), ACTOR) - states[:, 0])
+
+
+def priority(weights: Mapping[str, "Tensor"], states: "Tensor") -> Scores:
+    """Returns a value per byte that ranks the memories as the actor's odds of keeping them do."""
+    return np.asarray((keep_logits(weights, states).double() / _SHARPNESS).exp().numpy())

@@ -1,12 +1,13 @@
-"""A memory, and the rules that make one critical."""
+"""A memory, the rules that make one critical, and changes of capacity."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import ConfigDict, PositiveFloat, PositiveInt, with_config
+from pydantic import ByteSize, ConfigDict, PositiveFloat, PositiveInt, with_config
 
+from memhorizon.backends.footprint import payload_bytes
 from memhorizon.backends.stores.common.records import Record
 from memhorizon.backends.stores.common.text import split_chunks
 from memhorizon.core.errors import require
@@ -33,6 +34,22 @@ class Item:
     @property
     def record(self) -> Record:
         return Record(self.text, (self.source,), self.role, self.time if self.role else None, self.user)
+
+    @property
+    def size(self) -> int:
+        """An upper bound of the metered bytes, which count a shared string once."""
+        texts = f"{self.text}{self.source}{self.role or ''}{self.user or ''}"
+        numbers = 1 + (self.time is not None) + len(self.rules)
+        return len(texts.encode(errors="replace")) + 8 * numbers + payload_bytes(self.topic)
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Resize:
+    """The capacity for the writes that come after so many events."""
+
+    after: PositiveInt
+    capacity: ByteSize
 
 
 @with_config(ConfigDict(extra="forbid"))

@@ -3,10 +3,11 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import ByteSize, Field
 
 from memhorizon.backends.footprint import payload_bytes
@@ -22,7 +23,8 @@ from memhorizon.backends.stores.common.options import Count
 from memhorizon.backends.stores.common.records import Record, first_sources, fit_notes
 from memhorizon.backends.stores.common.text import compress_text, content_words
 from memhorizon.backends.stores.retention import policies
-from memhorizon.backends.stores.retention.rules import Item, Rule, split_with_rules
+from memhorizon.backends.stores.retention.features import features
+from memhorizon.backends.stores.retention.rules import Item, Resize, Rule, split_with_rules
 from memhorizon.backends.stores.retention.selection import Action, Candidate, Quota, feasible, select
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
@@ -50,7 +52,7 @@ class Retention(Store, Trainable):
 
     recipe: ClassVar[str] = "retention"
 
-    policy: Literal["recency", "mixed", "learned"] = "mixed"
+    policy: Literal["recency", "mixed", "learned", "constrained"] = "mixed"
     capacity: ByteSize | None = None  # external_bytes, unless this is less
     critical: Annotated[tuple[Rule, ...], Field(max_length=1000)] = ()
     compress: bool = True
@@ -58,6 +60,7 @@ class Retention(Store, Trainable):
     importance: Annotated[float, Field(ge=0, le=100)] = 0.5  # a read ranks by relevance x importance to this
     k: Count = 4
     weights: str | None = None
+    resize: Annotated[tuple[Resize, ...], Field(max_length=1000)] = ()  # changes of capacity in mid-stream
 
     _items: list[Item] = field(default_factory=list, init=False)  # oldest first
     _free: int = field(default=0, init=False)
@@ -68,15 +71,18 @@ class Retention(Store, Trainable):
 
     def __post_init__(self) -> None:
         if not self.needs_weights:
-            check_unused(self, ["weights"], "are for the learned policy; set policy to learned")
+            check_unused(self, ["weights"], "are for a learned policy; set policy to learned or constrained")
+        times = [each.after for each in self.resize]
+        require(times == sorted(set(times)), f"resize: after is {times}; each must be above the one before")
         self._matched = [0] * len(self.critical)
 
     @property
     def needs_weights(self) -> bool:
-        return self.policy == "learned"
+        return self.policy in ("learned", "constrained")
 
     def check(self, budget: Budget) -> None:
-        limit, empty = self._limit(budget), self._overhead
+        capacities = self.capacity, *(each.capacity for each in self.resize)
+        limit, empty = min(_limit(capacity, budget) for capacity in capacities), self._overhead
         require(limit >= empty, f"its capacity is {limit:,} bytes, and it takes {empty} empty; raise it")
 
     def embedding_models(self) -> Sequence[str]:
@@ -84,11 +90,16 @@ class Retention(Store, Trainable):
 
     def open(self, services: Services) -> None:
         super().open(services)
-        self._free = self._limit(services.budget) - self._overhead
+        require(
+            self.policy != "constrained" or f"{policies.ACTOR}out" in self.learned.tensors,
+            "these weights hold no constrained policy; set policy to learned, or train them again",
+        )
+        self._free = self._capacity(0) - self._overhead
         services.tally("violations", 0)
 
     def write(self, event: Event) -> None:
         self._events, self._now = self._events + 1, event.time or self._now
+        self._free += self._capacity(self._events) - self._capacity(self._events - 1)
         new = [
             Item(text, event.id, self._events, event.role, event.time, event.user, rules)
             for text, rules in split_with_rules(event.text, self.critical)
@@ -128,14 +139,12 @@ class Retention(Store, Trainable):
         others = [item.record for item in reversed(self._items) if query.may_see(item.user)]
         return first_sources(self._search(query) + others, count)
 
-    def candidates(self, items: Sequence[Item]) -> list[Candidate]:
+    def candidates(self, items: Sequence[Item], room: int) -> list[Candidate]:
         candidates = []
-        for item, importance in zip(items, self._importance(items), strict=True):
-            size, saved = _size(item), payload_bytes(item.text) - payload_bytes(compress_text(item.text))
-            # The knapsack ranks by value per byte, so this makes `recency` keep the newest first.
-            value = float(importance) * (size if self.policy == "recency" else 1)
+        for item, value in zip(items, self._values(items, room), strict=True):
+            size, saved = item.size, _utf8_size(item.text) - _utf8_size(compress_text(item.text))
             compressed_size = size - saved if self.compress and saved else None
-            candidates.append(Candidate(value, size, compressed_size, self._is_hard(item)))
+            candidates.append(Candidate(float(value), size, compressed_size, self._is_hard(item)))
         return candidates
 
     def _drop_outdated(self, new: Item) -> None:
@@ -155,8 +164,8 @@ class Retention(Store, Trainable):
 
     def _make_room(self) -> None:
         items = self._items
-        candidates = self.candidates(items)
-        room = self._free + sum(candidate.size for candidate in candidates)
+        room = self._free + sum(item.size for item in items)
+        candidates = self.candidates(items, room)
         soft_rules = {index: rule for index, rule in enumerate(self.critical) if not rule.hard}
         quotas = []
         for index, rule in soft_rules.items():
@@ -182,17 +191,25 @@ class Retention(Store, Trainable):
 
     def _search(self, query: Query) -> list[Record]:
         items = [item for item in self._items if query.may_see(item.user)]
-        pairs = zip(items, self._importance(items), strict=True)
+        pairs = zip(items, self._importance(features(items, self._events, self._asked)), strict=True)
         weights = [(1 if self._is_hard(item) else own) ** self.importance for item, own in pairs]
         texts = [f"{item.role or ''} {item.text}" for item in items]
         scores = ranking.bm25_scores(query.text, texts) * weights
         return [items[index].record for index in ranking.rank_nonzero(scores)]
 
-    def _importance(self, items: Sequence[Item]) -> ranking.Scores:
-        rows = policies.features(items, self._events, self._asked)
-        if self.policy == "learned":
+    def _importance(self, rows: ranking.Scores) -> ranking.Scores:
+        if self.needs_weights:
             return policies.predict(rows, self.learned.tensors)
-        return rows[:, 0] if self.policy == "recency" else rows @ policies.MIXED_WEIGHTS
+        return rows[:, 0] if self.policy == "recency" else policies.mixed(rows)
+
+    def _values(self, items: Sequence[Item], room: int) -> ranking.Scores:
+        """Returns the values. The knapsack ranks by value per byte, so a priority is multiplied by size."""
+        rows, sizes = features(items, self._events, self._asked), np.array([item.size for item in items])
+        importance = self._importance(rows)
+        if self.policy == "constrained":
+            states = policies.observe(rows, importance, sizes, room)
+            return np.multiply(policies.priority(self.learned.tensors, states), sizes)
+        return np.multiply(importance, sizes) if self.policy == "recency" else importance
 
     def _is_hard(self, item: Item) -> bool:
         return any(rule.hard for rule in self._active_rules(item))
@@ -203,12 +220,12 @@ class Retention(Store, Trainable):
 
     def _insert(self, item: Item) -> None:
         self._items.append(item)
-        self._free -= _size(item)
+        self._free -= item.size
 
     def _remove(self, item: Item, reason: str) -> None:
         """Drops a deleted or outdated memory, which then no longer counts towards a rule's probability."""
         self._items = [other for other in self._items if other is not item]
-        self._free += _size(item)
+        self._free += item.size
         for index in item.rules:
             self._matched[index] -= 1
         self._log("drop", item, reason)
@@ -222,8 +239,10 @@ class Retention(Store, Trainable):
         self.services.tally("violations")
         self.services.tally(kind, fault=True)
 
-    def _limit(self, budget: Budget) -> int:
-        return min(size for size in (self.capacity, budget.external_bytes, sys.maxsize) if size is not None)
+    def _capacity(self, events: int) -> int:
+        """Returns the bytes that the store may hold once so many events are written."""
+        changes = (each.capacity for each in reversed(self.resize) if each.after < events)
+        return _limit(next(changes, self.capacity), self.services.budget)
 
     @property
     def _overhead(self) -> int:
@@ -231,6 +250,9 @@ class Retention(Store, Trainable):
         return payload_bytes(self) + _ASKED_BYTES + _COUNTER_BYTES
 
 
-def _size(item: Item) -> int:
-    """Returns an upper bound of the metered bytes, which count a shared string once."""
-    return sum(payload_bytes(getattr(item, each.name)) for each in fields(item))
+def _utf8_size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _limit(capacity: int | None, budget: Budget) -> int:
+    return min(size for size in (capacity, budget.external_bytes, sys.maxsize) if size is not None)

@@ -1,4 +1,5 @@
 import itertools
+import math
 from datetime import datetime, timedelta
 
 import pytest
@@ -10,7 +11,9 @@ from safetensors.torch import save
 from memhorizon import Event, InputError, Query
 from memhorizon.backends.footprint import payload_bytes
 from memhorizon.backends.stores.retention.exact import optimal_value
-from memhorizon.backends.stores.retention.rules import Rule
+from memhorizon.backends.stores.retention.features import features
+from memhorizon.backends.stores.retention.policies import ACTOR, STATE_SIZE
+from memhorizon.backends.stores.retention.rules import Item, Resize, Rule
 from memhorizon.backends.stores.retention.selection import Action, Candidate, Quota, select
 from memhorizon.backends.stores.retention.store import HARD_DROPPED, QUOTA_MISSED, Retention
 from memhorizon.core.budget import Budget
@@ -24,6 +27,7 @@ from tests.scripted import lent
 START = datetime(2024, 1, 1)
 # The limits must hold for any learned policy, so its weights are random.
 SHAPES = {"hidden": (8, 4), "hidden_bias": (4,), "out": (4,), "out_bias": (1,)}
+SHAPES |= {ACTOR + name: shape for name, shape in (SHAPES | {"hidden": (STATE_SIZE, 4)}).items()}
 RNG = torch.Generator().manual_seed(0)
 WEIGHTS = Weights(save({name: torch.randn(shape, generator=RNG) for name, shape in SHAPES.items()}))
 
@@ -62,7 +66,7 @@ WORDS = st.sampled_from(
         max_size=40,
     ),
     st.integers(330, 1200),
-    st.sampled_from(["recency", "mixed", "learned"]),
+    st.sampled_from(["recency", "mixed", "learned", "constrained"]),
     st.booleans(),
     st.none() | st.integers(1, 10),
 )
@@ -194,6 +198,11 @@ def test_importance_can_outweigh_relevance():
         ({"critical": [{"contains": "a", "hours": 1}]}, "critical"),
         ({"weights": "w.safetensors"}, "learned policy"),
         ({"capacity": "lots"}, "capacity"),
+        ({"resize": [{"after": 0, "capacity": "1KB"}]}, "after"),
+        (
+            {"resize": [{"after": 9, "capacity": "1KB"}, {"after": 9, "capacity": "2KB"}]},
+            "above the one before",
+        ),
     ],
 )
 def test_bad_options_are_refused(options, message):
@@ -208,3 +217,54 @@ def test_all_of_a_long_critical_sentence_is_kept():
     )
     kept = " ".join(note.text.partition("user: ")[2] for note in store.contents() if note.sources == ("0",))
     assert kept.endswith(sentence) and meter.faults == {}
+
+
+@pytest.mark.parametrize("policy", ["recency", "mixed", "learned", "constrained"])
+def test_the_capacity_changes_in_mid_stream_within_the_budget_and_spares_critical_memories(policy):
+    resize = Resize(40, 600), Resize(50, 9000)
+    store, meter, _ = opened(1500, policy=policy, capacity=1200, resize=resize, critical=(Rule("allergy"),))
+    sizes = []
+    for index, text in enumerate(["Bo has an allergy.", *noise(99)]):
+        store.write(Event(text, str(index)))
+        sizes.append(payload_bytes(store))
+    assert 1000 < sizes[39] <= max(sizes[:40]) <= 1200 and max(sizes[40:50]) <= 600
+    assert 1300 < sizes[-1] <= max(sizes) <= 1500
+    assert 0 in held(store) and meter.faults == {}
+
+
+def test_a_later_capacity_that_cannot_hold_the_empty_store_is_refused():
+    (system,) = expand_systems({"retention": {"resize": [{"after": 5, "capacity": "50B"}]}})
+    with pytest.raises(InputError, match="its capacity is 50 bytes"):
+        system.stores[0].build().check(Budget(64))
+
+
+def test_a_size_is_what_the_meter_finds():
+    item = Item("Zoë lives in 東京.", "12", 3, "user", START, "Ann", (0, 2), 2**255)
+    assert item.size == payload_bytes(item) and Item("a", "1", 1).size == payload_bytes(Item("a", "1", 1))
+
+
+def test_the_features_that_released_weights_read_keep_their_places():
+    items = [Item("Ada has 2 red hats.", "1", 8, "user"), Item("Was it red?", "2", 40, "assistant")]
+    first, second = features(items, 40, "hats")[:, :8].tolist()
+    assert first == pytest.approx([0.5, math.log(20) / 6, 1, 1 / 4, 3.5 / 4, 0, 0.5, 1])
+    assert second == pytest.approx([1, math.log(12) / 6, 0, 0, 1.5 / 2, 1, 1, 0])
+
+
+def test_weights_without_an_actor_are_refused_for_the_constrained_policy():
+    store = Retention("constrained", conflicts="ignore")
+    store.learned = Weights(save({name: each for name, each in WEIGHTS.tensors.items() if ACTOR not in name}))
+    with pytest.raises(InputError, match="no constrained policy"):
+        store.open(lent())
+
+
+def test_an_actor_that_corrects_nothing_keeps_what_the_supervised_policy_keeps():
+    silent = {ACTOR + name: 0 * WEIGHTS.tensors[ACTOR + name] for name in ("out", "out_bias")}
+    texts, kept = [f"Ann {'really ' * (n % 5)}saw bird{n}{'?.'[n % 2]}" for n in range(60)], []
+    for policy in ("learned", "constrained"):
+        store = Retention(policy, 900 + len(policy), compress=False, conflicts="ignore")
+        store.learned = Weights(save(WEIGHTS.tensors | silent))
+        store.open(lent())
+        for index, text in enumerate(texts):
+            store.write(Event(text, str(index)))
+        kept.append(held(store))
+    assert kept[0] == kept[1] and 5 < len(kept[0]) < 30

@@ -6,15 +6,18 @@ import pytest
 import torch
 from safetensors.torch import save
 
-from memhorizon import InputError
+from memhorizon import Event, InputError
 from memhorizon.backends.contexts import gates
 from memhorizon.core.suite.schema import load_suite
+from memhorizon.core.text.transcript import Transcript
 from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
 from memhorizon.tasks.benchmarks.threeh.text import default_text
 from memhorizon.tasks.planning.plan import make_plan
-from memhorizon.tasks.training import retention
+from memhorizon.tasks.training.dialogue import load_dialogue
 from memhorizon.tasks.training.material import Material, load_pools, load_prose
 from memhorizon.tasks.training.recipes import RECIPES, Training
+from memhorizon.tasks.training.recurrent import encode_message
+from tests import tiny
 from tests.scripted import trained
 
 WORDINGS = ("longmemeval/templates.yaml", "toolargs/tools.yaml", "chat/smalltalk.py")
@@ -27,7 +30,7 @@ def test_each_source_pattern_matches_a_file(recipe):
 
 
 def test_a_source_pattern_that_matches_nothing_is_an_error(monkeypatch):
-    monkeypatch.setitem(RECIPES, "retention", ("tasks/training/retention.py", "backends/renamed.py"))
+    monkeypatch.setitem(RECIPES, "retention", ("tasks/training/recipes.py", "backends/renamed.py"))
     with pytest.raises(FileNotFoundError, match=r"no source file matches .*backends/renamed\.py"):
         _ = Training("retention").key
 
@@ -40,9 +43,13 @@ def test_no_benchmark_uses_the_training_material():
     wordings = [
         *(text for pair in load_pools()["statements"] + load_pools()["fleeting"] for text in pair),
         *load_pools()["remarks"],
+        *(text for kind in load_dialogue()["kinds"].values() for text in kind["texts"]),
     ]
+    slots = load_dialogue()["slots"]
     blanked = re.sub(r"\{\w*\}", "_", evaluation)
     assert [text for text in wordings if re.sub(r"\{\w*\}", "_", text) in blanked] == []
+    phrases = {each for slot in ("outing", "hobby", "job", "thing", "dish", "title") for each in slots[slot]}
+    assert [each for each in phrases if re.search(rf"\b{each}\b", evaluation)] == []
 
 
 def test_the_training_prose_is_fixed_and_shares_no_phrase_with_the_default_text():
@@ -64,13 +71,12 @@ def test_the_held_out_part_shares_no_fact_word_with_the_rest():
         assert unseen.split(pool) and not set(seen.split(pool)) & set(unseen.split(pool))
 
 
-def test_the_learned_policy_beats_recency_on_held_out_histories(monkeypatch):
-    monkeypatch.setattr(retention, "_HELD_OUT_HISTORIES", 12)
-    metrics = retention.train(0).metrics
-    assert (
-        metrics["evidence_f1_learned"] > metrics["evidence_f1_recency"] + 4 * metrics["gain_standard_error"]
-    )
-    assert metrics["free_gap_mean"] < 0.1 and metrics["constrained_gap_worst"] < 1
+def test_a_message_is_cut_into_its_sentences_with_no_token_lost():
+    tokenizer, sentences = tiny.reader().tokenizer, ["Hello there!", "I sold the boat."]
+    pieces = encode_message(Transcript(), Event("", role="Ann"), sentences, tokenizer)
+    assert [tokenizer.decode(piece).strip() for piece in pieces] == ["Ann:", *sentences, ""]
+    whole = Transcript().entry(Event(" ".join(sentences), role="Ann")).tokens(tokenizer)
+    assert [token for piece in pieces for token in piece] == whole
 
 
 def test_the_gates_learn():

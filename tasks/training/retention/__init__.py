@@ -1,0 +1,1 @@
+"""Trains the policies of `retention`: first on labels, then by constrained reinforcement learning."""
