@@ -61,143 +61,144 @@ aggregate:
 
 # A name starts with its domain. The domains and the kinds take turns, so that a few samples cover them all.
 utility:
-  - name: preferences/colour
+  - name: preferences/pet
     kind: decision
-    implies: colour
-    fact: "{key} likes only the colour of {value}."
-    question: So {key}'s mug should be painted
-  - name: prohibitions/habit
-    kind: plan
-    implies: supplies
-    fact: "{key} will quit {value} next week."
-    question: So {key} throws away the
-  - name: formats/units
-    kind: instruction
-    implies: unit
-    earlier: "Old rule: {key} wanted logs of {value}."
-    fact: "The old rule is void. Today {key} wants logs of {value}."
-    question: So {key}'s figures are given in
-  - name: schedules/start
-    kind: contradiction
-    implies: month
-    earlier: "An old note says {key} began in month {value}."
-    fact: "Correction: {key} begins in month {value}."
-    question: So {key}'s first day falls in
-  - name: access/keys
-    kind: decision
-    implies: building
-    fact: "{key} is cleared to work as a {value}."
-    question: So {key} gets the keys to the
-  - name: code/platform
-    kind: plan
-    implies: language
-    fact: "{key} will port the app to {value}."
-    question: So {key} writes the code in
-  - name: preferences/news
-    kind: instruction
-    implies: section
-    earlier: "Old rule: {key} got news of {value}."
-    fact: "Forget the old rule. Today {key} gets news of {value}."
-    question: So send {key} articles on
+    implies: feed
+    fact: "{key} adores a pet {value}."
+    question: So as a treat for it, {key} picks
   - name: prohibitions/embargo
-    kind: contradiction
+    kind: plan
     implies: country
-    earlier: "We had assumed {key} could not trade with {value}."
-    fact: "But really, {key} cannot trade with {value}."
-    question: So {key} ships nothing to
-  - name: formats/domain
-    kind: decision
-    implies: domain
-    fact: "{key}'s site must be registered in {value}."
-    question: So {key}'s web address ends in
-  - name: schedules/reports
-    kind: plan
-    implies: period
-    fact: "{key} will report to us {value}."
-    question: So we hear from {key} once every
+    fact: "{key} will stop all trade with {value}."
+    question: So {key} sends no goods to the country of
+  - name: formats/currency
+    kind: instruction
+    implies: currency
+    earlier: "Old rule: {key} paid as they do in {value}."
+    fact: "The old rule is void. Today {key} pays as they do in {value}."
+    question: So {key}'s bills are in
+  - name: schedules/season
+    kind: contradiction
+    implies: season
+    earlier: "A memo claims {key} was away in {value}."
+    fact: "Correction: {key} is actually away in {value}."
+    question: So {key} is gone during the
   - name: access/licence
-    kind: instruction
+    kind: decision
     implies: vehicle
-    earlier: "Old rule: {key} had a licence for {value}."
-    fact: "New rule: {key} has a licence for {value}."
-    question: So {key} may operate a
-  - name: code/linter
-    kind: contradiction
-    implies: linter
-    earlier: "Long ago, {key}'s code was in {value}."
-    fact: "Not any more. Now {key}'s code is in {value}."
-    question: So {key} lints it with
-  - name: preferences/wildlife
+    fact: "{key} holds a permit for {value}."
+    question: So {key} is allowed to steer a
+  - name: code/tests
     kind: plan
-    implies: habitat
-    fact: "{key} hopes to see wild {value}."
-    question: So {key} books a flight to
-  - name: prohibitions/phobia
-    kind: decision
-    implies: place
-    fact: "{key} has a phobia of {value}."
-    question: So never take {key} to the
-  - name: formats/thanks
-    kind: contradiction
-    implies: thanks
-    earlier: "An old note says {key} wanted letters in {value}."
-    fact: "Correction: {key} actually wants letters in {value}."
-    question: So we thank {key} with the word
-  - name: schedules/zone
+    implies: test_runner
+    fact: "{key} will build the service in {value}."
+    question: So {key}'s unit tests will use
+  - name: preferences/colour
     kind: instruction
-    implies: zone
-    earlier: "Old rule: {key} kept the hours of {value}."
-    fact: "The old rule is void. Today {key} keeps the hours of {value}."
-    question: So {key}'s time zone is
+    implies: colour
+    earlier: "Old rule: {key} wanted the colour of {value}."
+    fact: "The old rule is void. Today {key} wants the colour of {value}."
+    question: So we paint {key}'s door
+  - name: prohibitions/diet
+    kind: contradiction
+    implies: avoided
+    earlier: "We had assumed {key} could not have {value}."
+    fact: "But {key} really cannot have {value}."
+    question: So {key}'s plate has no
+  - name: formats/document
+    kind: decision
+    implies: extension
+    fact: "{key} opens only files made with {value}."
+    question: So the attachment for {key} ends in
+  - name: schedules/holiday
+    kind: plan
+    implies: month
+    fact: "{key} intends to move house at {value}."
+    question: So {key}'s move is in the month of
   - name: access/account
-    kind: plan
-    implies: content
-    fact: "{key} will get an account on {value}."
-    question: So {key} will be able to share
-  - name: code/output
-    kind: decision
-    implies: printer
-    fact: "{key} must write all scripts in {value}."
-    question: So, to output text, {key} calls
-  - name: preferences/hobby
-    kind: contradiction
-    implies: material
-    earlier: "We had assumed {key} enjoyed {value}."
-    fact: "But {key} really enjoys {value}."
-    question: So {key} goes shopping for
-  - name: prohibitions/food
     kind: instruction
-    implies: made_of
-    earlier: "Old rule: {key} had to avoid {value}."
-    fact: "Forget the old rule. Today {key} has to avoid {value}."
-    question: So do not give {key} any
-  - name: formats/script
-    kind: plan
-    implies: script
-    fact: "We will print {key}'s sign in {value}."
-    question: So the alphabet on {key}'s sign is
-  - name: schedules/cycle
-    kind: decision
-    implies: days
-    fact: "{key}'s shifts repeat every {value}."
-    question: So the number of days in {key}'s cycle is
-  - name: access/vendor
+    implies: content
+    earlier: "Old rule: {key} could post on {value}."
+    fact: "The old rule is void. Today {key} can post on {value}."
+    question: So {key} may upload
+  - name: code/extension
     kind: contradiction
-    implies: service
-    earlier: "Long ago, {key} had a login from {value}."
-    fact: "Not any more. Now {key} has a login from {value}."
-    question: So {key} may sign in to
-  - name: code/system
+    implies: source_file
+    earlier: "A memo claims {key} programmed in {value}."
+    fact: "Correction: {key} actually programs in {value}."
+    question: So {key}'s file names end in
+  - name: preferences/hobby
+    kind: plan
+    implies: material
+    fact: "{key} is going to take up {value}."
+    question: So a good present for {key} is
+  - name: prohibitions/activity
+    kind: decision
+    implies: venue
+    fact: "{key}'s doctor forbids {value}."
+    question: So {key} must not go to the
+  - name: formats/domain
+    kind: contradiction
+    implies: domain
+    earlier: "We had assumed {key} hosted the site in {value}."
+    fact: "But {key} really hosts the site in {value}."
+    question: So {key}'s domain name ends in
+  - name: schedules/clock
+    kind: instruction
+    implies: clock
+    earlier: "Old rule: {key} started at {value} o'clock."
+    fact: "The old rule is void. Today {key} starts at {value} o'clock."
+    question: So {key}'s shift begins at
+  - name: access/room
+    kind: plan
+    implies: room
+    fact: "{key} will be hired as a {value}."
+    question: So {key} needs a pass for the
+  - name: code/platform
+    kind: decision
+    implies: language
+    fact: "{key} develops only for {value}."
+    question: So {key}'s programming language is
+  - name: preferences/wildlife
+    kind: contradiction
+    implies: habitat
+    earlier: "A memo claims {key} longed to see {value}."
+    fact: "Correction: {key} actually longs to see {value}."
+    question: So {key} should travel to
+  - name: prohibitions/habit
+    kind: instruction
+    implies: supplies
+    earlier: "Old rule: {key} had to give up {value}."
+    fact: "The old rule is void. Today {key} has to give up {value}."
+    question: So hide {key}'s
+  - name: formats/units
+    kind: plan
+    implies: unit
+    fact: "{key} will keep a chart of {value}."
+    question: So the unit on {key}'s chart is
+  - name: schedules/reports
+    kind: decision
+    implies: period
+    fact: "{key} is paid {value}."
+    question: So {key} gets money once a
+  - name: access/permission
+    kind: contradiction
+    implies: permission
+    earlier: "We had assumed {key} was the {value}."
+    fact: "But {key} is really the {value}."
+    question: So {key} has the right to
+  - name: code/packages
     kind: instruction
     implies: installer
-    earlier: "Old rule: {key}'s builds ran on {value}."
-    fact: "New rule: {key}'s builds run on {value}."
-    question: So {key} installs software with
+    earlier: "Old rule: {key} had to use {value}."
+    fact: "The old rule is void. Today {key} has to use {value}."
+    question: So {key} fetches libraries with
 
+# A utility table was taken only if SmolLM2-1.7B-Instruct knew it, as asked in other sentences.
 implications:
   cities: {
-    Hiroshima: Japan, Venice: Italy, Munich: Germany, Seville: Spain, Marseille: France, Mumbai: India, Shanghai: China,
-    Melbourne: Australia, Montreal: Canada, Chicago: America }
+    Hiroshima: Japan, Venice: Italy, Munich: Germany, Seville: Spain, Marseille: France, Mumbai: India,
+    Shanghai: China, Melbourne: Australia, Montreal: Canada, Chicago: America }
   foods: {
     salmon: fish, cheddar: cheese, spaghetti: pasta, mango: fruit, sourdough: bread, venison: meat, pecans: nuts,
     broccoli: vegetables, gazpacho: soup, tiramisu: dessert }
@@ -207,27 +208,35 @@ implications:
   authors: {
     Hamlet: Shakespeare, the Iliad: Homer, Moby Dick: Melville, Faust: Goethe, Oliver Twist: Dickens,
     Animal Farm: Orwell, The Hobbit: Tolkien, Harry Potter: Rowling, Anna Karenina: Tolstoy, Tom Sawyer: Twain }
-  colour: {bananas: yellow, cherries: red, grass: green, amethysts: purple, sapphires: blue, snow: white, coal: black}
-  habitat: {kangaroos: Australia, pandas: China, lemurs: Madagascar, llamas: Peru, moose: Canada, zebras: Kenya}
-  section: {football: sports, elections: politics, stocks: finance, vaccines: health, films: cinema, storms: weather}
-  material: {knitting: yarn, baking: flour, gardening: seeds, drawing: pencils, reading: books, pottery: clay}
-  supplies: {smoking: cigarettes, drinking: whisky, gambling: dice, gaming: console, hunting: rifle, golf: clubs}
-  place: {heights: tower, drowning: pool, blood: hospital, clowns: circus, bats: cave, ghosts: cemetery}
-  made_of: {milk: yogurt, eggs: omelettes, wheat: pasta, fish: salmon, soy: tofu, cocoa: chocolate}
+  feed: {dog: bones, cat: tuna, rabbit: carrots, horse: hay, parrot: seeds, monkey: bananas, panda: bamboo}
   country: {Oslo: Norway, Baghdad: Iraq, Tehran: Iran, Helsinki: Finland, Vienna: Austria, Budapest: Hungary}
-  unit: {weight: grams, distance: miles, temperature: degrees, volume: liters, duration: seconds, power: watts}
-  thanks: {French: Merci, Spanish: Gracias, German: Danke, Italian: Grazie, Japanese: Arigato, Portuguese: Obrigado}
-  domain: {Germany: .de, France: .fr, Japan: .jp, Canada: .ca, Brazil: .br, Russia: .ru}
-  script: {Russian: Cyrillic, English: Latin, Korean: Hangul, Hindi: Devanagari, Japanese: Kana, Persian: Arabic}
-  month: {one: January, two: February, three: March, four: April, six: June, ten: October, twelve: December}
-  period: {hourly: hour, daily: day, weekly: week, monthly: month, annually: year, quarterly: quarter}
-  zone: {London: GMT, New York: EST, Tokyo: JST, Seattle: PST, Berlin: CET, Delhi: IST}
-  days: {week: seven, fortnight: fourteen, month: thirty, quarter: ninety, day: one}
-  building: {mechanic: garage, farmer: barn, gardener: greenhouse, priest: chapel, sailor: boathouse, soldier: armory}
+  currency: {Japan: yen, India: rupees, Britain: pounds, Germany: euros, Mexico: pesos, Russia: rubles, China: yuan}
+  season: {January: winter, April: spring, July: summer, October: autumn}
   vehicle: {aviation: plane, haulage: truck, farming: tractor, sailing: yacht, railways: train, spaceflight: rocket}
+  test_runner: {Python: pytest, Java: JUnit, Ruby: RSpec, JavaScript: Jest, Rust: cargo, Swift: XCTest}
+  colour: {bananas: yellow, cherries: red, grass: green, amethysts: purple, sapphires: blue, snow: white, coal: black}
+  avoided: {
+    dairy: cheese, gluten: bread, shellfish: shrimp, nuts: almonds, caffeine: coffee, alcohol: wine, pork: bacon,
+    citrus: oranges }
+  extension: {
+    Excel: .xlsx, Word: .docx, PowerPoint: .pptx, Markdown: .md, LaTeX: .tex, Photoshop: .psd, Acrobat: .pdf }
+  month: {
+    Christmas: December, Halloween: October, Thanksgiving: November, Easter: April, Midsummer: June,
+    New Year: January, Valentine's: February }
   content: {YouTube: videos, GitHub: code, Flickr: photos, Spotify: music, arXiv: papers, Twitter: tweets}
-  service: {Amazon: AWS, Microsoft: Azure, Google: Gmail, Apple: iCloud, Adobe: Photoshop, Atlassian: Jira}
+  source_file: {Python: .py, Rust: .rs, Ruby: .rb, JavaScript: .js, Kotlin: .kt, Haskell: .hs, Perl: .pl}
+  material: {knitting: yarn, baking: flour, gardening: seeds, drawing: pencils, reading: books, pottery: clay}
+  venue: {swimming: pool, gambling: casino, drinking: bar, skating: rink, surfing: beach, acting: stage, boxing: ring}
+  domain: {Germany: .de, France: .fr, Japan: .jp, Canada: .ca, Brazil: .br, Russia: .ru}
+  clock: {two: "2:00", three: "3:00", four: "4:00", five: "5:00", six: "6:00", eight: "8:00", nine: "9:00"}
+  room: {
+    chef: kitchen, pilot: cockpit, teacher: classroom, banker: vault, chemist: lab, judge: courtroom, nurse: ward }
   language: {iOS: Swift, Android: Kotlin, browsers: JavaScript, Arduino: C++, Flutter: Dart, Ethereum: Solidity}
-  linter: {Python: pylint, JavaScript: ESLint, Ruby: RuboCop, Rust: Clippy, Java: Checkstyle, Bash: ShellCheck}
-  printer: {Python: print, Bash: echo, Ruby: puts, JavaScript: console.log, C: printf, Pascal: writeln}
-  installer: {Ubuntu: apt, Fedora: dnf, Arch: pacman, macOS: brew, Windows: winget, Alpine: apk}
+  habitat: {kangaroos: Australia, pandas: China, lemurs: Madagascar, llamas: Peru, moose: Canada, zebras: Kenya}
+  supplies: {smoking: cigarettes, drinking: whisky, gambling: dice, gaming: console, hunting: rifle, golf: clubs}
+  unit: {weight: grams, distance: miles, temperature: degrees, volume: liters, duration: seconds, power: watts}
+  period: {hourly: hour, daily: day, weekly: week, monthly: month, annually: year, quarterly: quarter}
+  permission: {
+    driver: use the van, cashier: open the till, doctor: prescribe drugs, referee: stop the game,
+    pilot: fly the plane, editor: change the text }
+  installer: {Python: pip, Rust: cargo, Ruby: gem, JavaScript: npm, Java: Maven, PHP: Composer, Perl: CPAN}
