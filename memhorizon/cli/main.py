@@ -203,11 +203,14 @@ def score(
         typer.Option(metavar="KEY=VALUE", help="Judge with a model: --judge name=NAME --judge url=URL."),
     ] = None,
     errata: _ErrataOption = None,
+    tools: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The tools on offer, where a question expects a call.")
+    ] = None,
 ) -> None:
     """Score answers that were made elsewhere."""
     from memhorizon.cli.commands.score import score as score_file
 
-    raise typer.Exit(0 if score_file(data, hypotheses, out, judge or (), errata) else 1)
+    raise typer.Exit(0 if score_file(data, hypotheses, out, judge or (), errata, tools) else 1)
 
 
 app.command()(samples.export)

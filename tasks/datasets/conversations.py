@@ -37,6 +37,7 @@ from memhorizon.tasks.datasets.messages.parts import read_call
 from memhorizon.tasks.datasets.messages.tree import current_branch
 
 CALL_QUESTIONS = "questions that expect a tool call, which `toolargs` asks"
+CALL_FIELDS = ("tool_calls", "function_call", "call")  # other names of `tool_call`
 _MESSAGE_LISTS = ("messages", "chat_messages", "contents", "turns", "items", "conversations")
 _OptionalName = Annotated[Name | None, BeforeValidator(lambda value: None if value == "" else value)]
 
@@ -65,7 +66,7 @@ class _Question(Fields, extra="forbid"):  # a misspelt field would silently chan
         "time": TIME_FIELDS,
         "user": ("user_id",),
         "id": ("question_id",),
-        "tool_call": ("tool_calls", "function_call", "call"),
+        "tool_call": CALL_FIELDS,
     }
 
     question: Text
@@ -153,12 +154,16 @@ def _read_gold(item: _Question) -> tuple[tuple[str, ...], Call | None]:
     with error_context("tool_call"):
         require(len(given) == 1, f"it has {given[0]} as well; remove one")
         require(not (item.options or item.lead), "a call takes no options and no lead; remove them")
-        require(len(item.tool_call) == 1, "a question expects one call; make a question of each")
-        unread: Repairs = Counter()
-        call = read_call(item.tool_call[0], unread).call
-        require(call.values is not None, "its arguments are not a JSON object")
-        require(not +unread, "it has other fields than a name and arguments; remove them")
-    return (), call
+        return (), read_expected_call(item.tool_call)
+
+
+def read_expected_call(given: Sequence[Any]) -> Call:
+    require(len(given) == 1, "a question expects one call; make a question of each")
+    unread: Repairs = Counter()
+    call = read_call(given[0], unread).call
+    require(call.values is not None, "its arguments are not a JSON object")
+    require(not +unread, "it has other fields than a name and arguments; remove them")
+    return call
 
 
 def check_options(question: GoldQuestion) -> None:

@@ -3,19 +3,23 @@
 import difflib
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BeforeValidator
 
 from memhorizon.core.errors import InputError, error_context, require
-from memhorizon.tasks.datasets.conversations import check_options
-from memhorizon.tasks.datasets.history import FileHistory, GoldQuestion, Repairs
+from memhorizon.tasks.datasets.conversations import CALL_FIELDS, check_options, read_expected_call
+from memhorizon.tasks.datasets.history import CallQuestion, FileHistory, GoldQuestion, Repairs
 from memhorizon.tasks.datasets.io.fields import (
     AnswerText,
     Fields,
     Name,
     Names,
     Text,
+    as_list,
     clean_name,
     fold,
     validate_record,
@@ -23,19 +27,23 @@ from memhorizon.tasks.datasets.io.fields import (
 from memhorizon.tasks.datasets.io.json_records import read_records
 from memhorizon.tasks.datasets.longmemeval import PREFERENCE
 
-_CHANGES = ("exclude", "abstain", "answer", "question", "evidence")
+T = TypeVar("T", GoldQuestion, CallQuestion)
+
+_CHANGES = ("exclude", "abstain", "answer", "tool_call", "question", "evidence")
 
 
 class _Erratum(Fields):
     synonyms: ClassVar = {
         "question_id": ("id",),
         "answer": ("correct_answer", "corrected_answer", "new_answer"),
+        "tool_call": CALL_FIELDS,
     }
 
     question_id: Name
     exclude: bool = False
     abstain: bool = False
     answer: AnswerText | None = None
+    tool_call: Annotated[list[Any], BeforeValidator(as_list)] = []  # noqa: RUF012
     question: Text | None = None
     evidence: Names | None = None
 
@@ -79,26 +87,36 @@ class Errata:
 
     def apply(self, history: FileHistory) -> FileHistory:
         """Returns the history with its questions corrected, and without those that are left out."""
-        questions = []
-        for question in history.questions:
-            if (found := self._take(question)) is None:
-                questions.append(question)
-            elif found[1].exclude:
-                self.excluded.add(question.id)
-            else:
-                with error_context(found[0]):
-                    questions.append(_correct(question, found[1], history))
-                    unread = [name for name in found[1].model_extra or () if "answer" in name.lower()]
-                    if unread and not (found[1].answer or found[1].abstain):
-                        raise InputError(f'{unread[0]}: it would not correct the gold; give that as "answer"')
-                self.corrected.add(question.id)
-        return replace(history, questions=tuple(questions))
+        questions = (self._apply(each, each, _correct_answer, history) for each in history.questions)
+        calls = (self._apply(each, each.question, _correct_call, history) for each in history.calls)
+        return replace(history, questions=tuple(filter(None, questions)), calls=tuple(filter(None, calls)))
 
     def check_all_used(self) -> None:
         """Refuses an erratum that met no question, since a misspelt id would leave the mistake in place."""
         for name, (place, _) in self._unused.items():
             raise InputError(f'{place}: question_id: the data has no question "{name}"; correct or remove it')
         require(self._applied or not len(self), f"{self.path}: it names none of the data's questions")
+
+    def _apply(
+        self,
+        item: T,
+        question: GoldQuestion,
+        correct: Callable[[T, _Erratum, FileHistory], T],
+        history: FileHistory,
+    ) -> T | None:
+        """Returns the item that holds the question, as corrected, or None if it is left out."""
+        if (found := self._take(question)) is None:
+            return item
+        place, erratum = found
+        if erratum.exclude:
+            self.excluded.add(question.id)
+            return None
+        self.corrected.add(question.id)
+        with error_context(place):
+            unread = [name for name in erratum.model_extra or () if "answer" in name.lower()]
+            if unread and not (erratum.answer or erratum.abstain or erratum.tool_call):
+                raise InputError(f'{unread[0]}: it would not correct the gold; give that as "answer"')
+            return correct(item, erratum, history)
 
     def _add(self, place: str, record: dict[str, Any]) -> None:
         if {"errortype", "goldenanswer"} <= set(map(fold, record)):
@@ -111,9 +129,9 @@ class Errata:
         for other in erratum.model_extra or ():  # a note is fine, but a misspelt field would correct nothing
             if meant := difflib.get_close_matches(other.lower(), _CHANGES, n=1, cutoff=0.8):
                 raise InputError(f'{other}: there is no such field; did you mean "{meant[0]}"?')
-        verdicts = [field for field in ("exclude", "abstain", "answer") if getattr(erratum, field)]
+        verdicts = [name for name in ("exclude", "abstain", "answer", "tool_call") if getattr(erratum, name)]
         changes = verdicts or erratum.question or erratum.evidence is not None
-        require(changes, "give exclude, abstain, answer, question or evidence")
+        require(changes, "give exclude, abstain, answer, tool_call, question or evidence")
         require(len(verdicts) < 2, f"it has both {' and '.join(verdicts[:2])}; remove one")
         require(name not in self._unused, f'the question "{name}" has an earlier erratum too; remove one')
         self._unused[name] = place, erratum
@@ -135,10 +153,24 @@ def _from_finding(finding: _Finding) -> _Erratum:
     return _Erratum(question_id=finding.question_id, exclude=True)
 
 
-def _correct(question: GoldQuestion, erratum: _Erratum, history: FileHistory) -> GoldQuestion:
+def _correct_question(question: GoldQuestion, erratum: _Erratum, history: FileHistory) -> GoldQuestion:
     question = replace(question, text=erratum.question or question.text)
     if erratum.evidence is not None:
         question = replace(question, evidence=history.find_evidence(erratum.evidence))
+    return question
+
+
+def _correct_call(expected: CallQuestion, erratum: _Erratum, history: FileHistory) -> CallQuestion:
+    require(not (erratum.answer or erratum.abstain), "the question expects a call; give that as tool_call")
+    question = _correct_question(expected.question, erratum, history)
+    with error_context("tool_call"):
+        call = read_expected_call(erratum.tool_call) if erratum.tool_call else expected.call
+    return replace(expected, question=question, call=call)
+
+
+def _correct_answer(question: GoldQuestion, erratum: _Erratum, history: FileHistory) -> GoldQuestion:
+    require(not erratum.tool_call, "tool_call: the question expects a text; give that as answer")
+    question = _correct_question(question, erratum, history)
     if erratum.answer or erratum.abstain:
         answer = erratum.answer and clean_name(erratum.answer)
         rubric = answer is not None and (

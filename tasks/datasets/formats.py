@@ -60,6 +60,7 @@ def read_histories(
     repairs, errata = Counter() if repairs is None else repairs, Errata() if errata is None else errata
     for place, record in read_records(path):
         history = parser.parse(place, record, repairs)
-        ids.add_record(place, (question.id for question in history.questions))
+        questions = *history.questions, *(each.question for each in history.calls)
+        ids.add_record(place, (question.id for question in questions))
         yield errata.apply(history)
     errata.check_all_used()

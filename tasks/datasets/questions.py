@@ -7,21 +7,23 @@ from typing import NamedTuple
 from memhorizon.core.errors import require
 from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import read_histories
-from memhorizon.tasks.datasets.history import GoldQuestion
+from memhorizon.tasks.datasets.history import CallQuestion, GoldQuestion
 
 
 class Questions(NamedTuple):
     kept: list[GoldQuestion]  # as corrected
     corrected: set[str]  # this and `excluded` are ids
     excluded: set[str]
+    calls: list[CallQuestion]  # those that expect a tool call, which `kept` does not hold
 
 
 def read_questions(data: Path, errata: Path | None = None) -> Questions:
-    mistakes = Errata(errata)
-    kept = [
-        question for history in read_histories(data, Counter(), mistakes) for question in history.questions
-    ]
+    mistakes, kept, calls = Errata(errata), list[GoldQuestion](), list[CallQuestion]()
+    for history in read_histories(data, Counter(), mistakes):
+        kept += history.questions
+        calls += history.calls
     require(
-        kept, f"{errata} leaves out every question" if mistakes.excluded else f"{data} holds no questions"
+        kept or calls,
+        f"{errata} leaves out every question" if mistakes.excluded else f"{data} holds no questions",
     )
-    return Questions(kept, mistakes.corrected, mistakes.excluded)
+    return Questions(kept, mistakes.corrected, mistakes.excluded, calls)

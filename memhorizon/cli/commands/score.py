@@ -1,5 +1,6 @@
 """`memhorizon score`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -16,7 +17,10 @@ from memhorizon.core.suite.options import Component
 from memhorizon.core.suite.schema import parse_judge
 from memhorizon.core.suite.yaml_file import set_value
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
+from memhorizon.tasks.benchmarks.toolargs.hypotheses import NO_CALL, score_call
+from memhorizon.tasks.benchmarks.toolargs.toolbox import read_offered_tools
 from memhorizon.tasks.datasets.hypotheses import read_hypotheses
+from memhorizon.tasks.datasets.io.documents import find_document
 from memhorizon.tasks.datasets.io.hub import find_data
 from memhorizon.tasks.datasets.questions import read_questions
 from memhorizon.tasks.scoring.hypotheses import ScoredAnswer, false_passes, score_answers, tally, to_case
@@ -28,28 +32,43 @@ _QUESTIONS_TO_TEST_A_JUDGE = 100
 
 
 def score(
-    data: str, answers: str, out: Path, judge_options: Sequence[str], errata: str | None = None
+    data: str,
+    answers: str,
+    out: Path,
+    judge_options: Sequence[str],
+    errata: str | None = None,
+    tools: str | None = None,
 ) -> bool:
     """Scores a file of answers, and returns False if the judge failed to reply on any."""
     judge = _parse_judge(judge_options) if judge_options else None
     data_path, answers_path = find_data(data), find_data(answers)
     errata_path = None if errata is None else find_data(errata)
-    for path in filter(None, (data_path, answers_path, errata_path)):
+    tools_path = None if tools is None else find_document(tools, Path())
+    for path in filter(None, (data_path, answers_path, errata_path, tools_path)):
         require(not (out.exists() and out.samefile(path)), f"--out would overwrite {path}; name another file")
-    questions, corrected, excluded = read_questions(data_path, errata_path)
+    questions, corrected, excluded, calls = read_questions(data_path, errata_path)
+    require(calls or not tools, f"--tools: no question in {data_path} expects a tool call; remove it")
+    require(questions or not judge, "--judge: calls are compared exactly, and need no judge; remove it")
     kinds = {question.id: question.kind for question in questions}
-    given = {row.question_id: row.hypothesis for row in read_hypotheses(answers_path, {*kinds, *excluded})}
+    call_ids = {each.question.id for each in calls}
+    hypotheses = read_hypotheses(answers_path, {*kinds, *call_ids, *excluded}, call_ids)
+    given = {row.question_id: row.hypothesis for row in hypotheses}
+    offered = read_offered_tools(tools_path, Counter()) if tools_path else ()
+    with error_context(str(data_path)):
+        call_rows = [score_call(each, given.get(each.question.id), offered) for each in calls]
     write_jsonl(out, [], mode="a")  # so that a bad --out fails before anything is paid for
     golds = [to_case(question, "") for question in questions]
     with open_judge(judge, golds) if judge else nullcontext(OfflineScorer()) as scorer:
         rows = list(score_answers(questions, given, scorer))
         if calibration := getattr(scorer, "calibration", None):
             _refuse_constant_judge(calibration, rows)
+        rows += call_rows
         write_jsonl(out, map(asdict, rows))
         tested = stratified_sample(kinds, _QUESTIONS_TO_TEST_A_JUDGE if judge else None, 0)
         passes = false_passes(questions, tested, scorer)
 
-    _show_accuracy(rows, scorer.name)
+    _show_accuracy(rows, ", ".join(dict.fromkeys(row.scorer for row in rows)))
+    _show_calls(call_rows)
     if errata_path:
         say(f"Errata: {len(corrected):,} corrected and {len(excluded):,} left out, of the data's questions.")
     _show_notes(rows)
@@ -101,6 +120,15 @@ def _show_accuracy(rows: Sequence[ScoredAnswer], scorer: str) -> None:
         say(f"The mean over {len(shares)} of {len(kinds)} types is {fmean(shares):.1%}.")
 
 
+def _show_calls(rows: Sequence[ScoredAnswer]) -> None:
+    if rows:
+        calls, uncalled = tally(rows), sum(row.detail == NO_CALL for row in rows)
+        say(
+            f"{len(rows):,} questions expect a tool call: {calls.right:,} are right, "
+            f"{uncalled:,} are answered without a call, and {calls.unscored:,} are not scored."
+        )
+
+
 def _show_notes(rows: Sequence[ScoredAnswer]) -> None:
     overall = tally(rows)
     if (histories := len({row.cluster for row in rows if row.counted})) < overall.n:
@@ -114,7 +142,7 @@ def _show_notes(rows: Sequence[ScoredAnswer]) -> None:
             f"Of the {answered:,} that have one, {overall.right / answered:.1%} are right."
         )
     if overall.unscored:
-        reason = next((row.detail for row in rows if row.detail), RUBRIC_REASON)
+        reason = next(row.detail or RUBRIC_REASON for row in rows if not row.counted)
         say(f"{overall.unscored:,} questions are not scored, and are not in n; the first because {reason}.")
     if both := [row for row in rows if None not in (row.correct, row.offline_correct)]:
         differing = [row.correct for row in both if row.correct != row.offline_correct]

@@ -32,6 +32,7 @@ from memhorizon.tasks.benchmarks.official.protocol import OfficialProtocol
 from memhorizon.tasks.benchmarks.official.shards import official_shards
 from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark
 from memhorizon.tasks.benchmarks.sharding import total_work
+from memhorizon.tasks.datasets.conversations import CALL_QUESTIONS
 from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import detect_format, read_histories
 from memhorizon.tasks.datasets.io.hub import find_data
@@ -166,6 +167,10 @@ def scan_file(
     setup.report(path, repairs)
     if errata.path:
         setup.report(errata.path, errata.counts)
+    require(
+        kinds or errata.excluded or not repairs[CALL_QUESTIONS],
+        f"every question in {path} expects a tool call; give the file to toolargs",
+    )
     require(
         kinds, f"{errata.path} leaves out every question" if errata.excluded else f"{path} holds no questions"
     )

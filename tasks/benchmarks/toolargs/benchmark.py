@@ -24,8 +24,15 @@ from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.benchmarks.toolargs.generated import TaskOptions, twin_histories
 from memhorizon.tasks.benchmarks.toolargs.own_calls import read_task_histories
 from memhorizon.tasks.benchmarks.toolargs.shards import CallShard, make_timeline
-from memhorizon.tasks.benchmarks.toolargs.toolbox import BUILT_IN, Kind, ToolTemplate, read_toolbox
+from memhorizon.tasks.benchmarks.toolargs.toolbox import (
+    BUILT_IN,
+    Kind,
+    ToolTemplate,
+    read_offered_tools,
+    read_toolbox,
+)
 from memhorizon.tasks.datasets import mem2actbench
+from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import detect_format
 from memhorizon.tasks.datasets.history import TaskHistory
 from memhorizon.tasks.datasets.io.documents import find_document
@@ -56,11 +63,13 @@ class ToolArgs(HorizonBenchmark):
     scope: Literal["own", "pooled"] = "own"
     limit: PositiveInt | None = None
     offered: Annotated[int, Field(gt=0, le=1000)] = 3
+    errata: str | None = None  # a file of corrections to the questions in your own `data`
 
     def __post_init__(self) -> None:
         if self.data is None:
             unused: tuple[str, ...] = ("histories", "scope", "limit", "offered")
             check_unused(self, unused, "is for Mem2ActBench; give data, or remove it")
+            check_unused(self, ["errata"], "is for a file; give data, or remove it")
             if self.tools:
                 check_unused(self, ["wordings"], "chooses among the built-in tools; remove it")
         else:
@@ -99,8 +108,15 @@ class ToolArgs(HorizonBenchmark):
         with error_context("tools"):
             path, repairs = find_document(self.tools, setup.folder), Counter[str]()
             templates = read_toolbox(path, repairs, setup.files)
-        setup.report(path, repairs if self.data is None else {})  # a file's questions may ask for any tool
+        setup.report(path, repairs)
         return templates
+
+    def _offered_tools(self, name: str, setup: BenchmarkSetup) -> tuple[Tool, ...]:
+        with error_context("tools"):
+            path, repairs = find_document(name, setup.folder), Counter[str]()
+            tools = read_offered_tools(path, repairs, setup.files)
+        setup.report(path, repairs)
+        return tools
 
     def _generated(
         self, templates: list[ToolTemplate], condition: Condition, setup: BenchmarkSetup
@@ -138,16 +154,18 @@ class ToolArgs(HorizonBenchmark):
             is_own = detect_format(path) == "conversations"
         if not is_own:
             check_unused(self, ["tools"], "is not for Mem2ActBench, which has its own; remove it")
+            check_unused(self, ["errata"], "is for your own conversations, and not Mem2ActBench; remove it")
             # The track names the scope, so that every score says which it had.
             return f"{self.scope}_history", self._mem2actbench(path, setup)
         check_unused(self, ("histories", "scope", "offered"), "is for Mem2ActBench; remove it")
-        tools, repairs = (
-            tuple(each.tool for each in self._toolbox(setup)) if self.tools else (),
-            Counter[str](),
-        )
+        tools, repairs = self._offered_tools(self.tools, setup) if self.tools else (), Counter[str]()
+        with error_context("errata"):
+            errata = Errata(None if self.errata is None else find_data(self.errata, setup.folder))
         with error_context("data"):
-            histories = list(read_task_histories(path, tools, self.limit, setup.seed, repairs))
+            histories = list(read_task_histories(path, tools, errata, self.limit, setup.seed, repairs))
         setup.report(path, repairs)
+        if errata.path:
+            setup.report(errata.path, errata.counts)
         return "calls", split_evenly(histories, _HISTORIES_PER_SHARD)
 
     def _mem2actbench(self, path: Path, setup: BenchmarkSetup) -> list[Sequence[TaskHistory]]:

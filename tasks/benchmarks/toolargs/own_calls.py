@@ -9,38 +9,39 @@ from memhorizon.core.tools import Call, Tool
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.toolargs import parameters
 from memhorizon.tasks.datasets.conversations import CALL_QUESTIONS
+from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import read_histories
 from memhorizon.tasks.datasets.history import CallQuestion, Repairs, TaskHistory, ToolTask
 from memhorizon.tasks.datasets.io.fields import count_named
-from memhorizon.tasks.datasets.io.json_records import QuestionIds
 from memhorizon.tasks.datasets.io.json_schema import as_json, schema_error
 
 _SENTENCE_WORDS = 4  # prose of this length is never written the same way twice
 
 
 def read_task_histories(
-    path: Path, tools: tuple[Tool, ...], limit: int | None, seed: int, repairs: Repairs
+    path: Path, tools: tuple[Tool, ...], errata: Errata, limit: int | None, seed: int, repairs: Repairs
 ) -> Iterator[TaskHistory]:
     """Yields the histories that hold a sample of `limit` tasks. `tools` serve the records that list none."""
-    kinds, ids = dict[str, str](), QuestionIds()
-    for number, history in enumerate(read_histories(path, repairs), 1):
-        place = f"{path}: record {number}"
-        ids.add_record(place, (each.question.id for each in history.calls))
+    kinds = dict[str, str]()
+    for number, history in enumerate(read_histories(path, repairs, errata), 1):
         repairs["questions that expect a text, which `longmemeval` asks"] += len(history.questions)
-        with error_context(place):
-            kinds |= {task.id: task.kind for task in (_task(each, tools, repairs) for each in history.calls)}
-    del repairs[CALL_QUESTIONS]
-    require(kinds, f"no question in {path} has a tool_call; give the file to longmemeval")
+        with error_context(f"{path}: record {number}"):
+            tasks = [make_task(each, tools, repairs) for each in history.calls]
+        kinds |= {task.id: task.kind for task in tasks}
+    require(
+        repairs.pop(CALL_QUESTIONS, 0), f"no question in {path} has a tool_call; give the file to longmemeval"
+    )
+    require(kinds, f"{errata.path} leaves out every question that expects a call")
     chosen = stratified_sample(kinds, limit, seed)
-    for history in read_histories(path):
-        if tasks := [_task(each, tools, Counter()) for each in history.calls if each.question.id in chosen]:
-            yield TaskHistory(history.conversations, tuple(tasks))
+    for history in read_histories(path, errata=Errata(errata.path)):
+        if calls := [each for each in history.calls if each.question.id in chosen]:
+            yield TaskHistory(history.conversations, tuple(make_task(c, tools, Counter()) for c in calls))
 
 
-def _task(expected: CallQuestion, tools: tuple[Tool, ...], repairs: Repairs) -> ToolTask:
+def make_task(expected: CallQuestion, tools: tuple[Tool, ...], repairs: Repairs) -> ToolTask:
     question, offered = expected.question, expected.tools or tools
     with error_context(f'the question "{question.id}": tool_call'):
-        require(offered, "no tools are offered; list them in the record, or give toolargs a file as tools")
+        require(offered, "no tools are offered; list them in the record, or name a file of them as tools")
         by_name = {tool.name: tool for tool in offered}
         require_known("tool", [expected.call.name], by_name)
         tool, arguments = by_name[expected.call.name], expected.call.values or {}

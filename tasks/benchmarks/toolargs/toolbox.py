@@ -23,6 +23,7 @@ BUILT_IN = {
     "held_out": Path(__file__).with_name("held_out.yaml"),
     "development": Path(__file__).with_name("tools.yaml"),
 }
+_NEVER_ASKED = "tools that are offered but never asked for"
 
 
 class Argument(BaseModel, extra="forbid"):
@@ -108,9 +109,17 @@ def read_toolbox(
                 if not worded and (wordings := schema_wordings(tool)):
                     templates[tool.name] = _template(tool, _Wordings(**wordings))
                 else:
-                    count_named(f'tools that are offered but never asked for: "{tool.name[:60]}"', repairs)
+                    count_named(f'{_NEVER_ASKED}: "{tool.name[:60]}"', repairs)
                     templates[tool.name] = ToolTemplate(tool)
     return list(templates.values())
+
+
+def read_offered_tools(path: Path, repairs: Repairs, files: set[Path] | None = None) -> tuple[Tool, ...]:
+    """Returns the tools alone, for a data file's questions, which may ask for any of them."""
+    found: Repairs = Counter()
+    tools = tuple(template.tool for template in read_toolbox(path, found, files))
+    repairs.update({text: count for text, count in found.items() if not text.startswith(_NEVER_ASKED)})
+    return tools
 
 
 def _template(tool: Tool, entry: _Wordings) -> ToolTemplate:

@@ -14,7 +14,7 @@ def correct(tmp_path):
 
 
 def test_errata_correct_and_leave_out_questions(correct, tmp_path):
-    kept, corrected, excluded = correct(
+    kept, corrected, excluded, _ = correct(
         map(longmemeval, ("same", "slip", "unknown", "known_abs", "bad", "worded")),
         {"question_id": "slip", "answer": 4, "note": "miscounted"},
         {"question_id": "unknown", "abstain": True},
@@ -44,7 +44,7 @@ def test_the_locomo_audit_is_read_as_it_is_published(correct):
         fields = {"question_id": name, "question": question, "golden_answer": "?", "error_type": kind}
         return fields | {"correct_evidence": ["D10:1"], "correct_answer": "The gold is right; see D10:1."}
 
-    (question, _), corrected, excluded = correct(
+    (question, _), corrected, excluded, _ = correct(
         [locomo()],
         finding("locomo_4_qa0", "When?", "WRONG_CITATION"),
         finding("locomo_4_qa1", "Why?", "HALLUCINATION"),
@@ -63,7 +63,7 @@ def test_the_locomo_audit_is_read_as_it_is_published(correct):
         ),
         ([{"anwser": "x"}], "anwser: there is no such field"),
         ([{"question": "Which bird?", "better_answer": "otter"}], "better_answer: it would not correct"),
-        ([{"note": "odd"}], "give exclude, abstain, answer, question or evidence"),
+        ([{"note": "odd"}], "give exclude, abstain, answer, tool_call, question or evidence"),
         ([{"exclude": True, "answer": "otter"}], "both exclude and answer"),
         ([{"answer": "otter"}, {"exclude": True}], "record 2: .* an earlier erratum"),
         ([{"answer": "stoat"}], "errata: record 1: options: the answer is not among them"),
