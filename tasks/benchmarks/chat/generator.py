@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -32,8 +32,11 @@ _REPLIES = ("Noted.", "Got it.", "Good to know.", "All right.", "I see.")
 class Line:
     """A user's message in both twins. A slot takes one string for both, or a sequence indexed by twin."""
 
-    def __init__(self, template: str, *, new_session: bool = False, **slots: str | Sequence[str]) -> None:
-        self.new_session = new_session  # whether it starts a conversation, in a new month
+    def __init__(
+        self, template: str, *, new_session: bool = False, dated: bool = False, **slots: str | Sequence[str]
+    ) -> None:
+        self.new_session = new_session or dated  # whether it starts a conversation, in a new month
+        self.dated = dated  # whether its month is asked for, so that no other message may give that away
         self.texts = [
             template.format(**{name: v if isinstance(v, str) else v[twin] for name, v in slots.items()})
             for twin in (0, 1)
@@ -93,6 +96,7 @@ class TwinGenerator:
         opening_exchanges = max(self.setup.unit, self.setup.sinks) // _MIN_EXCHANGE_TOKENS + 1
         sessions: list[list[Sequence[Message]]] = [list(islice(talk, 2 * opening_exchanges))]
         places: list[list[Place]] = []
+        skipped: Counter[int] = Counter()  # the months without a conversation, before each session
         for lines in facts:
             places.append([])
             for line in lines:
@@ -101,6 +105,9 @@ class TwinGenerator:
                 places[-1].append((len(sessions) - 1, len(sessions[-1])))
                 reply = Message("assistant", self.rng.choice(_REPLIES))
                 sessions[-1] += [[Message("user", text) for text in line.texts], (reply, reply)]
+                if line.dated:
+                    sessions.append([])
+                    skipped.update({len(sessions) - back: self.rng.randrange(12) for back in (1, 2)})
             sessions[-1] += islice(talk, 2)
 
         first_month = 12 * 2015 + self.rng.randrange(12)
@@ -109,6 +116,7 @@ class TwinGenerator:
         twins: list[list[Conversation]] = [[], []]
         for number, session in enumerate(sessions):
             day = self.rng.randint(1, 28)
+            first_month += skipped[number]
             for twin, conversations in enumerate(twins):
                 year, month = divmod(first_month + number + twin * shift, 12)
                 messages = tuple(pair[twin] for pair in session)

@@ -131,7 +131,7 @@ class _FactSampler:
             options = tuple(MONTHS[month % 3 + 3 * quarter] for quarter in quarters)
             return [_answered(replace(gold, options=options), at[-1:], MONTHS[month])]
 
-        return [*self._distractors(template["say"]), Line(template["say"], key=key, new_session=True)], ask
+        return [*self._distractors(template["say"]), Line(template["say"], key=key, dated=True)], ask
 
     def _order(self, template: _Template) -> _Fact:
         keys = self._keys(2)

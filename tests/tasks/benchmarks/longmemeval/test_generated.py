@@ -123,3 +123,15 @@ def test_a_real_reader_keeps_to_the_window():
 def test_options_that_cannot_work_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         shards_of(LongMemEval(**options))
+
+
+def test_no_other_messages_date_tells_the_month_that_is_asked_for():
+    gaps = {-1: Counter(), 1: Counter()}
+    for shard in shards_of(LongMemEval(samples=800, abilities=("time",), distances=(1,))):
+        history = shard.histories[0]
+        for ((number, _),) in (q.evidence for q in history.questions if q.template.startswith("month")):
+            own = history.conversations[number]
+            assert len(own.messages) == 2
+            for step, found in gaps.items():
+                found[(own.time.month - history.conversations[number + step].time.month) % 12] += 1
+    assert all(len(found) == 12 and max(found.values()) < 0.2 * found.total() for found in gaps.values())
