@@ -16,6 +16,7 @@ _JSON_OPTIONS: Any = {
     "coerce_one_of": True,
     "lenient": True,
 }
+_NOT_REGULAR = re.compile(r"\(\?<?[=!]|\\[1-9bB]")  # lookarounds, backreferences and word boundaries
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,23 @@ def parameters_of(tool: Tool) -> dict[str, dict[str, Any]]:
     return {name: schema if isinstance(schema, dict) else {} for name, schema in properties.items()}
 
 
+def _compilable(part: Any) -> Any:
+    """Returns part of a schema without the patterns that llguidance refuses.
+
+    Each argument is compiled as a schema of its own, so references lead into the tool's, as `$defs/tool`.
+    """
+    if isinstance(part, list):
+        return list(map(_compilable, part))
+    if not isinstance(part, dict):
+        return part
+    result = {key: _compilable(value) for key, value in part.items()}
+    if isinstance(pattern := part.get("pattern"), str) and _NOT_REGULAR.search(pattern):
+        del result["pattern"]
+    if isinstance(target := part.get("$ref"), str) and target.startswith("#"):
+        result["$ref"] = f"#/$defs/tool{target[1:]}"
+    return result
+
+
 class CallGrammar:
     """A Lark grammar for llguidance. It captures a call to tool N as `toolN`, and its argument I as `aN_I`.
 
@@ -71,15 +89,16 @@ class CallGrammar:
         self.lark = "\n".join(["start: " + "\n  | ".join(calls), *self._rules])
 
     def _call(self, number: int, tool: Tool) -> str:
-        syntax, schema = self._syntax, tool.schema
-        shared: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        syntax, schema = self._syntax, _compilable(tool.schema)
+        schema.pop("$id", None)  # it would change what the references lead to
+        shared: dict[str, Any] = {"$defs": {"tool": schema}} if '"$ref"' in tool.parameters else {}
         shared["x-guidance"] = _JSON_OPTIONS
         # Each rule takes its opening text whole, since the lexer cannot back out of a partial match.
         end, name = self._text(syntax.end), syntax.start + tool.name
         later, openings = end, [self._text(name + syntax.empty)]
         # Built from the last argument back. `later` follows an argument, and `openings` start the call.
         for index, (key, parameter) in reversed(list(enumerate(parameters_of(tool).items()))):
-            before, value = self._value(f"a{number}_{index}", parameter, shared)
+            before, value = self._value(f"a{number}_{index}", _compilable(parameter), shared)
             opening = self._text(name + syntax.first + key + before)
             following = f"{self._text(syntax.separator + key + before)} {value}"
             if key in schema.get("required", ()):

@@ -79,8 +79,7 @@ class ToolArgs(HorizonBenchmark):
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         groups: dict[str, list[Sequence[TaskHistory]]]  # each shard's histories, by condition
         if self.data is None:
-            templates = self._toolbox(setup)
-            groups = {each: self._generated(templates, each, setup) for each in self.conditions}
+            groups = self._all_generated(setup)
             track, distances, measure = "calls", self.distances or DEFAULT_DISTANCES, Timeline.checked_work
         else:
             track, found = self._from_file(self.data, setup)
@@ -102,14 +101,21 @@ class ToolArgs(HorizonBenchmark):
                     chat.check_tool(tool)
         return list(shards)
 
-    def _toolbox(self, setup: BenchmarkSetup) -> list[ToolTemplate]:
-        if self.tools is None:
-            return read_toolbox(BUILT_IN[self.wordings])
+    def _all_generated(self, setup: BenchmarkSetup) -> dict[str, list[Sequence[TaskHistory]]]:
         with error_context("tools"):
-            path, repairs = find_document(self.tools, setup.folder), Counter[str]()
-            templates = read_toolbox(path, repairs, setup.files)
-        setup.report(path, repairs)
-        return templates
+            path = find_document(self.tools, setup.folder) if self.tools else BUILT_IN[self.wordings]
+            templates = read_toolbox(path, repairs := Counter[str](), setup.files)
+        groups: dict[str, list[Sequence[TaskHistory]]] = {}
+        for condition in self.conditions:
+            groups[condition] = self._generated(templates, condition, setup)
+            asked = {task.tool for group in groups[condition] for each in group for task in each.tasks}
+            for template in templates:
+                if template.requests and template.tool not in asked:
+                    lacking = "samples or kinds" if condition in template.requests else "a wording"
+                    repairs[f"tools that get no {condition} task, for lack of {lacking}"] += 1
+        if self.tools:
+            setup.report(path, repairs)
+        return groups
 
     def _offered_tools(self, name: str, setup: BenchmarkSetup) -> tuple[Tool, ...]:
         with error_context("tools"):

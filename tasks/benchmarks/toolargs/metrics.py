@@ -72,7 +72,8 @@ def _canonical(value: Any, schema: Any) -> Hashable:
     schema = schema if isinstance(schema, dict) else {}
     if isinstance(value, dict):
         parts = schema.get("properties", {})
-        return frozenset((name, _canonical(part, parts.get(name))) for name, part in value.items())
+        given = {name: part for name, part in value.items() if part is not None}
+        return frozenset((name, _canonical(part, parts.get(name))) for name, part in given.items())
     if isinstance(value, list):
         return tuple(_canonical(part, schema.get("items")) for part in value)
     text = " ".join(normalize(value if isinstance(value, str) else json.dumps(value)).split())

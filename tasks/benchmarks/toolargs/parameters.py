@@ -90,12 +90,13 @@ def _pools(schema: dict[str, Any], name: str) -> Iterator[Sequence[Any]]:
 
 
 def _schema(tool: Tool, name: str) -> dict[str, Any]:
-    """Returns a parameter's schema, without the `anyOf` with null and the `$ref` that pydantic writes."""
+    """Returns a parameter's schema, without the `anyOf` with null, `allOf` or `$ref` of pydantic and zod."""
     root = tool.schema
     schema = _as_object(root.get("properties", {}).get(name))
-    branches = [each for each in map(_as_object, schema.get("anyOf", ())) if each.get("type") != "null"]
+    branches = [_as_object(each) for key in ("anyOf", "allOf") for each in schema.get(key, ())]
+    branches = [each for each in branches if each.get("type") != "null"]
     schema = branches[0] | schema if len(branches) == 1 else schema
-    if found := re.fullmatch(r"#/(\$defs|definitions)/([^/]+)", schema.get("$ref", "")):
+    if found := re.fullmatch(r"#/(\$defs|definitions|properties)/([^/]+)", schema.get("$ref", "")):
         return _as_object(root.get(found[1], {}).get(found[2])) | schema
     return schema
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from memhorizon.core.errors import error_context, require, require_known
+from memhorizon.core.text.words import mentions
 from memhorizon.core.tools import Tool
 from memhorizon.tasks.benchmarks.toolargs import parameters
 from memhorizon.tasks.benchmarks.toolargs.schema_wordings import schema_wordings
@@ -104,6 +105,7 @@ def read_toolbox(
                     tool = defined[tool.name]
                 if index in worded:
                     templates[tool.name] = _template(tool, validate_record(_Wordings, rest))
+                    _count_given_away(templates[tool.name], repairs)
                     continue
                 count_unread(rest, "tools", repairs)
                 if not worded and (wordings := schema_wordings(tool)):
@@ -156,6 +158,15 @@ def _template(tool: Tool, entry: _Wordings) -> ToolTemplate:
         else:
             template.stated[name] = argument
     return template
+
+
+def _count_given_away(template: ToolTemplate, repairs: Repairs) -> None:
+    requests = " ".join(template.requests.values()).format(key="")
+    for argument in (*template.stated.values(), *template.defaulted.values()):
+        for words in argument.table:
+            if mentions(requests, words):
+                value = f'"{words[:40]}" for "{template.tool.name[:60]}"'
+                count_named(f"values that need no memory, as a request states them: {value}", repairs)
 
 
 def _free_text(tool: Tool, named: list[str]) -> list[str]:

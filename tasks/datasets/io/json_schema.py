@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -32,7 +33,7 @@ def make_tool(name: str, description: str, parameters: dict[str, Any]) -> Tool:
     """Returns a Tool, if its parameters are a self-contained JSON Schema for an object."""
     tool = Tool(name, description, as_json({"type": "object"} | parameters))
     try:
-        Draft202012Validator.check_schema(tool.schema)
+        _draft(tool).check_schema(tool.schema)
     except SchemaError as error:
         place = "".join(f".{step}" for step in error.path)
         raise InputError(f"parameters{place}: not a JSON Schema: {error.message[:200]}") from None
@@ -56,4 +57,10 @@ def schema_error(tool: Tool, arguments: object) -> str | None:
 @functools.lru_cache(maxsize=1024)
 def _validator(tool: Tool) -> Any:
     # With a registry of our own, no reference is ever fetched.
-    return Draft202012Validator({"additionalProperties": False} | tool.schema, registry=Registry())
+    return _draft(tool)({"additionalProperties": False} | tool.schema, registry=Registry())
+
+
+def _draft(tool: Tool) -> Any:
+    """Returns the validator of the draft that `$schema` names. Many MCP servers write draft 7."""
+    require(isinstance(tool.schema.get("$schema", ""), str), "parameters.$schema: it should be a URI")
+    return validator_for(tool.schema, default=Draft202012Validator)

@@ -78,3 +78,13 @@ def test_keyword_search_misses_paraphrases_that_it_finds_in_plain_words(benchmar
     }
     plain, paraphrase = (sum(hits[name]) / len(hits[name]) for name in ("plain", "paraphrase"))
     assert paraphrase < 0.5 < plain
+
+
+@each_set
+def test_no_question_states_one_of_its_answers(wordings):
+    repairs = Counter()
+    read_toolbox(BUILT_IN[wordings], repairs)
+    assert repairs == {}
+    for topic in load_wordings(wordings)["topics"]:
+        asked = [text for each in ("plain", "paraphrase") for pair in topic[each].values() for text in pair]
+        assert words(*asked).isdisjoint(words(topic["values"])), topic["name"]

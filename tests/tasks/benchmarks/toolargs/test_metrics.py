@@ -40,6 +40,7 @@ def metrics(given, gold, name="f", stale=None):
         ({"city": " new  york"}, {"city": "New York"}, True),
         ({"tags": ["1", 2]}, {"tags": [1, 2]}, True),
         ({}, {"days": 3}, True),
+        ({"to": {"city": "Rome", "zip": None}}, {"to": {"city": "Rome"}}, True),
         ({"days": 3, "city": None}, {}, True),
         ({}, {"days": 7}, False),
         ({"days": 7}, {}, False),

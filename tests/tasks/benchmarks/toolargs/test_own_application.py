@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 import yaml
 
+from memhorizon.core.benchmark import BenchmarkSetup
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer
 from memhorizon.core.errors import InputError
@@ -14,6 +15,7 @@ from memhorizon.core.tools import Call
 from memhorizon.tasks.benchmarks.longmemeval.benchmark import LongMemEval
 from memhorizon.tasks.benchmarks.toolargs.benchmark import ToolArgs
 from memhorizon.tasks.benchmarks.toolargs.toolbox import read_toolbox
+from memhorizon.tasks.datasets.io.json_schema import schema_error
 from memhorizon.tasks.planning.check import check_file
 from tests import tiny
 from tests.scripted import ScriptedReader, episodes_of, play, shards_of
@@ -115,6 +117,64 @@ def test_tasks_from_a_bare_schema_can_be_solved_from_the_history_and_not_without
         (kind, True, 1) for kind in ("direct", "default", "conflict")
     }
     assert len({(s.cluster, s.expected) for s in samples}) == 12
+
+
+def test_no_word_of_a_request_gives_a_value_away_or_points_to_the_newer_one(tmp_path):
+    properties = {"draft": {"type": "boolean"}, "owner": TEXT, "repo": TEXT, "tag": TEXT, "path": TEXT}
+    tool = {"name": "update_file", "inputSchema": {"properties": properties, "required": list(properties)}}
+    found = shards_of(ToolArgs(tools=saved(tmp_path, [tool]), samples=80, distances=(2,)))
+    for history in (history for shard in found for history in shard.histories):
+        for task in history.tasks:
+            gold = task.gold.values
+            assert task.values == (gold["owner"],)  # and not the boolean, which half of all guesses get
+            assert gold["owner"] not in task.request
+            assert gold["repo"] != gold["tag"]
+            for old, new in zip(task.outdated, task.evidence, strict=False):
+                old, new = (history.conversations[at[0]].messages[at[1]].text for at in (old, new))
+                older, newer, asked = (set(re.findall("[a-z]+", t.lower())) for t in (old, new, task.request))
+                assert (newer - older) & asked <= {gold["owner"][0].lower()}
+
+
+@pytest.mark.parametrize(
+    ("other", "right", "wrong"),
+    [
+        ({"type": "array", "items": [{"type": "integer"}, TEXT], "maxItems": 2}, [1, "a"], ["a", 1]),
+        ({"$ref": "#/properties/state"}, "open", "ajar"),
+        ({"allOf": [{"$ref": "#/definitions/Unit"}]}, "kg", "lb"),
+        ({"type": "string", "pattern": r"^(?!\.)[a-z.]+$"}, "a.b", ".ab"),
+    ],
+    ids=["tuple", "reused", "pydantic", "lookahead"],
+)
+def test_the_schemas_that_mcp_servers_write_are_read_and_decoded(tmp_path, other, right, wrong):
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"id": TEXT, "state": {"enum": ["open", "shut"]}, "other": other},
+        "required": ["id", "other"],
+        "definitions": {"Unit": {"enum": ["kg", "g"]}},
+    }
+    found = shards_of(ToolArgs(tools=saved(tmp_path, [{"name": "go", "inputSchema": schema}]), samples=2))
+    tool = found[0].histories[0].tasks[0].tool
+    assert [not schema_error(tool, {"id": "1", "other": value}) for value in (right, wrong)] == [True, False]
+    samples, _ = play([next(episodes_of(found))], "sinks", tiny.reader(), Budget(256))
+    assert {sample.status for sample in samples} == {"scored"}
+    if "pattern" not in other:  # which the grammar does not hold the reader to
+        assert {sample.metrics["schema_validity"] for sample in samples} == {1}
+
+
+def test_tools_without_a_task_and_values_in_a_request_are_counted(tmp_path):
+    def worded(name, **more):
+        argument = {"say": "{key} wants {value}.", "values": ["tea", "milk"]}
+        tool = {"name": name, "parameters": {"properties": {"drink": TEXT}}, "remember": {"drink": argument}}
+        return tool | {"request": "Serve {key}."} | more
+
+    tools = [worded("a", paraphrase="Bring {key} tea."), worded("b"), worded("c")]
+    options = ToolArgs(tools=saved(tmp_path, tools), samples=4, conditions=("plain", "paraphrase"))
+    options.shards(setup := BenchmarkSetup(tiny.reader().tokenizer, 256, 0, tmp_path, 4, False))
+    assert setup.repairs["tools.json"] == {
+        'values that need no memory, as a request states them: "tea" for "a"': 1,
+        "tools that get no plain task, for lack of samples or kinds": 1,
+        "tools that get no paraphrase task, for lack of a wording": 2,
+    }
 
 
 def my_order(tmp_path, tool=MY_ORDER, **options):
