@@ -25,7 +25,8 @@ from memhorizon.tasks.planning.plan import make_plan
 def oracle_jobs(arguments: argparse.Namespace, distance: int) -> list[Job]:
     options = {"conditions": ["plain", "paraphrase"], "wordings": arguments.wordings, "timings": 0}
     options |= {"samples": arguments.samples, "distances": [distance]}
-    suite = {"model": arguments.model, "budget": {"window": 256}, "systems": ["oracle"]}
+    model = {"name": arguments.model, "dtype": arguments.dtype}
+    suite = {"model": model, "budget": {"window": 256}, "systems": ["oracle"]}
     suite |= {"seed": arguments.seeds, "benchmarks": [{name: options} for name in arguments.benchmarks]}
     return make_plan(load_suite(suite)).jobs
 
@@ -59,6 +60,8 @@ def ceiling(arguments: argparse.Namespace) -> None:
     for job in oracle_jobs(arguments, distance=1):
         samples[job.info.benchmark, job.info.condition] += run_job(job).samples
     for (benchmark, condition), found in samples.items():
+        if lost := [sample for sample in found if sample.correct is None]:
+            raise SystemExit(f"{benchmark} {condition}: {len(lost)} samples are {lost[0].status}")
         kinds = sorted({sample.kind for sample in found if sample.kind})
         by_kind = ", ".join(f"{k} {fmean(bool(s.correct) for s in found if s.kind == k):.0%}" for k in kinds)
         accuracy = fmean(bool(sample.correct) for sample in found)
@@ -69,6 +72,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=("search", "ceiling"))
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dtype", default="float32")
     parser.add_argument("--benchmarks", nargs="+", default=["longmemeval", "toolargs"])
     parser.add_argument("--wordings", default="held_out")
     parser.add_argument("--samples", type=int, default=120)
