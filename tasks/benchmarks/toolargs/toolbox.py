@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from memhorizon.core.errors import error_context, require, require_known
+from memhorizon.core.text.words import mentions
 from memhorizon.core.tools import Tool
 from memhorizon.tasks.benchmarks.toolargs import parameters
 from memhorizon.tasks.benchmarks.toolargs.schema_wordings import schema_wordings
@@ -23,6 +24,7 @@ BUILT_IN = {
     "held_out": Path(__file__).with_name("held_out.yaml"),
     "development": Path(__file__).with_name("tools.yaml"),
 }
+_NEVER_ASKED = "tools that are offered but never asked for"
 
 
 class Argument(BaseModel, extra="forbid"):
@@ -103,14 +105,23 @@ def read_toolbox(
                     tool = defined[tool.name]
                 if index in worded:
                     templates[tool.name] = _template(tool, validate_record(_Wordings, rest))
+                    _count_given_away(templates[tool.name], repairs)
                     continue
                 count_unread(rest, "tools", repairs)
                 if not worded and (wordings := schema_wordings(tool)):
                     templates[tool.name] = _template(tool, _Wordings(**wordings))
                 else:
-                    count_named(f'tools that are offered but never asked for: "{tool.name[:60]}"', repairs)
+                    count_named(f'{_NEVER_ASKED}: "{tool.name[:60]}"', repairs)
                     templates[tool.name] = ToolTemplate(tool)
     return list(templates.values())
+
+
+def read_offered_tools(path: Path, repairs: Repairs, files: set[Path] | None = None) -> tuple[Tool, ...]:
+    """Returns the tools alone, for a data file's questions, which may ask for any of them."""
+    found: Repairs = Counter()
+    tools = tuple(template.tool for template in read_toolbox(path, found, files))
+    repairs.update({text: count for text, count in found.items() if not text.startswith(_NEVER_ASKED)})
+    return tools
 
 
 def _template(tool: Tool, entry: _Wordings) -> ToolTemplate:
@@ -147,6 +158,15 @@ def _template(tool: Tool, entry: _Wordings) -> ToolTemplate:
         else:
             template.stated[name] = argument
     return template
+
+
+def _count_given_away(template: ToolTemplate, repairs: Repairs) -> None:
+    requests = " ".join(template.requests.values()).format(key="")
+    for argument in (*template.stated.values(), *template.defaulted.values()):
+        for words in argument.table:
+            if mentions(requests, words):
+                value = f'"{words[:40]}" for "{template.tool.name[:60]}"'
+                count_named(f"values that need no memory, as a request states them: {value}", repairs)
 
 
 def _free_text(tool: Tool, named: list[str]) -> list[str]:
