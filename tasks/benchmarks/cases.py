@@ -59,7 +59,7 @@ class CaseBenchmark(Benchmark):
                 histories.append(history)
             work = total_work(works)
             shards.append(
-                HistoryShard(TRACK, "plain", index, work, grid, self.max_tokens, (), tuple(histories))
+                HistoryShard(TRACK, "plain", index, work, grid, self.max_tokens, histories=tuple(histories))
             )
         return shards
 

@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
-from memhorizon.core.benchmark import Work
+from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.errors import InputError, require
 from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.datasets.history import GoldQuestion, History
@@ -83,6 +84,38 @@ class HistorySource(Protocol):
 
     def records(self, path: Path) -> Iterator[Callable[[], History]]:
         """Yields a parser for each record, so that one which is passed over costs little."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileShard(Shard):
+    """Holds either `histories`, or `extracts` that refer to the records with these `numbers` at `path`.
+
+    A file can be gigabytes, so its shards hold hashes until their job is sent.
+    """
+
+    unhashed = ("path", "numbers")
+
+    histories: tuple[History, ...] = ()
+    extracts: tuple[HistoryRef, ...] = ()
+    path: str = ""
+    numbers: tuple[int, ...] = ()
+
+    @abstractmethod
+    def read_histories(self) -> tuple[History, ...]:
+        """Returns the histories that `extracts` refer to."""
+
+    @property
+    def in_order(self) -> bool:
+        return bool(self.extracts)
+
+    def referring_to(self, path: Path, group: list[RecordSummary]) -> Self:
+        extracts, numbers = tuple(each.ref for each in group), tuple(each.number for each in group)
+        return replace(self, extracts=extracts, path=str(path.resolve()), numbers=numbers)
+
+    def loaded(self) -> Self:
+        if not self.extracts:
+            return self
+        return replace(self, histories=self.read_histories(), extracts=(), path="", numbers=())
 
 
 class _Cursor:

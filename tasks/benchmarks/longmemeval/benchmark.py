@@ -137,15 +137,15 @@ class LongMemEval(HorizonBenchmark):
             records = scan_file(path, errata, setup, grid, max_tokens, self.limit)
         require(tracks, f"the retrieval tracks need a LongMemEval file, and {self.data} is not one")
         for index, group in enumerate(group_records(records)):
-            work, refs = group_work(group), tuple(record.ref for record in group)
-            source = refs, str(path.resolve()), tuple(record.number for record in group)
+            work = group_work(group)
             searches = Work(work.stream_tokens, histories=len(group), searches=len(group))
             for track in tracks:
                 if track == TRACK:
-                    yield HistoryShard(track, "plain", index, work, grid, max_tokens, (), (), *source)
+                    shard = HistoryShard(track, "plain", index, work, grid, max_tokens)
                 else:
                     ks = tuple(sorted(self.k))
-                    yield HistoryShard(track, "plain", index, searches, Grid((), 1), 0, ks, (), *source)
+                    shard = HistoryShard(track, "plain", index, searches, Grid((), 1), 0, ks)
+                yield shard.referring_to(path, group)
 
 
 def scan_file(

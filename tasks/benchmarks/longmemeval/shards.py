@@ -1,17 +1,16 @@
-"""Shards of histories. A file can be gigabytes, so its shards hold hashes until their job is sent."""
+"""Shards of histories, whose questions are asked with our own prompts or used as searches."""
 
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from memhorizon.core.benchmark import Shard
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Episode
 from memhorizon.tasks.benchmarks.chat.answers import TRACK, make_timeline, score_answer
 from memhorizon.tasks.benchmarks.chat.timeline import Grid
-from memhorizon.tasks.benchmarks.history_files import HistoryRef, load_histories
+from memhorizon.tasks.benchmarks.history_files import FileShard, load_histories
 from memhorizon.tasks.benchmarks.longmemeval.retrieval import retrieval_episode
 from memhorizon.tasks.datasets.formats import history_parser
 from memhorizon.tasks.datasets.history import History
@@ -19,29 +18,14 @@ from memhorizon.tasks.datasets.io.json_records import read_records
 
 
 @dataclass(frozen=True)
-class HistoryShard(Shard):
-    """Holds either `histories`, or `extracts` that refer to the records with these `numbers` in a file."""
-
-    unhashed = ("path", "numbers")
-
+class HistoryShard(FileShard):
     grid: Grid
     max_tokens: int
     ks: tuple[int, ...] = ()
-    histories: tuple[History, ...] = ()
-    extracts: tuple[HistoryRef, ...] = ()
-    path: str = ""
-    numbers: tuple[int, ...] = ()
 
-    @property
-    def in_order(self) -> bool:
-        return bool(self.extracts)
-
-    def loaded(self) -> "HistoryShard":
-        if not self.extracts:
-            return self
+    def read_histories(self) -> tuple[History, ...]:
         found = load_histories(_HistoryFile(), Path(self.path), self.numbers, self.extracts)
-        histories = tuple(History(each.conversations, each.questions) for each in found)
-        return replace(self, histories=histories, extracts=(), path="", numbers=())
+        return tuple(History(each.conversations, each.questions) for each in found)
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
         for history in self.loaded().histories:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
@@ -16,7 +16,7 @@ from memhorizon.tasks.benchmarks.chat.answers import TRACK, base_sample, find_ev
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, ScheduledQuestion, Timeline, question_tokens
 from memhorizon.tasks.benchmarks.history_files import (
-    HistoryRef,
+    FileShard,
     RecordSummary,
     group_records,
     group_work,
@@ -25,7 +25,7 @@ from memhorizon.tasks.benchmarks.history_files import (
     with_questions,
 )
 from memhorizon.tasks.benchmarks.official.protocol import OfficialHistory, OfficialProtocol
-from memhorizon.tasks.datasets.history import GoldQuestion
+from memhorizon.tasks.datasets.history import GoldQuestion, History
 from memhorizon.tasks.datasets.io.json_records import QuestionIds
 from memhorizon.tasks.scoring.grading import grading_rule
 from memhorizon.tasks.scoring.official.scoring import OfficiallyScoredShard
@@ -36,31 +36,14 @@ _NO_GRID = Grid((), 1)
 
 
 @dataclass(frozen=True)
-class OfficialShard(OfficiallyScoredShard):
-    """Holds either `histories`, or `extracts` that refer to the records with these `numbers` at `path`."""
-
-    unhashed = ("path", "numbers")
-
+class OfficialShard(OfficiallyScoredShard, FileShard):
     protocol: OfficialProtocol
-    max_tokens: int
-    extracts: tuple[HistoryRef, ...]
-    path: str
-    numbers: tuple[int, ...]
-    histories: tuple[OfficialHistory, ...] = ()
 
-    @property
-    def in_order(self) -> bool:
-        return bool(self.extracts)
-
-    def loaded(self) -> "OfficialShard":
-        if not self.extracts:
-            return self
-        found = load_histories(self.protocol, Path(self.path), self.numbers, self.extracts)
-        histories = cast(tuple[OfficialHistory, ...], found)
-        return replace(self, histories=histories, extracts=(), path="", numbers=())
+    def read_histories(self) -> tuple[History, ...]:
+        return load_histories(self.protocol, Path(self.path), self.numbers, self.extracts)
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
-        return (self._episode(history, tokenizer) for history in self.loaded().histories)
+        return (self._episode(cast(OfficialHistory, each), tokenizer) for each in self.loaded().histories)
 
     def _episode(self, history: OfficialHistory, tokenizer: Tokenizer) -> Episode:
         steps = tuple(Timeline(history.conversations, (), _NO_GRID, tokenizer).events())
@@ -114,17 +97,8 @@ def official_shards(
         deviations.append("the model has no chat template")
     return [
         OfficialShard(
-            TRACK,
-            "plain",
-            index,
-            group_work(group),
-            protocol,
-            tuple(deviations),
-            reply_tokens,
-            tuple(record.ref for record in group),
-            str(path.resolve()),
-            tuple(record.number for record in group),
-        )
+            TRACK, "plain", index, group_work(group), protocol, tuple(deviations), reply_tokens
+        ).referring_to(path, group)
         for index, group in enumerate(group_records(with_questions(records, chosen)))
     ]
 

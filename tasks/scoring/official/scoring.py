@@ -57,6 +57,7 @@ class OfficialScoring(ABC):
 class OfficiallyScoredShard(Shard):
     protocol: OfficialScoring
     deviations: tuple[str, ...]  # from the protocol, as far as they hold for every system
+    max_tokens: int  # of a reply
 
 
 def judge_officially(
