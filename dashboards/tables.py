@@ -9,7 +9,7 @@ from memhorizon.analysis.views.scores import IS_TEXT
 from memhorizon.backends.warehouse.read import Database, frame
 
 _VIEWS = ["jobs", "scores", "horizons", "horizon_steps", "costs", "usage", "totals", "pairs", "pareto"]
-_VIEWS += ["verdicts", "curves", "judge_agreement", "identical", "capacities"]
+_VIEWS += ["verdicts", "curves", "judge_agreement", "identical", "capacities", "comparability"]
 _MAX_BINS = 6  # of position, in a heat map
 # A sample is stored without these, and the page takes them from its job.
 _OF_THE_JOB = (*ENTRY[1:], "mlflow_run_id")

@@ -8,7 +8,7 @@ import polars as pl
 
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.views.accuracy import is_headline
-from memhorizon.analysis.views.ranking import MATCH, MAX_MISSING, VALID, Row
+from memhorizon.analysis.views.ranking import ENTRY, MATCH, MAX_MISSING, VALID, Row
 from memhorizon.backends.warehouse.build import MIN_CALL_RATE, NEED_NO_CALL
 from memhorizon.core.run.job import JobResult
 
@@ -55,7 +55,7 @@ def _misleading(result: JobResult, means: dict[str, float]) -> set[str]:
 
 
 def run_metrics(results: Results) -> dict[str, float]:
-    """Returns headline horizons, in distance units, and overall accuracies.
+    """Returns headline horizons, in distance units, overall accuracies and official scores.
 
     A metric cannot carry a warning, so incomplete, patchy and over-budget results are left out.
     """
@@ -71,6 +71,13 @@ def run_metrics(results: Results) -> dict[str, float]:
         metrics[name(row, f"{track}_horizon{suffix}")] = row["horizon"]
     main = results.scores.filter(is_headline(*MATCH, "track"))
     overall = main.filter(VALID, pl.col("distance").is_null(), metric="accuracy")
+    if (official := results.comparability).height:
+        # Under the usual name, a chart over runs would mix these with scores by our own protocol.
+        overall = overall.join(official, on=[*ENTRY, "track"], how="anti")
+        for row in official.filter(VALID).drop_nulls("value").iter_rows(named=True):
+            metrics[name(row, f"{row['benchmark']}_official_{row['metric']}")] = row["value"]
+        for row in official.iter_rows(named=True):
+            metrics[name(row, f"{row['benchmark']}_official_comparable")] = float(row["comparable"])
     for row in overall.drop_nulls("value").iter_rows(named=True):
         metrics[name(row, f"{row['benchmark']}_{row['track']}_accuracy")] = row["value"]
     return metrics

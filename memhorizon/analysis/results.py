@@ -24,6 +24,7 @@ class Results:
     judge_agreement: pl.DataFrame = field(default_factory=pl.DataFrame)
     identical: pl.DataFrame = field(default_factory=pl.DataFrame)
     capacities: pl.DataFrame = field(default_factory=pl.DataFrame)
+    comparability: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def __getitem__(self, view: str) -> pl.DataFrame:
         if view not in _FRAMES:

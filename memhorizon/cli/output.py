@@ -10,10 +10,10 @@ if TYPE_CHECKING:
 
 
 def show_results(results: "Results", home: Home) -> None:
+    from memhorizon.analysis.official import official_labels
     from memhorizon.analysis.problems import problems
     from memhorizon.analysis.summary import result_groups, title_of
     from memhorizon.analysis.tables import agent_cost_table, networks_table, overall_note, overall_table
-    from memhorizon.tasks.scoring.official.comparability import comparability, label
 
     for group in result_groups(results):
         for track, scores in group.overall().items():
@@ -31,12 +31,9 @@ def show_results(results: "Results", home: Home) -> None:
             if group.costs[column].count():
                 say()
                 show_table(*make_table(group.costs))
-    for _, rows in comparability(results).group_by(
-        "model", "budget", "benchmark", "variant", maintain_order=True
-    ):
-        say(f"\nOfficial protocol: {title_of(rows.row(0, named=True))}\n")
-        for row in rows.iter_rows(named=True):
-            say(label(row))
+    for title, lines in official_labels(results):
+        say(f"\nOfficial protocol: {title}\n")
+        say("\n".join(lines))
     if warnings := problems(results):
         say("".join(f"\n! {warning}" for warning in warnings))
     for verdict in results.verdicts.iter_rows(named=True):

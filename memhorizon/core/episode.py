@@ -118,6 +118,7 @@ class Answer:
     decisions: tuple[Decision, ...] = ()  # what the stores logged since the turn before; a probe has none
     other_calls: tuple[Call, ...] = ()  # made in the same reply, after `call`
     cut: bool = False  # after a `VerbatimHistory`: whether it stopped at max_tokens
+    limit: int | None = None  # and the max_tokens that an endpoint was sent, which may not be the question's
 
     def recorded(self) -> dict[str, Any]:
         """Returns the fields of a `Sample` that do not depend on the gold answer."""

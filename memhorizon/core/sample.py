@@ -91,6 +91,7 @@ class Sample:
     deviations: tuple[str, ...] | None = None  # from the protocol; without any, the score is comparable
     prompt_tokens: int | None = None  # of the whole history, the notes, the question and its longest answer
     reply_cut: bool | None = None  # whether the answer stopped at max_tokens
+    reply_limit: int | None = None  # the max_tokens that an endpoint was sent
 
     loss: float | None = None
     reference_loss: float | None = None  # the block's loss from a fresh state, if the benchmark measures it

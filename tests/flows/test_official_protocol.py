@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from memhorizon.analysis.official import label
 from tests import chat_templates
 from tests.datafiles import longmemeval, write
 from tests.flows.commands import command
@@ -41,6 +42,9 @@ def test_a_run_prints_what_differs_and_exports_its_answers(tmp_path):
     assert lines["snapkv"].endswith("; the system compresses the KV cache.")
     assert "notes were added" in lines["retrieval"]
     assert "LongMemEval's prompt" in output
+
+    labels = json.loads(command(tmp_path, "sql", "SELECT * FROM comparability", "--json")[1])
+    assert {row["system"]: label(row) for row in labels} == lines
 
     query = (
         "SELECT system, list(correct ORDER BY sample_id) AS v FROM samples WHERE protocol NOTNULL GROUP BY 1"

@@ -79,7 +79,8 @@ class Connection:
                     seconds = time.perf_counter() - start
                     body, error = _read_response(response, draft.limit)
                     usage = read_usage(body)
-                    reply = replace(parse_reply(body, usage, draft.limit), seconds=seconds, load=slot.load)
+                    reply = parse_reply(body, usage, draft.limit)
+                    reply = replace(reply, seconds=seconds, load=slot.load, limit=draft.limit)
                     if is_billed := is_completion(body) or bool(usage.input):
                         cost = self._add_usage(bill, draft.request, usage, reply, slot)
                         overrun = max(cost - max_cost, reasoning_cost * usage.reasoning_apart)

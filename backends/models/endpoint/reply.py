@@ -37,6 +37,7 @@ class Reply:
     from_ollama: bool = False
     from_llama_cpp: bool = False
     reasoned: bool = False
+    limit: int | None = None  # on its tokens, as the request was last sent
     at_limit: bool = False  # it ended because it reached its limit
     needs_context: bool = False  # the server's context was too short, which the user may mend
     transient: bool = False  # it failed in a way that a retry may cure

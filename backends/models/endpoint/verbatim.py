@@ -51,7 +51,7 @@ class VerbatimSession(RemoteSession):
         return [
             Answer(None, status=reply.status, detail=reply.detail)
             if (text := text_as_sent(reply)) is None
-            else Answer(text, cut=reply.cut)
+            else Answer(text, cut=reply.cut, limit=reply.limit)
             for reply in replies
         ]
 

@@ -18,6 +18,11 @@ function overview(scope) {
       controls(thresholdSliders(withHorizons)),
       live(() => h("div.grid.narrow", withHorizons.filter(showsHorizon).map(horizonBars))),
     ),
+    tracks
+      .filter((track) => track.comparability.length)
+      .map((track) =>
+        section(`Official protocol: ${track.comparability[0].protocol}`, officialScores(track)),
+      ),
     tracks.some((track) => track.ranking.length) &&
       section(
         "How sure it is",

@@ -64,6 +64,8 @@ function sampleCard(scope, sample, title) {
     Steps: sample.steps != null && count(sample.steps),
     Metrics: metrics?.join("; "),
     Scorer: sample.scorer,
+    "Official protocol": sample.protocol,
+    Deviations: sample.deviations?.join("; "),
     "Judge’s reply": quoted(sample.judge_reply),
     "Offline scorer": sample.offline_correct != null && (sample.offline_correct ? "right" : "wrong"),
     Sample: sample.sample_id,

@@ -38,6 +38,7 @@ function trackBody(track) {
   const horizons = () => table({ name: `${track.name} horizons`, ...horizonNumbers(track) });
   const maps = compact(track.entries.map((entry) => !track.pooled && heatMap(track, entry)));
   return [
+    track.comparability.length > 0 && [h("h3", "Official protocol"), officialScores(track)],
     overall.length > 0 && [overallTable(track, overall), helpText(scorerNote(track, overall))],
     track.judge_agreement.length > 0 && agreementTable(track),
     live(() => [

@@ -6,6 +6,7 @@ import polars as pl
 
 from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
 from memhorizon.analysis.views.cache import read_cache, run_keys, write_cache
+from memhorizon.analysis.views.checks.comparability import comparability
 from memhorizon.analysis.views.checks.identical import identical
 from memhorizon.analysis.views.checks.judge import judge_agreement
 from memhorizon.analysis.views.checks.trends import TREND_VIEWS
@@ -84,6 +85,7 @@ def _derive_batch(db: Database, runs: list[str]) -> Views:
         "judge_agreement": judge_agreement(db, runs),
         "identical": identical(db, runs),
     }
+    views["comparability"] = comparability(db, runs, jobs, views["scores"])
     most_steps = label(samples.group_by("entry").agg(most_steps=pl.col("steps").max()), without_flags)
     views["usage"] = usage(views["costs"].join(most_steps, on=ENTRY, how="left", maintain_order="left"))
     return views | {"pareto": pareto(views), "verdicts": verdicts(jobs, views)}

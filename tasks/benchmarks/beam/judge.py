@@ -15,7 +15,8 @@ from memhorizon.tasks.scoring.official.scoring import AskJudge, Chat, NoVerdict
 
 _PROMPT = "unified_llm_judge_base_prompt"
 _ITEM, _REPLY, _QUESTION = "<rubric_item>", "<llm_response>", "<question>"
-_MARK = re.compile(r"""["']?\bscore["']?\s*:\s*["']?(\d+(?:\.\d+)?)""")
+_VALUE = r"""\s*:\s*["']?(\d+(?:\.\d+)?)"""
+_QUOTED_MARK, _MARK = re.compile(rf'(?<!\\)"score"{_VALUE}'), re.compile(rf"\bscore'?{_VALUE}")
 
 
 class Score(NamedTuple):
@@ -79,7 +80,7 @@ class BeamJudge:
         for verdict in verdicts:
             if isinstance(verdict, NoVerdict):
                 return verdict
-            if not (found := _MARK.search(verdict)) or (mark := float(found[1])) > 1:
+            if (mark := _read_mark(verdict)) is None or mark > 1:
                 return NoVerdict("unscored", f"the judge gave no score from 0 to 1: {verdict[:200]}")
             marks.append(math.floor(mark) if dict(self.rules)[ability].whole_marks else mark)
         return Score(fmean(marks), "\n".join(map(str, verdicts)))
@@ -103,6 +104,12 @@ class BeamJudge:
         if math.isnan(tau := kendall_tau(events, listed)):
             return NoVerdict("unscored", "one event alone has no order")
         return Score((tau + 1) / 2, json.dumps(listed, ensure_ascii=False))
+
+
+def _read_mark(verdict: str) -> float | None:
+    """Reads the field `score`. The judge's reason may speak of a score too, so a JSON key comes first."""
+    found = _QUOTED_MARK.search(verdict) or _MARK.search(verdict)
+    return float(found[1]) if found else None
 
 
 def kendall_tau(first: Sequence[str], second: Sequence[str]) -> float:

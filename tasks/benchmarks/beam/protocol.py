@@ -22,10 +22,10 @@ from memhorizon.tasks.scoring.official.scoring import AskJudge, NoVerdict, witho
 _ASK = "probing_question_evaluation"
 # The digest of the Git blob ids of each size's files.
 _SIZES = {
-    "100K": "53dd424a89b7204300a8",
-    "500K": "04016afa9d3280af4f52",
-    "1M": "7ab379b95ec3c7fd77dc",
-    "10M": "7e70e8fd39ada2d36f6c",
+    "53dd424a89b7204300a8": "100K",
+    "04016afa9d3280af4f52": "500K",
+    "7ab379b95ec3c7fd77dc": "1M",
+    "7e70e8fd39ada2d36f6c": "10M",
 }
 
 
@@ -36,6 +36,7 @@ class BeamProtocol(OfficialProtocol):
     metric = "beam_score"
     judges = ("gpt-4.1-mini", "gpt-4.1-mini-2025-04-14")
     verified = ("98703f0e6e74da309f76",)  # commit b2a3ee8
+    other_data = "the data is not all the published chats of one of BEAM's sizes"
 
     question: str
     marking: BeamJudge
@@ -50,9 +51,9 @@ class BeamProtocol(OfficialProtocol):
         return cls(question, BeamJudge.read(checkout))
 
     @property
-    def title(self) -> str:
+    def scoring_setting(self) -> str:
         whole_marks = any(rule.whole_marks for _, rule in self.marking.rules)
-        return f"{self.name} (half marks count{' as 0' if whole_marks else ''})"
+        return "half marks count as 0" if whole_marks else "half marks count"
 
     @property
     def max_tokens(self) -> None:
@@ -61,9 +62,8 @@ class BeamProtocol(OfficialProtocol):
     def files(self, path: Path) -> list[Path]:
         return [folder / name for folder in chat_folders(path) for name in (CHAT, QUESTIONS)]
 
-    def data_deviations(self, path: Path) -> list[str]:
-        is_published = digest([_blob_id(file) for file in self.files(path)]) in _SIZES.values()
-        return [] if is_published else ["the data is not all the published chats of one of BEAM's sizes"]
+    def edition(self, path: Path) -> str | None:
+        return _SIZES.get(digest([_blob_id(file) for file in self.files(path)]))
 
     def parsers(self, path: Path) -> Iterator[Callable[[Repairs], OfficialHistory]]:
         return (functools.partial(self._parse, folder) for folder in chat_folders(path))

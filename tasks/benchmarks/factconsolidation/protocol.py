@@ -29,6 +29,8 @@ class FactConsolidationProtocol(OfficialProtocol):
     metric = "accuracy"
     temperature = 0.7
     verified = ("3d90886977fd97f355fb",)  # commit 455306d
+    other_data = "the data cannot be checked, since the published file's hash is not known"
+    prompt_deviations = ("the facts are split into chunks by their characters, not by tiktoken's tokens",)
 
     system: str
     memorize: str  # takes a chunk as `context`, and may take a `time_stamp`
@@ -49,8 +51,8 @@ class FactConsolidationProtocol(OfficialProtocol):
     def max_tokens(self) -> int:
         return 10
 
-    def data_deviations(self, path: Path) -> list[str]:
-        return ["the facts are split into chunks by their characters, not by tiktoken's tokens"]
+    def edition(self, path: Path) -> None:
+        return None
 
     def parsers(self, path: Path) -> Iterator[Callable[[Repairs], OfficialHistory]]:
         return (functools.partial(self._parse, place, row) for place, row in read_rows(path))

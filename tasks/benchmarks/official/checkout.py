@@ -25,11 +25,11 @@ class Checkout:
 
     folder: Path
     repository: str  # as OWNER/NAME on GitHub
-    setup: BenchmarkSetup
+    setup: BenchmarkSetup | None  # None outside a run
 
     @classmethod
-    def find(cls, name: str, repository: str, setup: BenchmarkSetup) -> "Checkout":
-        folder = find_path(name, setup.folder)
+    def find(cls, name: str, repository: str, setup: BenchmarkSetup | None = None) -> "Checkout":
+        folder = find_path(name, setup.folder if setup else Path())
         if folder is None or not folder.is_dir():
             raise InputError(f"there is no folder {name}; clone github.com/{repository}, and name its folder")
         return cls(folder, repository, setup)
@@ -39,7 +39,8 @@ class Checkout:
         path = self.folder / name
         require(path.is_file(), f"{self.folder} has no {name}; name a clone of github.com/{self.repository}")
         require(path.stat().st_size <= _MAX_BYTES, f"{path} is over {_MAX_BYTES // 10**6} MB; restore it")
-        self.setup.report(path, {})
+        if self.setup:
+            self.setup.report(path, {})
         return path
 
     def script(self, name: str) -> "Script":

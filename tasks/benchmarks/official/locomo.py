@@ -37,6 +37,7 @@ class LoCoMoProtocol(OfficialProtocol):
     repository = "snap-research/LoCoMo"
     metric = "locomo_f1"
     verified = ("3248999bc6d27ff4f8ea",)  # commit 3eb6f2c
+    other_data = "the data is not LoCoMo's published file"
 
     opening: str  # takes the two speakers
     heading: str  # takes a session's date and its turns
@@ -68,15 +69,15 @@ class LoCoMoProtocol(OfficialProtocol):
         )
 
     @property
-    def title(self) -> str:
-        return f"{self.name} (batch size 1)"
+    def reader_setting(self) -> str:
+        return "prompt for GPT-4 at batch size 1"
 
     @property
     def max_tokens(self) -> int:
         return 32
 
-    def data_deviations(self, path: Path) -> list[str]:
-        return [] if file_sha256(path) == _FILE else ["the data is not LoCoMo's published file"]
+    def edition(self, path: Path) -> str | None:
+        return "locomo10.json" if file_sha256(path) == _FILE else None
 
     def parsers(self, path: Path) -> Iterator[Callable[[Repairs], OfficialHistory]]:
         parser = history_parser(path)
@@ -113,15 +114,17 @@ class LoCoMoProtocol(OfficialProtocol):
         text = self.choice.format(gold.text, *options)
         return Asked(gap + self.adversarial_question.format(text), tuple(options))
 
+    def read_reply(self, reply: str, asked: Asked) -> str:
+        return _chosen(reply.strip().lower(), asked.options) if asked.options else reply.strip()
+
     def score(self, sample: Sample, asked: Asked) -> Sample:
         if (answer := sample.answer) is None:
             return replace(sample, metrics={self.metric: None})
         if asked.options:
-            answer = _chosen(answer.lower(), asked.options)
             value = float(any(phrase in answer.lower() for phrase in _ABSTENTIONS))
         else:
             value = locomo_f1(answer, sample.expected or "", CATEGORIES[sample.kind or ""])
-        return replace(sample, answer=answer, metrics={self.metric: value})
+        return replace(sample, metrics={self.metric: value})
 
 
 def _chosen(reply: str, options: tuple[str, ...]) -> str:

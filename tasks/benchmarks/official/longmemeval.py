@@ -30,12 +30,12 @@ Reading: TypeAlias = Literal["con", "direct"]  # as in run_generation.sh; "con" 
 _JUDGE_TOKENS = 10
 _DATE = re.compile(r"\d{4}/\d\d/\d\d \(\w{3}\) \d\d:\d\d")
 # The SHA-256 of the published files.
-_FILES = (
-    "821a2034d219ab45846873dd14c14f12cfe7776e73527a483f9dac095d38620c",  # oracle
-    "d6f21ea9d60a0d56f34a05b609c79c88a451d2ae03597821ea3d5a9678c3a442",  # S, cleaned
-    "9d79e5524794a2e6900a3aa9cb7d9152c5a3e8319c9a87c25494ba1eacee495f",  # M, cleaned
-    "08d8dad4be43ee2049a22ff5674eb86725d0ce5ff434cde2627e5e8e7e117894",  # S, as first released
-)
+_FILES = {
+    "821a2034d219ab45846873dd14c14f12cfe7776e73527a483f9dac095d38620c": "oracle file",
+    "d6f21ea9d60a0d56f34a05b609c79c88a451d2ae03597821ea3d5a9678c3a442": "cleaned S file",
+    "9d79e5524794a2e6900a3aa9cb7d9152c5a3e8319c9a87c25494ba1eacee495f": "cleaned M file",
+    "08d8dad4be43ee2049a22ff5674eb86725d0ce5ff434cde2627e5e8e7e117894": "S file as first released",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class LongMemEvalProtocol(OfficialProtocol):
     metric = "accuracy"
     judges = ("gpt-4o-2024-08-06",)
     verified = ("be28e77abe8b24f11d0d", "bd6eda990f1e6f14cdeb")  # commit 9e0b455, con and direct
+    other_data = "the data is not one of LongMemEval's published files"
 
     reading: Reading
     reader: str  # takes the history, the date and the question
@@ -53,7 +54,7 @@ class LongMemEvalProtocol(OfficialProtocol):
     abstention_check: str
 
     @classmethod
-    def read(cls, checkout: Checkout, reading: Reading) -> Self:
+    def read(cls, checkout: Checkout, reading: Reading = "con") -> Self:
         generation = checkout.script("src/generation/run_generation.py")
         given = {
             "retriever_type": "orig-session",
@@ -72,16 +73,16 @@ class LongMemEvalProtocol(OfficialProtocol):
         )
 
     @property
-    def title(self) -> str:
-        return f"{self.name} (reading method {self.reading})"
+    def reader_setting(self) -> str:
+        return f"reading method {self.reading}"
 
     @property
     def max_tokens(self) -> int:
         # The script means to give `direct` 500, but it tests the text "false", which is true.
         return 800
 
-    def data_deviations(self, path: Path) -> list[str]:
-        return [] if file_sha256(path) in _FILES else ["the data is not one of LongMemEval's published files"]
+    def edition(self, path: Path) -> str | None:
+        return _FILES.get(file_sha256(path))
 
     def parsers(self, path: Path) -> Iterator[Callable[[Repairs], OfficialHistory]]:
         parser = history_parser(path)
@@ -108,6 +109,9 @@ class LongMemEvalProtocol(OfficialProtocol):
         asked = Asked(ending.format(written.question_date, question.text))
         chat = VerbatimChat(opening=opening.format(), history=text)
         return OfficialHistory(history.conversations, history.questions, chat, {question.id: asked})
+
+    def read_reply(self, reply: str, asked: Asked) -> str:
+        return reply.strip()
 
     def judge(self, samples: Sequence[Sample], ask: AskJudge) -> list[Sample]:
         replies = ask([[{"role": "user", "content": self._check(each)}] for each in samples], _JUDGE_TOKENS)

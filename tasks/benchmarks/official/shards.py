@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -38,6 +38,7 @@ _NO_GRID = Grid((), 1)
 @dataclass(frozen=True)
 class OfficialShard(OfficiallyScoredShard, FileShard):
     protocol: OfficialProtocol
+    title: str
 
     def read_histories(self) -> tuple[History, ...]:
         return load_histories(self.protocol, Path(self.path), self.numbers, self.extracts)
@@ -52,7 +53,8 @@ class OfficialShard(OfficiallyScoredShard, FileShard):
         answers: list[Answer] = yield Probes(tuple(questions))
         samples = []
         for gold, question, answer in zip(history.questions, questions, answers, strict=True):
-            asked = sum(build_prompt(question, (answer.notes,)).lengths(tokenizer))
+            asked = history.asked[gold.id]
+            tokens = sum(build_prompt(question, (answer.notes,)).lengths(tokenizer))
             sample = base_sample(
                 gold,
                 ScheduledQuestion(0, question),
@@ -62,11 +64,14 @@ class OfficialShard(OfficiallyScoredShard, FileShard):
                 expected=gold.answer,
                 abstain=gold.abstain,
                 rule=grading_rule(gold),
-                protocol=self.protocol.title,
-                prompt_tokens=history_tokens + _SEAM_TOKENS + asked,
+                protocol=self.title,
+                prompt_tokens=history_tokens + _SEAM_TOKENS + tokens,
                 reply_cut=answer.cut,
+                reply_limit=answer.limit,
             )
-            samples.append(self.protocol.score(sample, history.asked[gold.id]))
+            if answer.text is not None:
+                sample = replace(sample, answer=self.protocol.read_reply(answer.text, asked))
+            samples.append(self.protocol.score(sample, asked))
         return samples
 
 
@@ -86,9 +91,7 @@ def official_shards(
     kinds = {name: kind for name, kind in kinds.items() if kind in subsets or not subsets}
     chosen = stratified_sample(kinds, limit, setup.seed)
 
-    deviations = protocol.data_deviations(path)
-    if protocol.fingerprint not in protocol.verified:
-        deviations.append(f"the checkout's prompts are not a known version of {protocol.repository}")
+    title, deviations = protocol.standing(path, asks=True)
     if len(chosen) < len(kinds):
         deviations.append(f"limit leaves {len(chosen):,} of {len(kinds):,} questions")
     if protocol.max_tokens not in (None, reply_tokens):
@@ -97,7 +100,7 @@ def official_shards(
         deviations.append("the model has no chat template")
     return [
         OfficialShard(
-            TRACK, "plain", index, group_work(group), protocol, tuple(deviations), reply_tokens
+            TRACK, "plain", index, group_work(group), protocol, tuple(deviations), reply_tokens, title
         ).referring_to(path, group)
         for index, group in enumerate(group_records(with_questions(records, chosen)))
     ]

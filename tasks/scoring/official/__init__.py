@@ -1,1 +1,1 @@
-"""Scores by a benchmark's official protocol, and says whether a result can stand beside published ones."""
+"""Scores by a benchmark's official protocol, and finds where a run departs from it."""

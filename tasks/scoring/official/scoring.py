@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from memhorizon.tasks.scoring.judge.llm import LLMJudge
 
 _CHARACTERS_PER_TOKEN = 4
+# The fields of `extra_body` that route, tag or cache a request, or only make it repeatable.
+_NEUTRAL_FIELDS = {"provider", "service_tier", "user", "metadata", "store", "seed"}
+_NEUTRAL_FIELDS |= {"prompt_cache_key", "cache_prompt", "keep_alive"}
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def with_deviations(
 ) -> list[Sample]:
     """Returns the samples, each with all the ways in which it departs from the protocol."""
     protocol, context = shard.protocol, job.system.context.build()
-    shared = (*shard.deviations, *_model_deviations(protocol, job, judge))
+    shared = (*shard.deviations, *_reader_deviations(protocol, job), *judge_deviations(protocol, judge))
     in_view = context.in_view(job.budget.window) if context.remembers else 0
 
     def own(sample: Sample) -> Iterator[str]:
@@ -95,8 +98,14 @@ def with_deviations(
             yield "the history was cut to the window" if in_view else "the reader saw no history"
         if sample.notes:
             yield "notes were added to the prompt"
-        if sample.reply_cut and protocol.max_tokens is None:
-            yield "replies were cut at max_tokens, and the protocol has no limit"
+        limit = sample.reply_limit or shard.max_tokens
+        if protocol.max_tokens is None:
+            if sample.reply_cut:
+                yield "replies were cut at max_tokens, and the protocol has no limit"
+        elif limit > shard.max_tokens:
+            yield "max_tokens was raised by reasoning_tokens"
+        elif limit < shard.max_tokens and sample.reply_cut:
+            yield "replies were cut early, since the server refused max_tokens"
 
     return [
         replace(sample, deviations=(*shared, *own(sample)), official_metric=protocol.metric)
@@ -104,18 +113,29 @@ def with_deviations(
     ]
 
 
-def _model_deviations(protocol: OfficialScoring, job: Job, judge: Endpoint | None) -> Iterator[str]:
-    temperature = job.model.temperature if isinstance(job.model, Endpoint) else 0
-    if temperature != protocol.temperature:
-        yield f"the reader's temperature is not {protocol.temperature:g}"
+def judge_deviations(protocol: OfficialScoring, judge: Endpoint | None) -> Iterator[str]:
     if not protocol.judges:
         return
     if judge is None:
         yield f"the offline scorer stood in for {protocol.judges[0]}"
-    elif re.sub(r"^(openai|azure)/", "", judge.name) not in protocol.judges:  # as routers name it
+        return
+    if re.sub(r"^(openai|azure)/", "", judge.name) not in protocol.judges:  # as routers name it
         yield f"the judge is {judge.name}, not {protocol.judges[0]}"
-    if judge and judge.temperature != 0:
-        yield "the judge's temperature is not 0"
+    yield from _request_deviations("judge", judge, 0)
+
+
+def _reader_deviations(protocol: OfficialScoring, job: Job) -> Iterator[str]:
+    if isinstance(job.model, Endpoint):
+        yield from _request_deviations("reader", job.model, protocol.temperature)
+    elif protocol.temperature:  # a local model decodes greedily
+        yield f"the reader's temperature is not {protocol.temperature:g}"
+
+
+def _request_deviations(role: str, endpoint: Endpoint, temperature: float) -> Iterator[str]:
+    if endpoint.temperature != temperature:
+        yield f"the {role}'s temperature is not {temperature:g}"
+    if fields := sorted((endpoint.extra_body or {}).keys() - _NEUTRAL_FIELDS):
+        yield f"the {role}'s extra_body sets {', '.join(fields)}"
 
 
 def _ask(judge: "LLMJudge", chats: Sequence[Chat], max_tokens: int | None) -> list[str | NoVerdict]:

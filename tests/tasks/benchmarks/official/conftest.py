@@ -9,7 +9,6 @@ from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.plan import make_plan
 from memhorizon.tasks.scoring.job_outcome import score_job
 from memhorizon.tasks.scoring.judge.llm import LLMJudge
-from memhorizon.tasks.scoring.official.comparability import comparability
 from tests import stored
 from tests.server import completion, serving
 
@@ -45,7 +44,7 @@ def run(model_folder, tmp_path_factory):
             judged=[body for body in server.bodies if body["model"] != "m"],
             samples={sample.sample_id: sample for result in scored for sample in result.samples},
             scores={(row["metric"], row["condition"]): row["value"] for row in results.scores.to_dicts()},
-            label=comparability(results).row(0, named=True),
+            label=results.comparability.row(0, named=True),
             meter=scored[0].meter,
             jobs=kept,
         )

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from memhorizon.core.benchmark import BenchmarkSetup
+from memhorizon.analysis.official import label
 from memhorizon.core.errors import InputError
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.benchmarks.official import longmemeval as official
 from memhorizon.tasks.benchmarks.official.checkout import Checkout
 from memhorizon.tasks.planning.plan import make_plan
-from memhorizon.tasks.scoring.official.comparability import comparability, label
-from tests import stored, tiny
+from tests import stored
 from tests.datafiles import conversations, longmemeval, write
 from tests.server import completion, error
 from tests.tasks.benchmarks.official import stand_ins
@@ -31,10 +30,10 @@ def options(tmp_path, monkeypatch):
     """Two questions. The stand-ins are taken for the published prompts and data."""
     data = write(tmp_path / "data", longmemeval(), longmemeval("q2_abs", question="And {cars}?"))
     folder = stand_ins.checkout(tmp_path / "clone", stand_ins.LONGMEMEVAL)
-    checkout = Checkout.find(folder, "", BenchmarkSetup(tiny.tokenizer(), 1, 0, tmp_path))
+    checkout = Checkout.find(folder, "")
     known = official.LongMemEvalProtocol.read(checkout, "con").fingerprint
     monkeypatch.setattr(official.LongMemEvalProtocol, "verified", (known,))
-    monkeypatch.setattr(official, "_FILES", (hashlib.sha256(data.read_bytes()).hexdigest(),))
+    monkeypatch.setattr(official, "_FILES", {hashlib.sha256(data.read_bytes()).hexdigest(): "tiny file"})
     given = {"data": str(data), "protocol": "official", "checkout": folder, "tracks": ["answers"]}
     return lambda **changes: {"longmemeval": given | changes}
 
@@ -56,8 +55,8 @@ def test_the_judge_gets_the_prompt_of_each_type_and_any_yes_passes(run, options)
         ("unknowable|And {cars}?|3|3", 10),
     }
     assert (found.scores["accuracy", "plain"], found.scores["abstention_accuracy", "plain"]) == (0.5, 0)
-    published = "scores published for LongMemEval (reading method con)"
-    assert label(found.label) == f"dense: its accuracy is comparable with {published}."
+    published = "scores published for LongMemEval (tiny file, reading method con)"
+    assert label(found.label) == f"dense: its accuracy of 50.0% is comparable with {published}."
 
 
 def test_an_empty_reply_is_judged_and_stays_in_n(run, options):
@@ -75,6 +74,13 @@ def test_an_empty_reply_is_judged_and_stays_in_n(run, options):
         ({}, {"judged_by": {"name": "openai/gpt-4o-2024-08-06"}}, []),
         ({}, {"judged_by": {"temperature": None}}, ["the judge's temperature is not 0"]),
         ({}, {"model": {"temperature": 1}}, ["the reader's temperature is not 0"]),
+        (
+            {},
+            {"model": {"extra_body": {"top_p": 0.5, "stop": "."}}},
+            ["the reader's extra_body sets stop, top_p"],
+        ),
+        ({}, {"judged_by": {"extra_body": {"logit_bias": {}}}}, ["the judge's extra_body sets logit_bias"]),
+        ({}, {"model": {"extra_body": {"service_tier": "flex"}}}, []),
         ({}, {"system": "recompute"}, []),
         ({}, {"system": "recompute", "window": 900}, ["the history was cut to the window"]),
         ({}, {"system": "none"}, ["the reader saw no history"]),
@@ -84,6 +90,34 @@ def test_an_empty_reply_is_judged_and_stays_in_n(run, options):
 def test_the_label_says_what_differs(run, options, changes, setup, deviations):
     found = run(options(**changes), lambda _: "3", **setup).label
     assert (found["deviations"], found["comparable"]) == (deviations, not deviations)
+
+
+def test_a_reader_that_was_given_room_to_reason_is_not_comparable(run, options):
+    def read(_):
+        return next(replies, "3")
+
+    replies = iter([completion("", "length", reasoning_content="Hm")])
+    found = run(options(), read, model={"reasoning_tokens": 50, "concurrency": 1})
+    assert [body["max_tokens"] for body in found.read] == [800, 850, 850]
+    assert found.label["deviations"] == ["max_tokens was raised by reasoning_tokens"]
+
+
+@pytest.mark.parametrize(
+    ("finish", "deviations"),
+    [("stop", []), ("length", ["replies were cut early, since the server refused max_tokens"])],
+)
+def test_a_limit_that_the_server_lowered_counts_where_it_cut(run, options, finish, deviations):
+    refused = set()
+
+    def read(prompt):
+        if prompt in refused:
+            return completion("3", finish)
+        refused.add(prompt)
+        return error(400, "max_tokens is too large")
+
+    found = run(options(), read)
+    assert {body["max_tokens"] for body in found.read} == {800, 400}
+    assert found.label["deviations"] == deviations
 
 
 def test_other_data_or_an_edited_prompt_is_not_comparable(run, options, tmp_path):
@@ -105,7 +139,7 @@ def test_a_question_without_a_verdict_is_not_wrong_and_ends_the_claim(run, optio
 def test_a_failed_job_ends_the_claim(run, options, tmp_path):
     failed = stored.job("dense", status="failed", track="answers", pooled=True)
     results = stored.results(tmp_path, *run(options(), lambda _: "3").jobs, failed)
-    assert comparability(results)["deviations"].to_list() == [["1 of 2 jobs have no result"]]
+    assert results.comparability["deviations"].to_list() == [["1 of 2 jobs have no result"]]
 
 
 def test_a_window_keeps_the_opening_the_end_of_the_history_and_the_notes(run, options):
@@ -122,6 +156,21 @@ def test_a_window_keeps_the_opening_the_end_of_the_history_and_the_notes(run, op
 def plan(model_folder, benchmark):
     suite = {"model": str(model_folder), "budget": "medium", "systems": ["dense", "retrieval"]}
     return make_plan(load_suite(suite | {"benchmarks": [benchmark]}))
+
+
+def test_the_users_system_prompt_is_not_sent_under_an_official_protocol(model_folder, options):
+    suite = {
+        "model": str(model_folder),
+        "budget": "medium",
+        "systems": ["dense"],
+        "system_prompt": "Be brief.",
+    }
+    own = options(protocol="own", checkout=None)
+    jobs = make_plan(load_suite(suite | {"benchmarks": [options(), own]})).jobs
+    assert {("official" in job.info.variant, job.system_prompt) for job in jobs} == {
+        (True, ""),
+        (False, "Be brief."),
+    }
 
 
 def test_an_edited_prompt_reuses_no_result_and_the_retrieval_tracks_still_run(

@@ -10,6 +10,8 @@ from memhorizon.core.episode import Question, VerbatimChat
 from memhorizon.core.errors import InputError
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.core.text.transcript import build_prompt
+from memhorizon.tasks.benchmarks.beam.judge import BeamJudge
+from memhorizon.tasks.benchmarks.official.checkout import Checkout
 from memhorizon.tasks.planning.check import check_file
 from memhorizon.tasks.planning.plan import make_plan
 from tests import datafiles, tiny
@@ -70,6 +72,7 @@ def facts(tmp_path):
         ("hague!", True, 1, 1),
         ("Well.\nAnswer: Den Haag", True, 1, 1),
         ("Porto or the Hague", True, 0, 0.5),
+        ("\nHague\nor not", True, 0, 0.5),  # its first line is empty
         ("Haag", False, 0, 2 / 3),
         ("", False, 0, 0),
     ],
@@ -85,6 +88,12 @@ def test_any_accepted_answer_inside_the_reply_is_right(run, facts, reply, correc
         {"exact_match": exact, "token_f1": pytest.approx(f1)},
     )
     assert (len(found.samples), found.judged) == (2, [])
+
+
+def test_facts_are_never_comparable_and_the_label_says_why(run, facts):
+    deviations = run(facts(), lambda _: "oboe", model={"temperature": 0.7}).label["deviations"]
+    assert deviations[0] == "the data cannot be checked, since the published file's hash is not known"
+    assert deviations[-1] == "the facts are split into chunks by their characters, not by tiktoken's tokens"
 
 
 def test_a_store_gets_each_fact_alone_and_is_searched_with_the_bare_question(run, facts):
@@ -147,6 +156,26 @@ def test_beam_sends_the_chat_and_adds_up_marks_as_the_checkout_does(run, beam, c
     assert found.scores["beam_score", "summarization"] == pytest.approx(mean)
     assert found.scores["beam_score", "event_ordering"] == pytest.approx(5 / 6)  # of 6 pairs, 5 agree
     assert found.scores["accuracy", "plain"] == 0
+
+
+def test_a_line_break_at_the_end_of_an_order_is_one_more_line_as_in_beams_script(run, beam):
+    found = run(beam(), lambda _: "D\nC\nB\nA\n", beam_judge)
+    # Of 10 pairs, only the 4 with the empty line agree.
+    assert found.scores["beam_score", "event_ordering"] == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        '{"reason": "To earn score: 1 it needs a date.", "score": 0.5}',
+        r'{"reason": "Not {\"score\": 1}.", "score": "0.5"}',
+        "{'score': 0.5}",
+        "score: 0.5",
+    ],
+)
+def test_a_mark_is_not_taken_from_the_judges_reason(tmp_path, verdict):
+    judge = BeamJudge.read(Checkout.find(stand_ins.checkout(tmp_path, stand_ins.beam_files()), ""))
+    assert judge.rubric_score("summarization", [verdict]).value == 0.5
 
 
 def test_a_judge_that_gives_no_mark_leaves_beams_question_unscored(run, beam):
