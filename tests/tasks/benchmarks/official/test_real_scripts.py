@@ -19,6 +19,9 @@ from unittest.mock import MagicMock
 
 import pytest
 
+from memhorizon.cli.commands.score_official import score_official
+from memhorizon.tasks.benchmarks.beam.protocol import BeamProtocol
+from memhorizon.tasks.benchmarks.official.checkout import Checkout
 from memhorizon.tasks.datasets.factconsolidation import read_rows
 from tests.datafiles import write
 
@@ -201,6 +204,7 @@ def test_locomos_requests_and_scores(run):
         {kind: fmean(scores) for kind, scores in by_category.items()}
     )
     assert (len(found.samples), found.label["deviations"]) == (1986, [])
+    assert found.label["protocol"] == "LoCoMo (locomo10.json, prompt for GPT-4 at batch size 1)"
 
 
 def test_factconsolidations_requests_and_scores(run):
@@ -230,6 +234,7 @@ def test_factconsolidations_requests_and_scores(run):
             gold[:-2],
             "No",
             f"{gold}\nNo",
+            f"\n{gold}\nNo",
         ]
         return draw(prompt[-200:], forms)
 
@@ -238,17 +243,19 @@ def test_factconsolidations_requests_and_scores(run):
     assert {body["messages"][0]["content"] for body in found.read} == {template("system")}
     assert len(found.samples) == 200
     for row in rows:
-        for name, answers in zip(row["metadata"]["qa_pair_ids"], row["answers"], strict=True):
+        ids = row["metadata"]["qa_pair_ids"]
+        for name, question, answers in zip(ids, row["questions"], row["answers"], strict=True):
+            reply = read("\n" + template("query").format(question=question))
             ours = found.samples[name]
             settings = {"sub_dataset": name.rpartition("_")[0]}
-            theirs = metrics.post_process({"output": ours.answer}, answers, settings)[0]
+            theirs = metrics.post_process({"output": reply}, answers, settings)[0]
             assert ours.correct == theirs["substring_exact_match"]
             assert ours.metrics == {
                 "exact_match": theirs["exact_match"],
                 "token_f1": pytest.approx(theirs["f1"]),
             }
     assert 0 < found.scores["exact_match", "plain"] < found.scores["accuracy", "plain"] < 1
-    assert len(found.label["deviations"]) == 1  # its chunks
+    assert len(found.label["deviations"]) == 2  # its data's hash, and its chunks
 
 
 def test_beams_requests_and_scores(run):
@@ -262,9 +269,8 @@ def test_beams_requests_and_scores(run):
     evaluate = load(folder / "src/evaluation/compute_metrics.py", {"src.prompts": prompts})
 
     def read(prompt):
-        return (
-            "\n".join(draw(prompt + str(n), ["One.", "", "Two {x}.", "- Three"]) for n in range(6)) + "End."
-        )
+        lines = [draw(prompt + str(n), ["One.", "", "Two {x}.", "- Three"]) for n in range(6)]
+        return "\n".join([*lines, "End.", ""])
 
     def judge(prompt):
         if len(prompt) < 1000:
@@ -276,7 +282,7 @@ def test_beams_requests_and_scores(run):
     def model(reply, requests):
         def invoke(given):
             requests.append([{"role": "user", "content": given}] if isinstance(given, str) else list(given))
-            return SimpleNamespace(content=reply(requests[-1][-1]["content"]).strip())
+            return SimpleNamespace(content=reply(requests[-1][-1]["content"]))
 
         return SimpleNamespace(invoke=invoke)
 
@@ -296,3 +302,30 @@ def test_beams_requests_and_scores(run):
     # They also mark the rubrics of event_ordering, and report nothing of that.
     assert as_set(body["messages"] for body in found.judged) < as_set(judged)
     assert found.label["deviations"] == ["the data is not all the published chats of one of BEAM's sizes"]
+
+
+@pytest.mark.parametrize("size", ["100K", "500K"])
+def test_beams_label_names_the_size_of_its_chats(size):
+    protocol = BeamProtocol.read(Checkout.find(str(clone("BEAM")), BeamProtocol.repository))
+    found = protocol.standing(existing(clone("BEAM") / "chats" / size), asks=True)
+    assert found == (f"BEAM ({size}, half marks count as 0)", [])
+
+
+def test_a_file_of_answers_gets_the_scores_of_locomos_script(tmp_path, capsys):
+    folder = clone("LoCoMo")
+    data, answers, items = folder / "data/locomo10.json", [], []
+    for record in json.loads(data.read_text(encoding="utf-8")):
+        for index, item in enumerate(record["qa"]):
+            gold = str(item.setdefault("answer", item.get("adversarial_answer")))
+            forms = [gold, f" It was {gold}, and the dogs\n", gold[::2] + "!", "", "Not mentioned.", "Yes"]
+            items.append(item | {"prediction": draw(item["question"], forms)})
+            answers.append(
+                {"question_id": f"{record['sample_id']}/{index}", "hypothesis": items[-1]["prediction"]}
+            )
+    theirs = load(folder / "task_eval/evaluation.py").eval_question_answering(items)[0]
+    out = tmp_path / "out.jsonl"
+    assert score_official(str(data), str(write(tmp_path / "answers", *answers)), out, str(folder), ())
+    assert [json.loads(line)["score"] for line in out.read_text().splitlines()] == pytest.approx(theirs)
+    output = capsys.readouterr().out
+    assert re.search(rf"overall +{fmean(theirs):.1%}", output)
+    assert "The scoring is that of scores published for LoCoMo (locomo10.json)." in output
