@@ -1,6 +1,7 @@
 """Collects a log's pieces on disk, and joins them into conversations that each have one user."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import Any, NamedTuple, cast
 
 from memhorizon.core.errors import require
@@ -8,8 +9,9 @@ from memhorizon.tasks.datasets.history import REPLY_ROLES
 from memhorizon.tasks.datasets.io.spool import Spool
 from memhorizon.tasks.datasets.logs.pieces import Entry, Kind, Piece
 from memhorizon.tasks.datasets.logs.reading import Reading
-from memhorizon.tasks.datasets.logs.requests import join_by_content, join_by_id
+from memhorizon.tasks.datasets.logs.requests import Thread, join_by_content, join_by_id
 from memhorizon.tasks.datasets.logs.times import Time
+from memhorizon.tasks.datasets.logs.windows import Said, group_requests
 
 _USUAL_ROLES = {"user", *REPLY_ROLES}
 _RUN_ROWS = 1024  # consecutive rows of a conversation are written together
@@ -52,12 +54,11 @@ class Pieces:
             (kind, user, name), stored = self._groups.popitem()
             found = [(self._reading.times.settle(time), size, offset) for time, size, offset in stored]
             if kind == Kind.REQUEST:
-                yield from self._join_requests(found, user, is_named=isinstance(name, str))
+                yield from self._join_requests(found, user, is_named=name is not None)
                 continue
             pieces = (self._load(time, offset) for time, _, offset in found)
-            entries = self._sort(
-                [entry for piece in pieces for entry in piece.entries + (piece.replies or [])]
-            )
+            entries = [entry for piece in pieces for entry in piece.entries + (piece.replies or [])]
+            entries = self._sort(entries, by_position=name is not None or not _turns_restart(entries))
             if name is None and user:
                 require(
                     any(entry.role not in REPLY_ROLES for entry in entries),
@@ -70,13 +71,30 @@ class Pieces:
     ) -> Iterator[Joined]:
         if all(time is not None for time, _, _ in found):
             found.sort()
-        elif not is_named:  # a request is longer than the one that it continues
-            found.sort(key=lambda request: request[1])
         times = {offset: time for time, _, offset in found}
-        requests = (self._load(time, offset) for offset, time in times.items())
-        for thread in (join_by_id if is_named else join_by_content)(requests, self._reading.repairs):
+        if is_named:
+            requests = (self._load(time, offset) for offset, time in times.items())
+            threads: Iterable[Thread] = join_by_id(requests, self._reading.repairs)
+        else:
+            threads = self._join_unnamed(times, {offset: size for _, size, offset in found})
+        for thread in threads:
             entries = self._sort(thread.entries) if thread.requests == 1 else thread.entries
             yield from self._finish(entries, user, times[thread.order], thread.order)
+
+    def _join_unnamed(self, times: dict[int, int | None], sizes: dict[int, int]) -> Iterator[Thread]:
+        groups = group_requests(times, self._said)
+        for offsets in groups.offsets.values():
+            if all(times[offset] is not None for offset in offsets):
+                offsets.sort(key=lambda offset: (times[offset], sizes[offset]))
+            elif groups.follows.keys().isdisjoint(offsets):  # a request is longer than the one it continues
+                offsets.sort(key=sizes.__getitem__)
+            requests = (self._load(times[offset], offset) for offset in offsets)
+            yield from join_by_content(requests, self._reading.repairs, groups.follows)
+
+    def _said(self, offset: int) -> tuple[Said, Said]:
+        entries, replies = self._spool.get(offset)
+        asked = dropwhile(lambda row: row[0] == "system", entries)
+        return [row[:3] for row in asked], [row[:3] for row in replies or ()]
 
     def _end_run(self) -> None:
         if self._run:
@@ -87,8 +105,6 @@ class Pieces:
         name: str | int | None = piece.conversation
         if piece.kind == Kind.WHOLE:
             name = self.count
-        elif piece.kind == Kind.REQUEST and name is None:  # its conversation's requests all open alike
-            name = hash(next((entry.text for entry in piece.entries if entry.role not in REPLY_ROLES), ""))
         self._people.update(
             entry.user for entry in piece.entries if entry.user and entry.role not in REPLY_ROLES
         )
@@ -110,12 +126,12 @@ class Pieces:
             for row in rows
         ]
 
-    def _sort(self, entries: list[Entry]) -> list[Entry]:
+    def _sort(self, entries: list[Entry], *, by_position: bool = True) -> list[Entry]:
         """Sorts messages by position, or else by time. One without a time stays after the one above."""
         known = [cast(int, entry.time) for entry in entries if entry.time is not None]
         times = _fill([entry.time for entry in entries], known[0]) if known else [0] * len(entries)
         keys: list[Any] = times
-        if all(entry.position is not None for entry in entries):
+        if by_position and all(entry.position is not None for entry in entries):
             keys = [(entry.position, time) for entry, time in zip(entries, times, strict=True)]
         if keys == sorted(keys):
             return entries
@@ -144,12 +160,20 @@ class Pieces:
                 continue
             times = _fill([entry.time for entry in own], known[0])
             for index in range(1, len(times)):
-                if times[index] < times[index - 1]:
+                if own[index].time is not None and own[index] == own[index - 1]:
+                    repairs["messages that repeat the one before them at the same time, kept"] += 1
+                elif times[index] < times[index - 1]:
                     times[index] = times[index - 1]
                     repairs["messages dated before the one they follow, given its time"] += 1
             yield Joined(
                 owner, times[0], order, [(*entry[:4], time) for entry, time in zip(own, times, strict=True)]
             )
+
+
+def _turns_restart(entries: list[Entry]) -> bool:
+    """Whether the rows number several conversations, which sorting by that number would shuffle."""
+    turns = [entry.position for entry in entries if entry.role not in REPLY_ROLES]
+    return len(set(turns)) < len(turns)
 
 
 def _fill(times: list[Time], first: int) -> list[int]:

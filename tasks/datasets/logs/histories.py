@@ -89,7 +89,11 @@ class Histories(Sequence[LogHistory]):
 def _oldest_first(conversations: list[_Stored], repairs: Repairs) -> list[_Stored]:
     """Conversations without a time keep the file's order, and come before any that have one."""
     undated = sorted((each for each in conversations if each.start is None), key=lambda each: each.order)
-    dated = sorted(each for each in conversations if each.start is not None)
+    distinct = {each[:2]: each for each in conversations if each.start is not None}
+    dated = sorted(distinct.values())
+    repairs["copies of a conversation, with its user and time, left out"] += (
+        len(conversations) - len(undated) - len(dated)
+    )
     if dated:
         repairs["conversations without a time, put before their user's others"] += len(undated)
     return undated + dated

@@ -1,6 +1,6 @@
 """Detects a log's format from its first record, and reads it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -37,6 +37,7 @@ class Logs:
     histories: Sequence[LogHistory]  # in an order that depends only on what is said
     repairs: Repairs  # these quote no message
     bad_rows: tuple[str, ...] = ()  # each with its place and the reason, which may quote it
+    files: tuple[Path, ...] = ()  # all that were read
 
 
 def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
@@ -44,7 +45,9 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
     reading = Reading(columns)
     with error_context(str(path)):
         container, pieces = find_container(path), Pieces(reading)
-        with closing(log_records(path, container, reading)) as records:
+        files = chatgpt.export_parts(path)
+        reading.repairs["other numbered parts of the export, read too"] += len(files) - 1
+        with closing(_records(files, container, reading)) as records:
             if (first := next(records, None)) is None:
                 reading.count_bad_rows(0)
                 raise InputError("it holds no messages")
@@ -62,7 +65,17 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
     if name == _TABLE:
         name = "json messages" if container == JSON else container
     bad_rows = tuple(f"{place}: {reason}" for place, reason in reading.bad_rows)
-    return Logs(name, histories, +reading.repairs, bad_rows)
+    return Logs(name, histories, +reading.repairs, bad_rows, tuple(files))
+
+
+def _records(files: list[Path], container: str, reading: Reading) -> Generator[tuple[str, dict[str, Any]]]:
+    if len(files) == 1:
+        yield from log_records(files[0], container, reading)
+        return
+    for path in files:
+        with error_context(path.name):
+            for place, record in log_records(path, container, reading):
+                yield f"{path.name}, {place}", record
 
 
 def log_format(record: Mapping[str, Any]) -> str | None:

@@ -1,6 +1,7 @@
 """The state of reading one log: its columns, times, repairs and bad rows, and how it reads a message."""
 
 import json
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -110,6 +111,14 @@ class Reading:
     def declare_date_order(self, record: Mapping[str, Any]) -> None:
         if order := record.get("date_order"):
             self.times.survey.declare([order])
+
+
+def redact_repairs(repairs: Repairs) -> Repairs:
+    """Takes out the names of fields and columns, since a log may have its data in them."""
+    redacted: Repairs = Counter()
+    for name, count in repairs.items():
+        redacted[re.sub(r'".*"', '"…"', name, flags=re.S)] += count
+    return redacted
 
 
 def plain_entry(role: object, text: object) -> tuple[str, str] | None:

@@ -1,14 +1,12 @@
 """Joins requests, each of which may repeat its conversation so far, into conversations."""
 
 from collections import deque
-from collections.abc import Iterable
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
 
 from memhorizon.tasks.datasets.history import Repairs
 from memhorizon.tasks.datasets.logs.pieces import Entry, Piece
+from memhorizon.tasks.datasets.logs.windows import Said
 from memhorizon.tasks.datasets.messages.tree import REPLACED
-
-_Said: TypeAlias = list[tuple[Any, ...]]  # messages without their times
 
 _RECENT_REQUESTS = 8  # an application's other calls, such as for a title, come between those of a chat
 _MAX_REPLACED = 2  # a message and its reply; a request that goes further back starts a branch, and both stay
@@ -23,7 +21,7 @@ class Thread:
         self._repairs = repairs
         self._system: list[Entry] = []
         self._entries: list[Entry] = []
-        self._recent: deque[_Said] = deque(maxlen=remembered)  # requests with their replies, newest first
+        self._recent: deque[Said] = deque(maxlen=remembered)  # requests with their replies, newest first
 
     @property
     def entries(self) -> list[Entry]:
@@ -50,7 +48,7 @@ class Thread:
         self._entries += _dated((asked + replies)[repeated:], request)
         self._recent.appendleft(said)
 
-    def _compare(self, said: _Said, asked: int) -> tuple[int, int]:
+    def _compare(self, said: Said, asked: int) -> tuple[int, int]:
         """Returns how many messages a request repeats, and how many of the latest it takes back."""
         if not self._recent:
             return 0, 0
@@ -70,7 +68,7 @@ class Thread:
         return shared, len(last) - shared if shared else 0
 
 
-def _overlap(earlier: _Said, asked: _Said) -> int:
+def _overlap(earlier: Said, asked: Said) -> int:
     """Returns how many of a request's first messages lead up to the end of an earlier request."""
     if not earlier:
         return 0
@@ -83,13 +81,21 @@ def _overlap(earlier: _Said, asked: _Said) -> int:
 def join_by_id(requests: Iterable[Piece], repairs: Repairs) -> list[Thread]:
     """Joins the requests of one conversation, given oldest first."""
     thread = Thread(repairs, _RECENT_REQUESTS)
+    last = None
     for request in requests:
-        thread.add(request)
+        if last and request.time is not None and request._replace(order=last.order) == last:
+            repairs["copies of a request, with its time, left out"] += 1
+        else:
+            thread.add(last := request)
     return [thread]
 
 
-def join_by_content(requests: Iterable[Piece], repairs: Repairs) -> list[Thread]:
-    """Joins requests that name no conversation. One continues another if it starts with all of that one."""
+def join_by_content(requests: Iterable[Piece], repairs: Repairs, follows: Mapping[int, int]) -> list[Thread]:
+    """Joins requests that name no conversation. One continues another if it starts with all of that one.
+
+    One that starts with only its end is in `follows`, which has both by their `order`.
+    """
+    by_request: dict[int | None, Thread] = {}
     # Threads by the hash of their last request, with its reply and without.
     answered: dict[int, dict[Thread, None]] = {}
     asked_last: dict[int, dict[Thread, None]] = {}
@@ -105,8 +111,9 @@ def join_by_content(requests: Iterable[Piece], repairs: Repairs) -> list[Thread]
         whole = [hashes[len(asked)]] if request.replies else []  # the model goes on after its own reply
         places = [(answered, key) for key in whole + prefixes]
         places += [(asked_last, key) for key in retried + prefixes]
-        thread = next((next(reversed(table[key])) for table, key in places if key in table), None)
-        thread = thread or Thread(repairs, 1)
+        thread = by_request.get(follows.get(request.order))
+        thread = thread or next((next(reversed(table[key])) for table, key in places if key in table), None)
+        by_request[request.order] = thread = thread or Thread(repairs, 1)
         thread.add(request)
         for table, key in zip((answered, asked_last), threads.get(thread, ()), strict=False):
             del table[key][thread]
@@ -124,7 +131,7 @@ def split_system(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     return entries[:count], entries[count:]
 
 
-def _said(entries: list[Entry]) -> _Said:
+def _said(entries: list[Entry]) -> Said:
     return [entry[:3] for entry in entries]
 
 

@@ -1,6 +1,8 @@
 """Reads conversations.json from ChatGPT's export."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from memhorizon.core.errors import InputError, require
@@ -10,6 +12,18 @@ from memhorizon.tasks.datasets.logs.reading import Reading, Records, as_object, 
 from memhorizon.tasks.datasets.messages.tree import current_branch
 
 _CONTEXT = ("user_editable_context", "model_editable_context")  # custom instructions, and ChatGPT's memory
+_ACCOUNT = "account"  # an export is one person's, and does not name them
+_THINKING_TOOL = "a8km123"  # the author of o1's summaries of its reasoning
+# Private-use characters that mark a citation of a search result, and the passage that it supports.
+_MARKS = re.compile(r"\ue200\w+(?:\ue202(?:turn|L)\d[\w-]*)+\ue201|[\ue203\ue204]")
+_PART = re.compile(r"conversations-\d+\.json")
+
+
+def export_parts(path: Path) -> list[Path]:
+    """Returns the file with the other numbered parts beside it, into which a large export is split."""
+    if not _PART.fullmatch(path.name):
+        return [path]
+    return sorted(each for each in path.parent.iterdir() if _PART.fullmatch(each.name))
 
 
 def read_chatgpt(records: Records, reading: Reading) -> Iterator[Piece]:
@@ -35,7 +49,9 @@ def _read_conversation(place: str, record: dict[str, Any], reading: Reading) -> 
         except InputError as error:
             raise InputError(f"message {index + 1}: {error}") from None
     start = reading.times.read(place, reading.columns.value("time", record))
-    return Piece(Kind.WHOLE, entries, None, read_id("user", reading.columns.value("user", record)), start)
+    has_user = "user" in reading.columns.find(record)
+    user = read_id("user", reading.columns.value("user", record)) if has_user else _ACCOUNT
+    return Piece(Kind.WHOLE, entries, None, user, start)
 
 
 def _read_message(place: str, message: dict[str, Any], reading: Reading) -> list[Entry]:
@@ -45,6 +61,11 @@ def _read_message(place: str, message: dict[str, Any], reading: Reading) -> list
         reading.repairs["messages that ChatGPT hides from the user, left out"] += 1
         return []
     parts = as_list(next((content[key] for key in ("parts", "text", "result") if key in content), content))
+    if author.get("name") == _THINKING_TOOL:
+        reading.repairs["pieces of a model's reasoning, left out"] += 1
+        return []
+    if role == "assistant":
+        parts = [_MARKS.sub("", part) if isinstance(part, str) else part for part in parts]
     if role == "assistant" and (tool := message.get("recipient")) not in (None, "all"):
         call = {"name": tool, "arguments": "\n".join(map(str, parts))}
         return reading.any_message(place, {"role": role, "tool_calls": [call]})

@@ -1,7 +1,7 @@
 """Reads model calls from OpenTelemetry's traces and events, saved as OTLP JSON."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from memhorizon.core.errors import InputError, require
 from memhorizon.tasks.datasets.io.spool import Spool
@@ -9,7 +9,14 @@ from memhorizon.tasks.datasets.logs.formats import genai
 from memhorizon.tasks.datasets.logs.pieces import Entry, Kind, Piece
 from memhorizon.tasks.datasets.logs.reading import Reading, Records, as_object, as_objects
 
-SIGNALS = {"resourceSpans": ("scopeSpans", "spans"), "resourceLogs": ("scopeLogs", "logRecords")}
+# The names of each signal's scopes, the second of which is from before OTLP 0.15, and of their items.
+_SPANS = ("scopeSpans", "instrumentationLibrarySpans"), "spans"
+SIGNALS = {
+    "resourceSpans": _SPANS,
+    "batches": _SPANS,  # in Grafana Tempo's export
+    "resourceLogs": (("scopeLogs", "instrumentationLibraryLogs"), "logRecords"),
+}
+_Key: TypeAlias = tuple[str, str]  # a trace's id and a span's
 
 
 def read_opentelemetry(records: Records, reading: Reading) -> Iterator[Piece]:
@@ -36,12 +43,12 @@ class _Calls:
     """A call's events, and the span that names its user, may come anywhere, so calls wait on disk."""
 
     def __init__(self, reading: Reading) -> None:
-        self.by_span: dict[str, list[int]] = {}  # the offsets of its parts, by its trace's id and its own
+        self.by_span: dict[_Key, list[int]] = {}  # the offsets of its parts
         self._reading = reading
         self._spool = Spool()
         self._ids: dict[str, tuple[str | None, str | None]] = {}  # a conversation and a user, by trace
         self._traces_with_models: set[str] = set()
-        self._agents: set[str] = set()
+        self._agents: set[_Key] = set()
 
     def add(self, place: str, item: dict[str, Any], resource: Mapping[str, Any]) -> None:
         """Reads a span or a log record."""
@@ -73,18 +80,18 @@ class _Calls:
             reading.times.read(place, None if (value := item.get(key) or logged) == "0" else value)
             for key in ("startTimeUnixNano", "endTimeUnixNano")
         )
-        key = f"{trace}/{item.get('spanId') or place}"
+        key = trace, str(item.get("spanId") or place)
         if attributes.get("gen_ai.operation.name") in ("invoke_agent", "invoke_workflow"):
             self._agents.add(key)
         else:
             self._traces_with_models.add(trace)
         said = [list(map(tuple, entries)) for entries in (asked, replies)]
-        part = is_whole, f"{trace}/{item.get('parentSpanId')}", conversation, user, start, end, *said
+        part = is_whole, (trace, str(item.get("parentSpanId"))), conversation, user, start, end, *said
         self.by_span.setdefault(key, []).append(self._spool.add(part))
 
     def pieces(self) -> Iterator[Piece]:
         for key, offsets in self.by_span.items():
-            trace, parts = key.partition("/")[0], [self._spool.get(offset) for offset in offsets]
+            trace, parts = key[0], [self._spool.get(offset) for offset in offsets]
             parts = [part for part in parts if part[0]][:1] or parts  # a span and its event may both hold all
             _, parent, conversation, user, start, *_ = parts[0]
             wraps_models = key in self._agents and trace in self._traces_with_models
@@ -102,7 +109,7 @@ def _items(record: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, A
     for signal, (scopes, items) in SIGNALS.items():
         for group in as_objects(signal, record.get(signal)):
             resource = _attributes(as_object("resource", group.get("resource")).get("attributes"))
-            for scope in as_objects(scopes, group.get(scopes)):
+            for scope in (scope for name in scopes for scope in as_objects(name, group.get(name))):
                 for item in as_objects(items, scope.get(items)):
                     yield item, resource
 

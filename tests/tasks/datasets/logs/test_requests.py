@@ -1,8 +1,10 @@
 import json
+import random
 
 import pytest
 
 from memhorizon.core.errors import InputError
+from memhorizon.tasks.datasets.logs import read_logs
 
 ROLES = {"u": "user", "a": "assistant", "s": "system"}
 
@@ -48,10 +50,49 @@ def test_requests_of_one_conversation_give_each_message_once(read, texts, reques
         (["u0 > a0", "u0 a0 u1 > a1", "u0 a0 u1 > a1b"], ["u0 a0 u1 a1b"]),
         (["u0 > a0", "u0 a0-trimmed u1 > a1"], ["u0 a0-trimmed u1 a1"]),
         (["u0 a0", "u0 a0", "u0 a1"], ["u0 a0", "u0 a0", "u0 a1"]),  # whole conversations
+        (["u0 a0 u1", "u1 a1"], ["u0 a0 u1", "u1 a1"]),
+        (["u0 > a0", "u0 a0 u1 > a1", "u1 a1 u2 > a2", "u1 a1 u2 > a2b"], ["u0 a0 u1 a1 u2 a2b"]),
+        (["u0 a0 u1 > a1", "u1 > a1", "u1 a1 u2 > a2"], ["u0 a0 u1 a1", "u1 a1 u2 a2"]),
+        (["u0 a0 u1 > a1", "u9 a1 u2 > a2"], ["u0 a0 u1 a1", "u9 a1 u2 a2"]),
     ],
 )
 def test_requests_without_ids_are_joined_by_what_they_repeat(read, texts, requests, expected):
     assert texts(read(list(map(request, requests)))) == [(None, text.split()) for text in expected]
+
+
+@pytest.mark.parametrize("has_responses", [True, False])
+@pytest.mark.parametrize("has_times", [True, False])
+@pytest.mark.parametrize("windows", [(3,), (4,), (3, 5, 7)])
+def test_windows_without_ids_give_each_message_once(read, texts, windows, has_times, has_responses):
+    rng = random.Random(1000)
+    chats = [[f"{role}{chat}.{turn}" for turn in range(8) for role in "ua"] for chat in range(6)]
+    for chat in chats:
+        chat[7] = "a-welcome"
+    records, starts = [], [0] * len(chats)
+    for end in range(1, 16, 2):
+        for number, chat in enumerate(chats):
+            starts[number] = max(starts[number], end - rng.choice(windows))
+            text = " ".join(["s", *chat[starts[number] : end], *([">", chat[end]] if has_responses else [])])
+            records.append(request(text, time=1772443800 + len(records) if has_times else None))
+    found = texts(read(rng.sample(records, len(records)) if has_times else records))
+    assert sorted(said for _, said in found) == [["s", *chat[: 15 + has_responses]] for chat in chats]
+
+
+def test_what_two_overlapping_exports_both_hold_is_read_once_or_counted(read, texts):
+    sent = [request(f"u{turn} > a{turn}", session_id="s", time=1772443800 + turn) for turn in range(3)]
+    logs = read(sent + sent[1:])
+    assert texts(logs) == [(None, ["u0", "a0", "u1", "a1", "u2", "a2"])]
+    assert logs.repairs["copies of a request, with its time, left out"] == 2
+    chat = {"user": "ana", "conversations": [{"from": "human", "value": "Hi"}]}
+    logs = read([chat | {"time": time} for time in (1772443800, 1772443900, 1772443800)])
+    assert texts(logs) == [("ana", ["Hi"])] * 2
+    logs = read("role,text,time\nuser,Hi,1772443800\nuser,Hi,1772443800\nuser,Hi,1772443900\n")
+    assert logs.repairs == {"messages that repeat the one before them at the same time, kept": 1}
+
+
+def test_turns_that_start_again_do_not_shuffle_a_users_rows(read, texts):
+    logs = read("user,turn,role,text\nana,1,user,u1\nana,2,bot,a1\nana,1,user,u2\nana,2,bot,a2\n")
+    assert texts(logs) == [("ana", ["u1", "a1", "u2", "a2"])]
 
 
 def test_users_requests_are_never_joined_and_undated_ones_keep_their_order(read, texts):
@@ -157,3 +198,33 @@ def test_a_chatgpt_export_gives_the_branch_that_the_user_saw(read):
     mapping["root"]["parent"] = "a"
     with pytest.raises(InputError, match=r"record 1: mapping: .* its own ancestor"):
         read(json.dumps([{"mapping": mapping, "current_node": "a"}]))
+
+
+def exported(time, *messages):
+    mapping = {
+        str(number): {
+            "parent": str(number - 1) if number else None,
+            "message": {"author": {"role": role, "name": name}, "content": {"parts": [text]}},
+        }
+        for number, (role, name, text) in enumerate(messages)
+    }
+    return {"create_time": time, "mapping": mapping, "current_node": str(len(messages) - 1)}
+
+
+def test_the_numbered_parts_of_a_chatgpt_export_are_one_persons_history(tmp_path):
+    paths = [tmp_path / f"conversations-00{number}.json" for number in range(2)]
+    for path, (time, text) in zip(paths, [(1772443900, "Later"), (1772443800, "Earlier")], strict=True):
+        path.write_text(json.dumps([exported(time, ("user", None, text))]))
+    logs = read_logs(paths[0])
+    (history,) = logs.histories
+    assert [each.messages[0].text for each in history.conversations] == ["Earlier", "Later"]
+    assert logs.files == tuple(paths)
+    paths[1].write_text("[{")
+    with pytest.raises(InputError, match=r"conversations-001\.json: record 1"):
+        read_logs(paths[0])
+
+
+def test_chatgpts_citation_marks_and_thinking_are_left_out(read, texts):
+    cited = "\ue203It is 2.\ue204\ue200cite\ue202turn0news2\ue202turn0search11\ue201 Yes."
+    chat = exported(None, ("user", None, "Sum"), ("tool", "a8km123", "Hm"), ("assistant", None, cited))
+    assert texts(read([chat])) == [("account", ["Sum", "It is 2. Yes."])]

@@ -78,6 +78,18 @@ def test_each_convention_is_read_with_the_user_of_a_later_span(read, texts, reco
     assert texts(read([*records, span(1, {"user.id": "ana"})])) == [("ana", ["Hi", "Yes"])]
 
 
+@pytest.mark.parametrize(
+    "names", [("resourceSpans", "scopeSpans"), ("batches", "instrumentationLibrarySpans")]
+)
+def test_ids_in_base64_and_tempos_names_are_read(read, texts, names):
+    text = json.dumps(
+        [span(2, WHOLE, traceId="ab/" + "a" * 19), span(1, {"user.id": "ana"}, traceId="ab/" + "a" * 19)]
+    )
+    assert texts(read(text.replace("resourceSpans", names[0]).replace("scopeSpans", names[1]))) == [
+        ("ana", ["Hi", "Yes"])
+    ]
+
+
 def test_an_agents_calls_give_its_tools_and_no_encoded_media(read):
     asked = {
         "role": "user",
