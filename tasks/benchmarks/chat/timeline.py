@@ -104,7 +104,7 @@ class Timeline:
 
     def schedule(self) -> tuple[Script, list[ScheduledQuestion]]:
         if self.grid.distances:
-            return _Scheduler(self).run()
+            return Scheduler(self).run()
         script = Script((*self.events(), Probes(tuple(self.questions))))
         return script, [ScheduledQuestion(index, question) for index, question in enumerate(self.questions)]
 
@@ -141,14 +141,14 @@ class Timeline:
         return self.work()
 
 
-class _Deadline(NamedTuple):
+class Deadline(NamedTuple):
     position: int  # the latest at which to ask
     question: int
     distance: float
     evidence_start: int
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._grid, self._questions = timeline.grid, timeline.questions
@@ -160,7 +160,7 @@ class _Scheduler:
         self._count = functools.lru_cache(maxsize=1024)(lambda entry: len(entry.tokens(timeline.tokenizer)))
         self._last = Event("")
         self._position = 0
-        self._deadlines: list[_Deadline] = []
+        self._deadlines: list[Deadline] = []
         self._steps: list[Event | Probes | EndConversation] = []
         self._asks: list[ScheduledQuestion] = []
 
@@ -190,7 +190,7 @@ class _Scheduler:
     def _set_deadlines(self, index: int) -> None:
         for distance in self._grid.distances:
             latest = self._position + self._grid.tokens(distance) - MARGIN - self._lengths[index]
-            self._deadlines.append(_Deadline(latest, index, distance, self._position))
+            self._deadlines.append(Deadline(latest, index, distance, self._position))
         self._deadlines.sort()
 
     def _ask_before(self, event: Event | None) -> int:
@@ -209,19 +209,22 @@ class _Scheduler:
                     if padded % _PADDING_PER_CONVERSATION == 0:
                         self._steps.append(EndConversation())
                     continue
-            self._deadlines.remove(due)
-            span = self._position + self._lengths[due.question] - due.evidence_start
-            if span > tokens:
-                reason = f"the evidence, the question and its answer take {span} tokens"
-                self._record(due.question, due.distance, skipped=reason)
-                continue
-            self._record(due.question, due.distance, true_distance=span, position=due.evidence_start)
-            question = self._questions[due.question]
-            if isinstance(last := self._steps[-1], Probes):
-                self._steps[-1] = Probes((*last.questions, question))
-            else:
-                self._steps.append(Probes((question,)))
+            self._ask(due)
         return length
+
+    def _ask(self, due: Deadline) -> None:
+        self._deadlines.remove(due)
+        span = self._position + self._lengths[due.question] - due.evidence_start
+        if span > self._grid.tokens(due.distance):
+            reason = f"the evidence, the question and its answer take {span} tokens"
+            self._record(due.question, due.distance, skipped=reason)
+            return
+        self._record(due.question, due.distance, true_distance=span, position=due.evidence_start)
+        question = self._questions[due.question]
+        if isinstance(last := self._steps[-1], Probes):
+            self._steps[-1] = Probes((*last.questions, question))
+        else:
+            self._steps.append(Probes((question,)))
 
     def _length(self, event: Event | None) -> int:
         """Returns the tokens that the event would take next, which depend on the one before it."""

@@ -4,23 +4,15 @@ Distances are measured as in `chat/timeline.py`. A real message can be longer th
 spans the point where a question is due is split there in two.
 """
 
-import copy
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from memhorizon.core.benchmark import Work
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import EndConversation, Event, Probes, Question, Script
-from memhorizon.core.text.transcript import Transcript
+from memhorizon.core.episode import EndConversation, Event, Question, Script
 from memhorizon.tasks.benchmarks.chat.answers import find_evidence, make_timeline
-from memhorizon.tasks.benchmarks.chat.timeline import (
-    MARGIN,
-    Grid,
-    ScheduledQuestion,
-    Timeline,
-    question_tokens,
-)
+from memhorizon.tasks.benchmarks.chat.timeline import Deadline, Grid, ScheduledQuestion, Scheduler, Timeline
 from memhorizon.tasks.benchmarks.logs.excerpts import text_prefix
 from memhorizon.tasks.datasets.history import History
 
@@ -42,94 +34,55 @@ class LogTimeline(Timeline):
         return cls(history.conversations, questions, grid, tokenizer)
 
     def schedule(self) -> tuple[Script, list[ScheduledQuestion]]:
-        return _Scheduler(self).run()
+        return _SplittingScheduler(self).run()
 
     def work(self) -> Work:
         padded = super().work()
         return replace(padded, stream_tokens=padded.stream_tokens - self.grid.max_tokens)
 
 
-@dataclass(frozen=True, order=True)
-class _Deadline:
-    position: int  # the latest at which to ask
-    question: int
-    distance: float
-    clue_start: int
+class _SplittingScheduler(Scheduler):
+    """Splits a message where the chats' scheduler would add small talk."""
 
-
-class _Scheduler:
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline, self._grid, self._tokenizer = timeline, timeline.grid, timeline.tokenizer
-        self._lengths = [question_tokens(question, self._tokenizer) for question in timeline.questions]
-        self._unseen = {
-            question.clues[0].event.id: index for index, question in enumerate(timeline.questions)
-        }
-        self._never_split = {event.id for question in timeline.questions for event in question.evidence}
-        self._transcript, self._position = Transcript(), 0
-        self._deadlines: list[_Deadline] = []
-        self._steps: list[Event | Probes | EndConversation] = []
-        self._asks: list[ScheduledQuestion] = []
+        super().__init__(timeline)
+        self._never_split = {event.id for question in self._questions for event in question.evidence}
 
     def run(self) -> tuple[Script, list[ScheduledQuestion]]:
+        waiting = {question.clues[0].event.id: index for index, question in enumerate(self._questions)}
         events = deque(self._timeline.events())
-        while events and (self._unseen or self._deadlines):
+        while events and (waiting or self._deadlines):
             event = events.popleft()
             if isinstance(event, EndConversation):
                 self._steps.append(event)
                 continue
             length = self._length(event)
             if not self._deadlines or self._position + length <= self._deadlines[0].position:
+                if event.id in waiting:
+                    self._set_deadlines(waiting.pop(event.id))
                 self._append(event, length)
                 continue
-            due = self._deadlines.pop(0)
+            due = self._deadlines[0]
             if head := self._head(event, due):
                 self._append(head, self._length(head))
                 event = replace(event, text=event.text[len(head.text) :].removeprefix(" "), calls=())
             self._ask(due)
             if event.text or not head:
                 events.appendleft(event)
-        for due in self._deadlines:  # if splitting has made the history shorter
-            self._ask(due)
+        while self._deadlines:  # if splitting has made the history shorter
+            self._ask(self._deadlines[0])
         return Script(tuple(self._steps)), self._asks
 
-    def _head(self, event: Event, due: _Deadline) -> Event | None:
+    def _head(self, event: Event, due: Deadline) -> Event | None:
         """Returns the message's start that fits before the deadline, if the question would be too early."""
         room = due.position - self._position
         if event.id in self._never_split or room <= max(_SLACK, self._grid.tokens(due.distance) // 20):
             return None
         head, text = replace(event, text="", id="", calls=()), event.text
         for tokens in range(room - self._length(head), 0, -max(1, room // 100)):
-            text = text_prefix(text, tokens, self._tokenizer)
+            text = text_prefix(text, tokens, self._timeline.tokenizer)
             space = text.rfind(" ", max(1, len(text) - _LONGEST_WORD))
             head = replace(head, text=text if space < 0 else text[:space])
             if head.text.strip() and self._length(head) <= room:
                 return head
         return None
-
-    def _append(self, event: Event, length: int) -> None:
-        if (index := self._unseen.pop(event.id, None)) is not None:
-            for distance in self._grid.distances:
-                latest = self._position + self._grid.tokens(distance) - MARGIN - self._lengths[index]
-                self._deadlines.append(_Deadline(latest, index, distance, self._position))
-            self._deadlines.sort()
-        self._steps.append(event)
-        self._transcript.add(event)
-        self._position += length
-
-    def _ask(self, due: _Deadline) -> None:
-        question, tokens = self._timeline.questions[due.question], self._grid.tokens(due.distance)
-        ask = ScheduledQuestion(due.question, question, due.distance, tokens)
-        span = self._position + self._lengths[due.question] - due.clue_start
-        if span > tokens:
-            skipped = f"the evidence, the question and its answer take {span} tokens"
-            self._asks.append(replace(ask, skipped=skipped))
-            return
-        self._asks.append(replace(ask, true_distance=span, position=due.clue_start))
-        if isinstance(last := self._steps[-1], Probes):
-            self._steps[-1] = Probes((*last.questions, question))
-        else:
-            self._steps.append(Probes((question,)))
-
-    def _length(self, event: Event) -> int:
-        """Returns the tokens that the event would take next, which depend on the one before it."""
-        return len(copy.copy(self._transcript).entry(event).tokens(self._tokenizer))
