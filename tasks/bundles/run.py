@@ -43,7 +43,7 @@ def run_work(work: Job | JobBundle, resources: JobResources) -> JobResult | Resu
 
 
 def _redacted(job: Job, result: JobResult) -> JobResult:
-    return redact_result(result) if job.shard.hides_text else result
+    return redact_result(result, job.shard) if job.shard.hides_text else result
 
 
 def run_bundle(jobs: Sequence[Job], models: ModelCache | None = None) -> Results:

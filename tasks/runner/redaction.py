@@ -1,9 +1,13 @@
 """Takes a shard's text out of a job's result and errors, on the worker, before anything can store them."""
 
 import hashlib
+import hmac
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from memhorizon.core.benchmark import Shard
 from memhorizon.core.run.job import JobResult
 from memhorizon.core.sample import Sample
 from memhorizon.tasks.runner.memory_log import without_text
@@ -16,8 +20,10 @@ class RedactedError(Exception):
     """An error whose message is known not to quote the text."""
 
 
-def redact_result(result: JobResult) -> JobResult:
-    samples = [_redact_sample(sample) for sample in result.samples]
+def redact_result(result: JobResult, shard: Shard) -> JobResult:
+    # Every system of the shard has this key, and nobody who lacks its text.
+    key = hashlib.sha256(repr(shard).encode(errors="replace")).digest()
+    samples = [_redact_sample(sample, partial(_placeholder, key)) for sample in result.samples]
     return replace(result, samples=samples, memory_log=without_text(result.memory_log, _REASON))
 
 
@@ -34,28 +40,23 @@ def redact_detail(detail: str) -> str:
     return f"{f'{status[0]}; ' if status else ''}the message is {_REASON}"
 
 
-def _redact_sample(sample: Sample) -> Sample:
+def _redact_sample(sample: Sample, hide: Callable[[str | None], str | None]) -> Sample:
     is_planted = sample.twin is not None  # so its question and options are no part of the text
     is_option = is_planted and sample.answer in (sample.options or ())
     sample = replace(
         sample,
-        evidence=_placeholder(sample.evidence),
-        notes=_placeholder(sample.notes),
-        remembered=_placeholder(sample.remembered),
-        answer=sample.answer if is_option else _placeholder(sample.answer),
+        evidence=hide(sample.evidence),
+        notes=hide(sample.notes),
+        remembered=hide(sample.remembered),
+        answer=sample.answer if is_option else hide(sample.answer),
         detail=sample.detail if sample.status == "capped" else sample.detail and redact_detail(sample.detail),
     )
     if is_planted:
         return sample
-    options = sample.options and tuple(_placeholder(option) or "" for option in sample.options)
-    return replace(
-        sample,
-        question=_placeholder(sample.question),
-        expected=_placeholder(sample.expected),
-        options=options,
-    )
+    options = sample.options and tuple(hide(option) or "" for option in sample.options)
+    return replace(sample, question=hide(sample.question), expected=hide(sample.expected), options=options)
 
 
-def _placeholder(text: str | None) -> str | None:
-    """16 bits of a hash show whether two systems did the same, and are too few to identify a text."""
-    return text and f"[not stored #{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:4]}]"
+def _placeholder(key: bytes, text: str | None) -> str | None:
+    """The hash shows whether two systems did the same. Without a key, a dictionary would give away a name."""
+    return text and f"[not stored #{hmac.digest(key, text.encode(errors='replace'), 'sha256').hex()[:4]}]"

@@ -10,12 +10,15 @@ import memhorizon
 from memhorizon import Store
 from memhorizon.backends.models.job_resources import standalone_resources
 from memhorizon.core.errors import InputError
+from memhorizon.core.meter import Meter
 from memhorizon.core.run.bundle import JobBundle
-from memhorizon.core.run.job import JobFailure
+from memhorizon.core.run.job import JobFailure, JobResult
+from memhorizon.core.sample import Sample
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.bundles.run import run_work
 from memhorizon.tasks.planning.plan import make_plan
 from memhorizon.tasks.runner.memory_log import replay_log
+from memhorizon.tasks.runner.redaction import redact_result
 from tests.flows.commands import HOME, command
 from tests.own_logs import MARK, code_asked_for, conversations, draft, files_with_mark, write_csv
 from tests.server import completion, error, serving
@@ -71,6 +74,26 @@ def test_an_error_in_the_file_does_not_quote_it(suite, tmp_path):
         with pytest.raises(InputError) as raised:
             make_plan(load_suite(own))
         assert (MARK in JobFailure.of(raised.value).error) == store_text
+
+
+def test_a_placeholder_cannot_be_looked_up_without_the_logs(suite, tmp_path):
+    own = logs_suite(suite, tmp_path, store_text=False)
+    shard = make_plan(load_suite(own)).jobs[0].shard
+    write_csv(tmp_path / "chats.csv", conversations(2)[1:])
+    other = make_plan(load_suite(own)).jobs[0].shard
+    samples = [Sample(track="answers", sample_id="1", cluster="1", expected=name) for name in "aab"]
+    result = JobResult(samples, Meter(), 0, "", "")
+    tags, others = ([s.expected for s in redact_result(result, each).samples] for each in (shard, other))
+    assert tags[0] == tags[1] != tags[2] and set(tags).isdisjoint(others)
+
+
+def test_repairs_do_not_name_the_files_fields(suite, tmp_path):
+    for store_text in (True, False):
+        own = logs_suite(suite, tmp_path, store_text=store_text)
+        chats = [[(*message, "yes") for message in chat] for chat in conversations(1)]
+        write_csv(tmp_path / "chats.csv", chats, ("conversation_id", "role", "content", MARK))
+        repairs = make_plan(load_suite(own)).repairs["chats.csv"]
+        assert (MARK in repr(repairs)) == store_text and 60 in repairs.values()
 
 
 def reply(body):

@@ -15,17 +15,18 @@ from memhorizon.core.episode import Event
 from memhorizon.core.errors import InputError, error_context, require
 from memhorizon.core.run.versions import digest
 from memhorizon.core.suite.endpoint import Endpoint
-from memhorizon.core.suite.options import Component, Distances, OneOrMore, Share
+from memhorizon.core.suite.options import Component, Distances, OneOrMore, Share, check_unused
 from memhorizon.core.suite.registry import benchmark
 from memhorizon.core.suite.schema import parse_judge
 from memhorizon.core.text.words import split_words
 from memhorizon.tasks.benchmarks.chat.answers import TRACK
+from memhorizon.tasks.benchmarks.chat.generator import Wordings
 from memhorizon.tasks.benchmarks.chat.timeline import MARGIN, Grid
 from memhorizon.tasks.benchmarks.logs.excerpts import Excerpt, Needs, draw_excerpts, to_conversations
 from memhorizon.tasks.benchmarks.logs.histories import HistoryPool
 from memhorizon.tasks.benchmarks.logs.planting import STATEMENTS, Condition, Planter
 from memhorizon.tasks.benchmarks.logs.shards import LogShard
-from memhorizon.tasks.benchmarks.logs.templates import BUILT_IN, read_templates
+from memhorizon.tasks.benchmarks.logs.templates import built_in_templates, read_templates
 from memhorizon.tasks.benchmarks.logs.timeline import LogTimeline
 from memhorizon.tasks.benchmarks.logs.written import CONDITION, QUESTION_TOKENS, WrittenShard
 from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, HorizonBenchmark
@@ -33,6 +34,7 @@ from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.datasets.history import History
 from memhorizon.tasks.datasets.io.documents import find_document
 from memhorizon.tasks.datasets.logs import Logs, read_logs
+from memhorizon.tasks.datasets.logs.reading import redact_repairs
 
 _EXCERPTS_PER_SHARD = 8
 _MIN_TRIED_HISTORIES = 1000  # so that a huge file in which none fits is refused quickly
@@ -55,6 +57,7 @@ class OwnLogs(HorizonBenchmark):
     facts_per_excerpt: PositiveInt = 3  # fewer spread the samples over more histories, and take longer
     preceding: NonNegativeFloat = 1.0  # distance units of real messages before the first fact
     join: bool = False  # whether short histories are joined, although their users differ
+    wordings: Wordings = "held_out"
     templates: str | None = None  # a file of your own wordings
     store_text: bool = True  # whether results may hold text of the logs
     writer: dict[str, Any] | None = None  # an endpoint that also draws questions from the logs
@@ -62,6 +65,8 @@ class OwnLogs(HorizonBenchmark):
 
     def __post_init__(self) -> None:
         self.writer_model()
+        if self.templates:
+            check_unused(self, ["wordings"], "picks built-in wordings, which templates replaces; remove it")
 
     def writer_model(self) -> Component[Endpoint] | None:
         with error_context("writer"):
@@ -70,8 +75,10 @@ class OwnLogs(HorizonBenchmark):
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         grid = Grid(self.distances, setup.unit)
         with error_context("templates"):
-            templates = read_templates(
-                find_document(self.templates, setup.folder) if self.templates else BUILT_IN
+            templates = (
+                read_templates(find_document(self.templates, setup.folder))
+                if self.templates
+                else built_in_templates(self.wordings)
             )
         with error_context("data"):
             path = find_document(self.data, setup.folder)
@@ -84,7 +91,10 @@ class OwnLogs(HorizonBenchmark):
         if writer := self.writer_model():
             with error_context("writer"):
                 shards += builder.written(writer)
-        setup.report(path, logs.repairs + builder.counts())
+        setup.files.update(logs.files)
+        setup.report(
+            path, (logs.repairs if self.store_text else redact_repairs(logs.repairs)) + builder.counts()
+        )
         return shards
 
     def _read(self, path: Path) -> Logs:

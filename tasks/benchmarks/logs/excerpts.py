@@ -46,9 +46,10 @@ def draw_excerpts(
 ) -> Iterator[Excerpt]:
     """Yields an excerpt of each history in turn, and then starts again. It ends if none has one."""
     queue, rng = deque(sources), random.Random(seed)
+    most = needs.before + max(_MIN_SPAN, needs.after) + needs.after  # messages, each a token or more
     while queue:
         source = queue.popleft()
-        events = pool.events(source)
+        events = pool.events(source, most, rng)
         speaker = main_speaker(events)
         starts = _roomy_starts(events, speaker, needs, pool)
         for start in dict.fromkeys([rng.choice(starts or [0]), 0]):

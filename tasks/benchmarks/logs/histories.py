@@ -1,8 +1,11 @@
 """Finds the histories that are long enough, and draws them in an order that only their text decides."""
 
+import functools
 import hashlib
+import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from memhorizon.core.engine import Tokenizer
@@ -26,12 +29,15 @@ class HistoryPool:
     """Keeps only the size of each history. Tokens are estimated, at the rate that a sample has."""
 
     def __init__(self, histories: Sequence[LogHistory], tokenizer: Tokenizer, seed: int) -> None:
-        self._histories = histories
+        # A log may be one huge history, of which every excerpt is a stretch.
+        self._load = functools.lru_cache(maxsize=1)(histories.__getitem__)
         sizes: dict[bytes, _Size] = {}
-        for number, history in enumerate(histories):
-            messages = [message for each in history.conversations for message in each.messages]
-            text = "\0".join(f"{message.role}\0{message.text}" for message in messages)
-            sizes[hashlib.sha256(f"{seed}\0{text}".encode(errors="replace")).digest()] = _Size(
+        for number in range(len(histories)):
+            messages = [message for each in self._load(number).conversations for message in each.messages]
+            digest = hashlib.sha256(str(seed).encode())
+            for message in messages:
+                digest.update(f"\0{message.role}\0{message.text}".encode(errors="replace"))
+            sizes[digest.digest()] = _Size(
                 sum(len(message.text) + _MESSAGE_CHARACTERS for message in messages),
                 sum(message.role not in REPLY_ROLES for message in messages),
                 number,
@@ -66,18 +72,22 @@ class HistoryPool:
                 group, characters, turns = [], 0, 0
         return [*groups, tuple(group)] if characters >= needed else groups
 
-    def events(self, numbers: Sequence[int]) -> list[Event]:
-        """Returns a history's messages, without the ids of its users. Joined ones are put in time's order."""
-        conversations = [each for number in numbers for each in self._histories[number].conversations]
+    def events(self, numbers: Sequence[int], limit: int, rng: random.Random | None = None) -> list[Event]:
+        """Returns up to `limit` messages in a row, from a random place or else from the history's start.
+
+        They do not have the ids of their users. Joined histories are put in time's order.
+        """
+        conversations = [each for number in numbers for each in self._load(number).conversations]
         if len(numbers) > 1 and all(each.time for each in conversations):
             conversations.sort(key=lambda each: each.time.timestamp() if each.time else 0)
-        return list(_events(conversations))
+        spare = sum(len(each.messages) for each in conversations) - limit
+        return list(islice(_events(conversations, rng.randint(0, spare) if rng and spare > 0 else 0), limit))
 
     def _tokens_per_character(self, tokenizer: Tokenizer) -> float:
         tokens = characters = 0
         for size in self._sizes[:_MEASURED_HISTORIES]:
             transcript = Transcript()
-            for event in self.events([size.number])[:_MEASURED_MESSAGES]:
+            for event in self.events([size.number], _MEASURED_MESSAGES):
                 start = Event(event.text[:_MEASURED_CHARACTERS], role=event.role, time=event.time)
                 tokens += len(transcript.entry(start).tokens(tokenizer))
                 characters += len(start.text) + _MESSAGE_CHARACTERS
@@ -90,8 +100,9 @@ def main_speaker(events: Sequence[Event]) -> str:
     return max(roles, key=roles.__getitem__, default="user")
 
 
-def _events(conversations: Sequence[Conversation]) -> Iterator[Event]:
+def _events(conversations: Sequence[Conversation], start: int) -> Iterator[Event]:
     for number, conversation in enumerate(conversations):
-        for message in conversation.messages:
+        for message in islice(conversation.messages, start, None):
             time = message.time or conversation.time
             yield Event(message.text, "", message.role, time, number, message.calls, message.tool)
+        start = max(0, start - len(conversation.messages))

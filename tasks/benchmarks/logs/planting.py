@@ -62,12 +62,14 @@ class Planter:
             twins = [([(topic.say, old), (topic.change, new)], new, old) for old, new in pairs]
         else:
             wording, said = rng.choice(self.templates.withdrawals), (topic.say, one)
+            # A lead would rule out abstaining, and a bare value is no reply that a model would start with.
+            # So each option is a whole reply.
+            values, lead = [*(f"{lead} {value}".lstrip() for value in values[:-1]), unknown], ""
             twins = [
                 ([said, (wording.withdraw, one)], unknown, one),
-                ([said, (wording.confirm, one)], one, None),
+                ([said, (wording.confirm, one)], values[0], None),
             ]
             rng.shuffle(twins)
-            values, lead = [*values[:-1], unknown], ""  # the start of an answer would rule out abstaining
         options = tuple(rng.sample(values, OPTIONS))
         texts = [[wording.format(value=value) for wording, value in said] for said, _, _ in twins]
         golds = [

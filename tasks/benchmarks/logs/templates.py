@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from memhorizon.core.errors import error_context
 from memhorizon.core.suite.options import no_repeats
+from memhorizon.tasks.benchmarks.chat.generator import Wordings
 from memhorizon.tasks.datasets.io.documents import check_template, read_document
 from memhorizon.tasks.datasets.io.fields import Text, validate_record
 
-BUILT_IN = Path(__file__).with_name("templates.yaml")
 OPTIONS = 4  # of a question
 
 
@@ -34,7 +34,11 @@ class Templates(BaseModel, extra="forbid"):
     unknown: Text  # the right option once a statement is withdrawn
 
 
-def read_templates(path: Path = BUILT_IN) -> Templates:
+def built_in_templates(wordings: Wordings) -> Templates:
+    return read_templates(Path(__file__).with_name("wordings") / f"{wordings}.yaml")
+
+
+def read_templates(path: Path) -> Templates:
     with error_context(str(path)):
         templates = validate_record(Templates, read_document(path))
         no_repeats([topic.name for topic in templates.topics])

@@ -8,7 +8,7 @@ import json
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, ValidationError
@@ -56,7 +56,7 @@ class WrittenShard(LogShard):
     unhashed = ("writer",)
 
     sources: tuple[tuple[Place, ...], ...]  # in each history, the messages to draw questions from
-    writer: Endpoint
+    writer: Endpoint = field(repr=False)  # the repr keys placeholders, which max_cost must not change
     writer_options: str  # a hash of those that can change a reply
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:

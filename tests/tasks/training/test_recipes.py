@@ -19,6 +19,7 @@ from tests.scripted import trained
 
 WORDINGS = ("longmemeval/templates.yaml", "toolargs/tools.yaml", "chat/smalltalk.py")
 WORDINGS += tuple(f"threeh/wordings/{name}.yaml" for name in ("held_out", "development", "vocabulary"))
+WORDINGS += ("logs/wordings/held_out.yaml",)
 
 
 @pytest.mark.parametrize("recipe", [*RECIPES, "a network"])

@@ -12,7 +12,7 @@ from memhorizon.core.benchmark import BenchmarkSetup
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
 from memhorizon.tasks.benchmarks.logs.benchmark import OwnLogs
-from memhorizon.tasks.benchmarks.logs.templates import read_templates
+from memhorizon.tasks.benchmarks.logs.templates import built_in_templates
 from tests import tiny
 from tests.own_logs import MARK, conversations, write_csv
 from tests.scripted import ScriptedReader, episodes_of, play, scored, shards_of
@@ -38,8 +38,12 @@ def understands(lines, prompt):
     """Believes the last line that names an option."""
     for line in reversed([*lines, *prompt.notes]):
         for option in prompt.options:
-            if re.search(rf"{option}\b", line) and MARK not in line:
-                return " I don't know" if re.search("wrong|forget|take back", line) else option
+            if re.search(rf" {option.split()[-1]}\b", line) and MARK not in line:
+                return (
+                    " I don't know"
+                    if re.search("wrong|forget|take back|false|not rely|no longer", line)
+                    else option
+                )
     return prompt.options[0]
 
 
@@ -125,8 +129,38 @@ def test_text_without_spaces_is_split_too(plan):
     assert all(0 <= sample.distance_tokens - sample.true_distance <= 40 for sample in samples)
 
 
-def test_no_question_shares_a_search_term_with_its_statements():
-    templates = read_templates()
+def test_the_held_out_wordings_share_none_with_the_others():
+    def wordings(name):
+        templates = built_in_templates(name)
+        stated = (text for topic in templates.topics for text in (topic.say, topic.change, topic.ask))
+        return {*stated, *(text for each in templates.withdrawals for text in (each.withdraw, each.confirm))}
+
+    assert wordings("held_out").isdisjoint(wordings("development"))
+    domains = Counter(topic.name.partition("/")[0] for topic in built_in_templates("held_out").topics)
+    assert list(domains.values()) == [4] * 6
+    with pytest.raises(InputError, match="wordings"):
+        OwnLogs("chats.csv", wordings="development", templates="own.yaml")
+
+
+@pytest.mark.parametrize("wordings", ["held_out", "development"])
+def test_a_withdrawals_options_are_whole_replies(plan, wordings):
+    leads = {topic.name: topic.lead for topic in built_in_templates(wordings).topics}
+    (shard,) = plan(conditions=("withdrawal",), wordings=wordings)
+    for gold in (gold for history in shard.histories for gold in history.questions):
+        named = set(gold.options) - {"I don't know"}
+        assert len(named) == 3 and all(option.startswith(f"{leads[gold.template]} ") for option in named)
+        assert gold.answer == ("I don't know" if gold.abstain else f"{leads[gold.template]} {gold.values[0]}")
+
+
+def test_excerpts_come_from_all_over_a_huge_history(plan):
+    shards = plan(conversations(1, 30_000, reply_words=2), conditions=("plain",), samples=48)
+    turns = [int(turn) for turn in re.findall(rf"{MARK}0x(\d+)u", repr(shards))]
+    assert min(turns) < 12_000 and max(turns) > 18_000
+
+
+@pytest.mark.parametrize("wordings", ["held_out", "development"])
+def test_no_question_shares_a_search_term_with_its_statements(wordings):
+    templates = built_in_templates(wordings)
     later = [text for each in templates.withdrawals for text in (each.withdraw, each.confirm)]
     for topic in templates.topics:
         asked, said = bm25_tokenize([topic.ask, " ".join([topic.say, topic.change, *later, *topic.values])])

@@ -1,4 +1,4 @@
-# A question shares no search term with the statements that answer it, not even "I" or "my".
+# Wordings to tune on. A question shares no search term with the statements that answer it, not even "I" or "my".
 # `lead` is the start of the answer, which only a local model is given, and no store.
 # A change repeats its statement's words, or else the lead would point to the older value.
 topics:

@@ -1,0 +1,1 @@
+"""The built-in wordings of planted facts."""
