@@ -206,8 +206,18 @@ def score(
     tools: Annotated[
         str | None, typer.Option(metavar="FILE", help="The tools on offer, where a question expects a call.")
     ] = None,
+    checkout: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Score by the official protocol, read from your clone of it."),
+    ] = None,
 ) -> None:
     """Score answers that were made elsewhere."""
+    if checkout is not None:
+        from memhorizon.cli.commands.score_official import score_official
+
+        require(tools is None, "--tools is no part of an official protocol; remove it, or --checkout")
+        raise typer.Exit(0 if score_official(data, hypotheses, out, checkout, judge or (), errata) else 1)
+
     from memhorizon.cli.commands.score import score as score_file
 
     raise typer.Exit(0 if score_file(data, hypotheses, out, judge or (), errata, tools) else 1)

@@ -40,7 +40,7 @@ def score(
     tools: str | None = None,
 ) -> bool:
     """Scores a file of answers, and returns False if the judge failed to reply on any."""
-    judge = _parse_judge(judge_options) if judge_options else None
+    judge = parse_judge_options(judge_options) if judge_options else None
     data_path, answers_path = find_data(data), find_data(answers)
     errata_path = None if errata is None else find_data(errata)
     tools_path = None if tools is None else find_document(tools, Path())
@@ -92,7 +92,7 @@ def _refuse_constant_judge(calibration: Calibration, rows: Sequence[ScoredAnswer
     )
 
 
-def _parse_judge(options: Sequence[str]) -> Component[Endpoint]:
+def parse_judge_options(options: Sequence[str]) -> Component[Endpoint]:
     entry: dict[str, Any] = {}
     with error_context("--judge"):
         for key, equals, text in (option.partition("=") for option in options):

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from memhorizon.analysis.tables import METRIC_NAMES
-from memhorizon.cli.commands.score import _parse_judge
+from memhorizon.cli.commands.score import parse_judge_options
 from memhorizon.cli.files import write_jsonl
 from memhorizon.cli.terminal import say, show_table
 from memhorizon.core.errors import error_context, require
@@ -41,7 +41,7 @@ def score_official(
 ) -> bool:
     """Scores a file of answers as its benchmark's script does. Returns False if the judge failed on any."""
     require(errata is None, "--errata is no part of an official protocol; remove it, or --checkout")
-    judge = _parse_judge(judge_options) if judge_options else None
+    judge = parse_judge_options(judge_options) if judge_options else None
     path, answers_path = find_path(data) or find_data(data), find_data(answers)
     protocol = _read_protocol(path, checkout)
     if protocol.judges:
