@@ -119,5 +119,12 @@ def overall_note(scores: pl.DataFrame) -> str:
         parts.append(f"It passes {rate:.0%} of the wrong answers put to it for {n:,} questions.")
     floors = main.filter(metric="accuracy").drop_nulls("always_abstain").sort("n")["always_abstain"]
     if floors.len():
-        parts.append(f"Always abstaining would earn {floors[-1]:.0%}.")
+        floor = pl.col("always_abstain")  # a type of question that only asks for abstention has 100%
+        higher = scores.filter(floor > floors[-1], floor < 1, metric="accuracy").unique(
+            "condition", maintain_order=True
+        )
+        others = "".join(
+            f", and {rate:.0%} on {name}" for name, rate in higher.select("condition", floor).rows()
+        )
+        parts.append(f"Always abstaining would earn {floors[-1]:.0%}{others}.")
     return " ".join(parts)

@@ -10,5 +10,10 @@ POSITIONS = ("start", "middle", "end")
 LOAD_PATTERN = r"^load (\d+)$"
 
 
+def kind_name(kind: str) -> str:
+    """Returns the condition under which a type of question is scored. It is never that of a headline."""
+    return f"type {kind}" if kind in HEADLINE else kind
+
+
 def load_condition(competing_facts: int) -> str:
     return f"load {competing_facts}"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from memhorizon.analysis.mlflow_metrics import run_metrics
 from memhorizon.analysis.summary import result_groups
+from memhorizon.analysis.tables import overall_note
 from memhorizon.backends import warehouse
 from memhorizon.core.run.home import Home
 from tests import stored
@@ -57,6 +58,24 @@ def test_the_terminal_gives_the_conditions_of_any_track(tmp_path):
     jobs = [job("a", condition, by_distance, "answers") for condition, by_distance in marks.items()]
     ((table,),) = (group.condition_tables() for group in result_groups(stored.results(tmp_path, *jobs)))
     assert table == (["answers", "a"], [["plain", "≥ 4W [4, ∞]"], ["update", "1W [1, 1]"]])
+
+
+def test_a_users_type_is_not_taken_for_a_main_condition(tmp_path):
+    samples = stored.answers({1: "11 " * 5 + WRONG})
+    samples = [replace(each, kind="paraphrase" if each.correct else "other") for each in samples]
+    results = stored.results(tmp_path, stored.job("a", samples))
+    assert set(results.scores["condition"]) == {"plain", "type paraphrase", "other"}
+
+
+def test_the_score_of_always_abstaining_is_given_where_a_condition_has_a_higher_one(tmp_path):
+    jobs = [
+        stored.job("a", samples, condition=name, job_key=name, pooled=True)
+        for name in ("plain", "withdrawal")
+        for found in [stored.answers({1: RIGHT}, "answers", condition=name)]
+        for samples in [[replace(each, abstain=name == "withdrawal" and each.twin == 0) for each in found]]
+    ]
+    (group,) = result_groups(stored.results(tmp_path, *jobs))
+    assert overall_note(group.overall()["answers"]).endswith("would earn 0%, and 50% on withdrawal.")
 
 
 def test_paraphrase_alone_is_the_headline(tmp_path):

@@ -12,7 +12,7 @@ const OUTCOMES = new Map([
 ]);
 const stageOf = (sample) => sample.evidence_stage ?? "unknown";
 // The scores of a kind of question are stored as a condition of this name.
-const kindName = (sample) => (sample.kind === "plain" ? "type plain" : sample.kind);
+const kindName = ({ kind }) => (CATALOG.headline_conditions.includes(kind) ? `type ${kind}` : kind);
 const conditionAndKind = (sample) => compact([sample.condition !== "plain" && sample.condition, sample.kind]);
 const sampleKey = (sample) =>
   JSON.stringify([sample.benchmark, sample.track, sample.condition, sample.sample_id]);

@@ -154,13 +154,17 @@ function scorerNote(track, overall) {
   const rows = where(overall, { condition: headlineCondition(track) }).filter((row) => row.n > 0);
   const scorers = distinct(rows, "scorer").filter(Boolean);
   const [floor] = where(rows, { metric: "accuracy" }).sort((a, b) => b.n - a.n);
+  // A kind of question that only asks for abstention has 100%.
+  const higher = where(overall, { metric: "accuracy" })
+    .filter((row) => row.always_abstain > floor?.always_abstain && row.always_abstain < 1)
+    .map((row) => `, and ${percent(row.always_abstain)} on ${row.condition}`);
   return compact([
     scorers.length > 0 && `Scorer: ${scorers.join(", ")}.`,
     where(rows, { metric: "false_pass_rate" }).map(
       (row) =>
         `It passes ${percent(row.value)} of the wrong answers put to it for ${plural(row.n, "question")}.`,
     ),
-    floor?.always_abstain != null && `Always abstaining would earn ${percent(floor.always_abstain)}.`,
+    floor?.always_abstain != null && `Always abstaining would earn ${percent(floor.always_abstain)}${unique(higher).join("")}.`,
   ]).join(" ");
 }
 

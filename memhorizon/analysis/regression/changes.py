@@ -14,7 +14,7 @@ from memhorizon.analysis.statistics import paired, serial
 from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
 from memhorizon.analysis.views.ranking import DONE, Row
 from memhorizon.backends.tracking.records import Change
-from memhorizon.core.conditions import MAIN
+from memhorizon.core.conditions import MAIN, kind_name
 from memhorizon.core.sample import FALSE_PASS, RETRYABLE, STEP_RATES, UNANSWERED
 
 GROUP = ("model", "budget", "benchmark", "variant")
@@ -151,7 +151,8 @@ def _tests(before: Side, after: Side, by_question: bool) -> list[_Test]:
     for row, values in after.values:
         old = earlier.get(identity(row), {})
         unit = row["cluster"], row["question"] if by_question and row["twin"] is None else None
-        row_kind = "type plain" if row["kind"] == "plain" else row["kind"]
+        prefix = "" if row["condition"] == "plain" else f"{row['condition']}: "
+        row_kind = row["kind"] and prefix + kind_name(row["kind"])
         subsets = dict.fromkeys([(None, None), (None, row["distance"]), (row_kind, None)])
         for metric, (kind, distance) in product([name for name in values if name in old], subsets):
             key = row["track"], row["condition"], metric, kind, distance

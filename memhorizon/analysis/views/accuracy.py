@@ -3,7 +3,7 @@
 import polars as pl
 
 from memhorizon.analysis.statistics.intervals import Sums, as_columns, wilson_interval
-from memhorizon.core.conditions import HEADLINE, MAIN, POOLED
+from memhorizon.core.conditions import HEADLINE, MAIN, POOLED, kind_name
 from memhorizon.core.sample import RETRIEVAL_SCORER
 
 POINT = ["entry", "track", "condition", "distance", "distance_tokens"]
@@ -36,7 +36,7 @@ def rates(answers: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
 
     pooled = values.filter("pooled", pl.col("distance").is_not_null()).with_columns(**ALL_DISTANCES)
     values = pl.concat([values, pooled], how="vertical_relaxed")
-    kind = pl.col("kind").replace("plain", "type plain")  # a user's type must not be taken for the condition
+    kind = pl.col("kind").replace({name: kind_name(name) for name in HEADLINE})
     has_both = pl.col("condition").filter(IS_MAIN).n_unique().over("entry", "track") > 1
     whole = pl.when(has_both).then(pl.lit(POOLED)).otherwise("condition")  # that the kinds add up to
     typed = values.with_columns(whole=whole).filter(kind.is_not_null()).with_columns(condition=kind)
