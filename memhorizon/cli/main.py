@@ -203,11 +203,24 @@ def score(
         typer.Option(metavar="KEY=VALUE", help="Judge with a model: --judge name=NAME --judge url=URL."),
     ] = None,
     errata: _ErrataOption = None,
+    tools: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The tools on offer, where a question expects a call.")
+    ] = None,
+    checkout: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Score by the official protocol, read from your clone of it."),
+    ] = None,
 ) -> None:
     """Score answers that were made elsewhere."""
+    if checkout is not None:
+        from memhorizon.cli.commands.score_official import score_official
+
+        require(tools is None, "--tools is no part of an official protocol; remove it, or --checkout")
+        raise typer.Exit(0 if score_official(data, hypotheses, out, checkout, judge or (), errata) else 1)
+
     from memhorizon.cli.commands.score import score as score_file
 
-    raise typer.Exit(0 if score_file(data, hypotheses, out, judge or (), errata) else 1)
+    raise typer.Exit(0 if score_file(data, hypotheses, out, judge or (), errata, tools) else 1)
 
 
 app.command()(samples.export)
