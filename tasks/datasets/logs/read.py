@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
     reading = Reading(columns)
     with error_context(str(path)):
         container, pieces = find_container(path), Pieces(reading)
-        files = chatgpt.export_parts(path)
+        files = _files(path, container)
         reading.repairs["other numbered parts of the export, read too"] += len(files) - 1
         with closing(_records(files, container, reading)) as records:
             if (first := next(records, None)) is None:
@@ -66,6 +66,15 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
         name = "json messages" if container == JSON else container
     bad_rows = tuple(f"{place}: {reason}" for place, reason in reading.bad_rows)
     return Logs(name, histories, +reading.repairs, bad_rows, tuple(files))
+
+
+def _files(path: Path, container: str) -> list[Path]:
+    """Only ChatGPT splits an export. Beside a log in any other format, a file may be another person's."""
+    if len(parts := chatgpt.export_parts(path)) > 1:
+        with closing(log_records(path, container, Reading({}))) as records:
+            if any(log_format(record) == "chatgpt" for _, record in islice(records, 1)):
+                return parts
+    return [path]
 
 
 def _records(files: list[Path], container: str, reading: Reading) -> Generator[tuple[str, dict[str, Any]]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,13 @@ _ACCOUNT = "account"  # an export is one person's, and does not name them
 _THINKING_TOOL = "a8km123"  # the author of o1's summaries of its reasoning
 # Private-use characters that mark a citation of a search result, and the passage that it supports.
 _MARKS = re.compile(r"\ue200\w+(?:\ue202(?:turn|L)\d[\w-]*)+\ue201|[\ue203\ue204]")
-_PART = re.compile(r"conversations-\d+\.json")
 
 
 def export_parts(path: Path) -> list[Path]:
-    """Returns the file with the other numbered parts beside it, into which a large export is split."""
-    if not _PART.fullmatch(path.name):
-        return [path]
-    return sorted(each for each in path.parent.iterdir() if _PART.fullmatch(each.name))
+    """Returns the file with the other parts of a large export, which are numbered from 000 without a gap."""
+    numbered = (path.with_name(f"conversations-{number:03}.json") for number in count())
+    parts = list(takewhile(Path.is_file, numbered))
+    return parts if path in parts else [path]
 
 
 def read_chatgpt(records: Records, reading: Reading) -> Iterator[Piece]:

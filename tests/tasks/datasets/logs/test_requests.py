@@ -224,6 +224,20 @@ def test_the_numbered_parts_of_a_chatgpt_export_are_one_persons_history(tmp_path
         read_logs(paths[0])
 
 
+@pytest.mark.parametrize(
+    ("numbers", "record"),
+    [
+        (("2023", "2024"), exported(None, ("user", None, "Hi"))),
+        (("000", "001"), {"conversations": [{"from": "human", "value": "Hi"}]}),
+    ],
+)
+def test_no_other_file_is_read_beside_the_one_that_was_named(tmp_path, numbers, record):
+    paths = [tmp_path / f"conversations-{number}.json" for number in numbers]
+    for path in paths:
+        path.write_text(json.dumps([record]))
+    assert read_logs(paths[1]).files == (paths[1],)
+
+
 def test_chatgpts_citation_marks_and_thinking_are_left_out(read, texts):
     cited = "\ue203It is 2.\ue204\ue200cite\ue202turn0news2\ue202turn0search11\ue201 Yes."
     chat = exported(None, ("user", None, "Sum"), ("tool", "a8km123", "Hm"), ("assistant", None, cited))
