@@ -5,8 +5,8 @@ from typing import Literal
 
 ABSTAIN = " unknown"
 
-# The answer needs a clue, which overrides what is outdated. A foil is what the other option would follow
-# from. The oracle is given all three.
+# The answer needs a clue, which overrides what is outdated. A foil is what another option might seem to
+# follow from. The oracle is given all three.
 Role = Literal["clue", "outdated", "foil"]
 
 

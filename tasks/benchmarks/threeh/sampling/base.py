@@ -41,7 +41,7 @@ class ItemSampler(ABC):
 
     def _unasked(self, template: Template, key: str) -> Item:
         wordings = filter(None, [template.earlier, template.fact])
-        values = self.rng.sample(list(template.table or self.words), 2)
+        values = self.rng.sample(self._values(template), 2)
         statements = [self._in_both_twins(wording, key, values.pop()) for wording in wordings]
         return self._item(template, key, statements, statements[-1], (), ())
 
@@ -66,6 +66,11 @@ class ItemSampler(ABC):
             expected=tuple(f" {option}" for option in expected),
         )
 
+    def _values(self, template: Template) -> list[str]:
+        """Returns the values that a template can still take. No built-in word makes "a apple"."""
+        after_a = " a {value}" in template.fact
+        return list(template.table or (word for word in self.words if not (after_a and word[0] in "aeiou")))
+
     def _take_name(self) -> str:
         return self.names.pop(self.rng.randrange(len(self.names)))
 
@@ -77,7 +82,7 @@ class ItemSampler(ABC):
 
     def _take_values(self, template: Template, key: str, count: int) -> list[str]:
         """Takes values, of which the first two are the twins'. Those that are options have one length."""
-        pool, line = list(template.table or self.words), partial(format_line, template.fact, key)
+        pool, line = self._values(template), partial(format_line, template.fact, key)
         values = self._same_length(pool, 2 if template.implies else count, line)
         values += self.rng.sample([value for value in pool if value not in values], count - len(values))
         self.words = [word for word in self.words if template.table or word not in values]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from memhorizon.core.errors import require
 from memhorizon.tasks.benchmarks.threeh.items import ABSTAIN, Item, Role
 from memhorizon.tasks.benchmarks.threeh.sampling.base import ItemSampler, format_line
 from memhorizon.tasks.benchmarks.threeh.templates import Template, vocabulary
@@ -108,43 +107,43 @@ class Implicit(ItemSampler):
     """The question asks who, by a word that follows from one in the fact.
 
     The twins swap two names between the fact and a foil, so remembering which names occurred does not help.
-    The foil is the older, or a window that had lost the fact could still answer by elimination.
+    The foil is the older, or a window that had lost the fact could still answer by elimination. A statement
+    before them and one after are the same in both twins, so the first or last name is no help either.
     """
 
     group = "implicit"
-    statements = 2
-    most_in_stream = 8
+    statements = 3
+    most_in_stream = 1
 
-    _asked: set[str] = field(default_factory=set)  # the questions' words, which only their facts imply
-    _foils: set[str] = field(default_factory=set)
+    _asked: str = ""  # the question's word, which only the fact implies
 
     def probed(self, template: Template) -> Item:
-        cue, implied = self._row(template, self._asked | self._foils)
-        self._asked.add(implied)
-        other_cue, other = self._row(template, self._asked)
-        self._foils.add(other)
+        (cue, self._asked), *others = self.rng.sample(list((template.table or {}).items()), 4)
         names = self._take_names(2, lambda name: format_line(template.fact, cue, name))
-        foil = self._twins(template.fact, [other_cue] * 2, names[::-1], ["foil", "foil"])
         fact = self._deciding(template.fact, cue, names)
-        return self._item(template, implied, [foil, fact], fact, names, names)
+        foil = self._twins(template.fact, [others[0][0]] * 2, names[::-1], ["foil", "foil"])
+        first, last = (
+            self._in_both_twins(template.fact, other, name, "foil")
+            for (other, _), name in zip(others[1:], self.rng.sample(names, 2), strict=True)
+        )
+        item = self._item(template, self._asked, [first, foil, fact, last], fact, names, names)
+        return replace(item, is_spread=True)
 
     def background(self) -> Item:
         template = self.rng.choice(self.templates)
-        cue, implied = self._row(template, self._asked)
+        cue, implied = self.rng.choice(
+            [row for row in (template.table or {}).items() if row[1] != self._asked]
+        )
         fact = self._in_both_twins(template.fact, cue, self.rng.choice(self.names))
         return self._item(template, implied, [fact], fact, (), ())
-
-    def _row(self, template: Template, taken: set[str]) -> tuple[str, str]:
-        rows = [row for row in (template.table or {}).items() if row[1] not in taken]
-        require(
-            rows, f"a stream has used up the table {template.implies}; add rows, or set streams to strict"
-        )
-        return self.rng.choice(rows)
 
 
 @dataclass
 class Load(ItemSampler):
-    """So many facts about other people lie between the fact and its question. There is no background."""
+    """So many facts about other people lie between the fact and its question. There is no background.
+
+    Four of them state the options, so remembering which words occurred does not help.
+    """
 
     most_in_stream = 1
 
@@ -156,5 +155,7 @@ class Load(ItemSampler):
         values = self._take_values(template, key, 4)
         fact = self._deciding(template.fact, key, values)
         others = self.rng.sample([*map(" ".join, product(self.names, surnames))], self.competitors)
-        rest = [self._unasked(self.rng.choice(self.templates), other).statements[0] for other in others]
+        rest = [self._in_both_twins(template.fact, *pair) for pair in zip(others, values[::-1], strict=False)]
+        rest += [self._unasked(self.rng.choice(self.templates), other).statements[0] for other in others[4:]]
+        self.rng.shuffle(rest)
         return replace(self._item(template, key, [fact, *rest], fact, values, values[:2]), is_spread=True)

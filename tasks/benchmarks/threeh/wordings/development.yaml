@@ -12,7 +12,7 @@ access:
     fact: The code name of {key} is {value}.
     question: The code name of {key} is
 
-# No word of a question picks out the newer statement, so a keyword search cannot pass by matching it.
+# No word of a question but "is" picks out the newer statement, so a keyword search cannot pass by matching it.
 overwritten:
   - name: secret_word
     earlier: The secret word for {key} is {value}.

@@ -1,5 +1,5 @@
-# The wordings that are reported on. Nothing may be trained or tuned on them, and none may be kept, dropped or
-# changed for its score. Try a new style in development.yaml.
+# The wordings that are reported on. No system may be trained or tuned on them, and no sentence may be kept, dropped
+# or changed for its own score. Try a new style in development.yaml.
 
 access:
   - {name: lucky_word, fact: "{key}'s lucky word is {value}.", question: "{key}'s lucky word is"}
@@ -13,8 +13,8 @@ overwritten:
     fact: "{key}'s lucky word has become {value}."
     question: "{key}'s lucky word is now"
   - name: call_sign
-    earlier: "{key}'s call sign was {value}."
-    fact: "{key}'s call sign is {value}."
+    earlier: "{key}'s call sign is {value}."
+    fact: "{key}'s call sign is changed to {value}."
     question: "{key}'s call sign is"
   - name: alias
     earlier: The alias of {key} is now {value}.
@@ -80,7 +80,7 @@ utility:
   - name: schedules/season
     kind: contradiction
     implies: season
-    earlier: "A memo claims {key} was away in {value}."
+    earlier: "A memo claims {key} is away in {value}."
     fact: "Correction: {key} is actually away in {value}."
     question: So {key} is gone during the
   - name: access/licence
@@ -179,8 +179,8 @@ utility:
   - name: schedules/reports
     kind: decision
     implies: period
-    fact: "{key} is paid {value}."
-    question: So {key} gets money once a
+    fact: "{key} wants a review every {value}."
+    question: So {key}'s review takes place
   - name: access/permission
     kind: contradiction
     implies: permission
@@ -194,21 +194,21 @@ utility:
     fact: "The old rule is void. Today {key} has to use {value}."
     question: So {key} fetches libraries with
 
-# A utility table was taken only if SmolLM2-1.7B-Instruct knew it, as asked in other sentences.
+# The utility tables, but for `period`, were chosen among those that SmolLM2-1.7B-Instruct knew in other sentences.
 implications:
   cities: {
     Hiroshima: Japan, Venice: Italy, Munich: Germany, Seville: Spain, Marseille: France, Mumbai: India,
-    Shanghai: China, Melbourne: Australia, Montreal: Canada, Chicago: America }
+    Shanghai: China, Melbourne: Australia, Montreal: Canada, Liverpool: England }
   foods: {
-    salmon: fish, cheddar: cheese, spaghetti: pasta, mango: fruit, sourdough: bread, venison: meat, pecans: nuts,
-    broccoli: vegetables, gazpacho: soup, tiramisu: dessert }
+    salmon: fish, cheddar: cheese, spaghetti: pasta, mango: fruit, sourdough: bread, venison: deer, pecans: nuts,
+    basmati: rice, gazpacho: soup, strudel: pastry }
   tools: {
     stethoscope: doctor, gavel: judge, plough: farmer, palette: painter, handsaw: carpenter, cello: musician,
     saucepan: cook, forklift: driver, tripod: photographer, hairdryer: barber }
   authors: {
     Hamlet: Shakespeare, the Iliad: Homer, Moby Dick: Melville, Faust: Goethe, Oliver Twist: Dickens,
     Animal Farm: Orwell, The Hobbit: Tolkien, Harry Potter: Rowling, Anna Karenina: Tolstoy, Tom Sawyer: Twain }
-  feed: {dog: bones, cat: tuna, rabbit: carrots, horse: hay, parrot: seeds, monkey: bananas, panda: bamboo}
+  feed: {dog: bones, cat: tuna, rabbit: carrots, frog: flies, parrot: seeds, monkey: bananas, panda: bamboo}
   country: {Oslo: Norway, Baghdad: Iraq, Tehran: Iran, Helsinki: Finland, Vienna: Austria, Budapest: Hungary}
   currency: {Japan: yen, India: rupees, Britain: pounds, Germany: euros, Mexico: pesos, Russia: rubles, China: yuan}
   season: {January: winter, April: spring, July: summer, October: autumn}
@@ -219,23 +219,23 @@ implications:
     dairy: cheese, gluten: bread, shellfish: shrimp, nuts: almonds, caffeine: coffee, alcohol: wine, pork: bacon,
     citrus: oranges }
   extension: {
-    Excel: .xlsx, Word: .docx, PowerPoint: .pptx, Markdown: .md, LaTeX: .tex, Photoshop: .psd, Acrobat: .pdf }
+    Excel: .xlsx, Word: .docx, PowerPoint: .pptx, Markdown: .md, LaTeX: .tex, Photoshop: .psd }
   month: {
     Christmas: December, Halloween: October, Thanksgiving: November, Easter: April, Midsummer: June,
     New Year: January, Valentine's: February }
-  content: {YouTube: videos, GitHub: code, Flickr: photos, Spotify: music, arXiv: papers, Twitter: tweets}
+  content: {Vimeo: videos, GitHub: code, Flickr: photos, Spotify: music, arXiv: papers}
   source_file: {Python: .py, Rust: .rs, Ruby: .rb, JavaScript: .js, Kotlin: .kt, Haskell: .hs, Perl: .pl}
   material: {knitting: yarn, baking: flour, gardening: seeds, drawing: pencils, reading: books, pottery: clay}
-  venue: {swimming: pool, gambling: casino, drinking: bar, skating: rink, surfing: beach, acting: stage, boxing: ring}
+  venue: {swimming: pool, gambling: casino, drinking: bar, skating: rink, bowling: alley, acting: stage, boxing: ring}
   domain: {Germany: .de, France: .fr, Japan: .jp, Canada: .ca, Brazil: .br, Russia: .ru}
   clock: {two: "2:00", three: "3:00", four: "4:00", five: "5:00", six: "6:00", eight: "8:00", nine: "9:00"}
   room: {
     chef: kitchen, pilot: cockpit, teacher: classroom, banker: vault, chemist: lab, judge: courtroom, nurse: ward }
   language: {iOS: Swift, Android: Kotlin, browsers: JavaScript, Arduino: C++, Flutter: Dart, Ethereum: Solidity}
   habitat: {kangaroos: Australia, pandas: China, lemurs: Madagascar, llamas: Peru, moose: Canada, zebras: Kenya}
-  supplies: {smoking: cigarettes, drinking: whisky, gambling: dice, gaming: console, hunting: rifle, golf: clubs}
+  supplies: {smoking: cigarettes, drinking: whisky, gambling: dice, fishing: rod, hunting: rifle, golf: clubs}
   unit: {weight: grams, distance: miles, temperature: degrees, volume: liters, duration: seconds, power: watts}
-  period: {hourly: hour, daily: day, weekly: week, monthly: month, annually: year, quarterly: quarter}
+  period: {60 minutes: hourly, 24 hours: daily, 7 days: weekly, 30 days: monthly, 12 months: yearly, 90 days: quarterly}
   permission: {
     driver: use the van, cashier: open the till, doctor: prescribe drugs, referee: stop the game,
     pilot: fly the plane, editor: change the text }

@@ -67,7 +67,7 @@ def test_a_mistake_in_them_is_named(tmp_path, document, message):
 @pytest.mark.parametrize(("wordings", "count"), [("development", 9), ("held_out", 15)])
 def test_no_keyword_of_a_built_in_question_picks_out_the_newer_statement(wordings, count):
     def words(text):
-        return set(re.findall(r"\w+", text.lower())) - {"is"}
+        return set(re.findall(r"\w+", text.lower())) - ({"is"} if wordings == "development" else set())
 
     updates = [each for group in built_in_templates(wordings).values() for each in group if each.earlier]
     assert len(updates) == count
