@@ -9,6 +9,7 @@ from memhorizon.analysis.results import Results
 from memhorizon.analysis.tables import METRIC_NAMES, Table
 from memhorizon.analysis.views.horizons import HEADLINE_METRIC
 from memhorizon.analysis.views.ranking import MATCH, Row, system_text
+from memhorizon.core.conditions import LOAD_PATTERN
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class ResultGroup:
         for track, conditions in self.conditions.items():
             own = self.horizons.filter(track=track, metric=HEADLINE_METRIC)
             cells = {(row["condition"], row["system"]): self._horizon_text(row) for row in own.to_dicts()}
-            cells |= {("load", row["system"]): _capacity_text(row) for row in self.capacities}
+            cells |= {("load", row["system"]): self._capacity_text(row) for row in self.capacities}
             names = [name for name in conditions if any((name, each["system"]) in cells for each in entries)]
             if "load" in names or (len(names) > 1 and own["headline"].any()):
                 rows = [[name, *(cells.get((name, e["system"]), "–") for e in entries)] for name in names]
@@ -71,6 +72,14 @@ class ResultGroup:
             curve = self.scores.filter(system=row["system"], track=row["track"], condition=row["condition"])
             return f"< {min(curve['distance'].drop_nulls()):g}{self.unit} {band}"
         return f"{'≥ ' if row['status'] == 'at_least' else ''}{row['horizon']:g}{self.unit} {band}"
+
+    def _capacity_text(self, row: Row) -> str:
+        if reason := _why_none(row):
+            return reason
+        if row["capacity"] == 0:
+            loads = self.scores.filter(system=row["system"])["condition"].str.extract(LOAD_PATTERN)
+            return f"< {min(map(int, loads.drop_nulls()))} facts {_band(row)}"
+        return f"{'≥ ' if row['status'] == 'at_least' else ''}{row['capacity']} facts {_band(row)}"
 
     @property
     def legend(self) -> str:
@@ -115,10 +124,6 @@ def _why_none(row: Row) -> str | None:
 
 def _band(row: Row) -> str:
     return f"[{row['low']:g}, {'∞' if row['high'] is None else format(row['high'], 'g')}]"
-
-
-def _capacity_text(row: Row) -> str:
-    return _why_none(row) or f"{'≥ ' * (row['status'] == 'at_least')}{row['capacity']} facts {_band(row)}"
 
 
 def _heading(row: Row) -> str:

@@ -60,6 +60,11 @@ def test_the_terminal_gives_the_conditions_of_any_track(tmp_path):
     assert table == (["answers", "a"], [["plain", "≥ 4W [4, ∞]"], ["update", "1W [1, 1]"]])
 
 
+def test_a_distance_that_one_condition_lacks_is_not_pooled(tmp_path):
+    jobs = job("a", "plain", {1: RIGHT, 4: RIGHT}), job("a", "paraphrase", {1: RIGHT})
+    assert stored.results(tmp_path, *jobs).horizons.filter("headline")["horizon"].to_list() == [1]
+
+
 def test_a_users_type_is_not_taken_for_a_main_condition(tmp_path):
     samples = stored.answers({1: "11 " * 5 + WRONG})
     samples = [replace(each, kind="paraphrase" if each.correct else "other") for each in samples]

@@ -22,10 +22,16 @@ def loaded(system, by_load):
 
 def test_loads_give_a_chart_in_their_order_and_a_capacity(reader, tmp_path):
     small, large = {16: WRONG, 4: RIGHT, 1: RIGHT}, {16: RIGHT, 4: RIGHT, 1: RIGHT}
-    home = home_with(tmp_path, run=[loaded("small", small), loaded("large", large)])
+    home = home_with(
+        tmp_path, run=[loaded("small", small), loaded("large", large), loaded("none", {4: WRONG, 1: WRONG})]
+    )
     publish(home, "run")
     reader.open(home.dashboard, view="access")
-    assert reader.table("Access capacity") == {"small": ["4 [4, 4]"], "large": ["≥ 16 [16, ∞]"]}
+    assert reader.table("Access capacity") == {
+        "small": ["4 [4, 4]"],
+        "large": ["≥ 16 [16, ∞]"],
+        "none": ["< 1 [0, 0]"],
+    }
     title = "Twin accuracy by the number of competing facts"
     assert reader.plot(title).locator(".annotation-text tspan").all_text_contents() == [
         "load 1",

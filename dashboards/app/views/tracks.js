@@ -54,11 +54,18 @@ function trackBody(track) {
   ];
 }
 
+// The number of competing facts in a row's condition, or 0 if it is no load.
+const loadOf = (track, row) =>
+  track.track === "access" ? Number(row.condition.match(CATALOG.load_pattern)?.[1] ?? 0) : 0;
+
 function capacityTable(track) {
+  const least = Math.min(...track.scores.map((row) => loadOf(track, row)).filter(Boolean));
+  const facts = (status, capacity) =>
+    capacity === 0 ? `< ${count(least)}` : `${status === "at_least" ? "≥ " : ""}${count(capacity)}`;
   const cell = ({ status, capacity, low, high }) =>
     capacity == null
       ? absent(status.replace("_", " "))
-      : `${status === "at_least" ? "≥ " : ""}${count(capacity)} [${count(low)}, ${high == null ? "∞" : count(high)}]`;
+      : `${facts(status, capacity)} [${count(low)}, ${high == null ? "∞" : count(high)}]`;
   const heading = `Competing facts, at twin accuracy ≥ ${percent(track.capacities[0].threshold)}`;
   const numbers = bySystem(track.entries, track.capacities, [[heading, {}]], cell);
   return [h("h3", "Capacity"), table({ name: `${track.name} capacity`, ...numbers })];
@@ -81,10 +88,8 @@ function accuracyFigures(track, overall) {
   const byDistance = track.scores.filter((row) => row.distance != null);
   const isPosition = (row) => CATALOG.positions.includes(row.condition);
   const positions = where(byDistance, { metric: "accuracy" }).filter(isPosition);
-  const loadOf = (row) =>
-    track.track === "access" ? Number(row.condition.match(CATALOG.load_pattern)?.[1] ?? 0) : 0;
-  const loads = where(byDistance, { metric: "twin_accuracy" }).filter(loadOf);
-  const curves = byDistance.filter((row) => !isPosition(row) && !loadOf(row));
+  const loads = where(byDistance, { metric: "twin_accuracy" }).filter((row) => loadOf(track, row));
+  const curves = byDistance.filter((row) => !isPosition(row) && !loadOf(track, row));
   const whole = headlineCondition(track);
   const kinds = where(overall, { metric: "accuracy" }).filter((row) => row.condition !== whole);
   // Where the kinds have scores over all distances, one chart compares them, in place of a curve each.
@@ -101,7 +106,7 @@ function accuracyFigures(track, overall) {
     capitalise(`${metricName(metric, track)} by distance`) + (condition === "plain" ? "" : `: ${condition}`);
   kinds.sort((a, b) => a.condition.localeCompare(b.condition));
   conditions.sort((a, b) => (b === whole) - (a === whole));
-  loads.sort((a, b) => loadOf(a) - loadOf(b));
+  loads.sort((a, b) => loadOf(track, a) - loadOf(track, b));
   positions.sort((a, b) => b.distance - a.distance);
   return [
     conditionFigure(track, kinds, "Accuracy by kind of question"),

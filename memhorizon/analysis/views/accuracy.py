@@ -40,7 +40,10 @@ def rates(answers: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
     has_both = pl.col("condition").filter(IS_MAIN).n_unique().over("entry", "track") > 1
     whole = pl.when(has_both).then(pl.lit(POOLED)).otherwise("condition")  # that the kinds add up to
     typed = values.with_columns(whole=whole).filter(kind.is_not_null()).with_columns(condition=kind)
-    main = values.filter(IS_MAIN).filter(has_both)
+    # A point that only one of the two has, as after a failed job, must not pass for both.
+    main = values.filter(IS_MAIN).filter(
+        pl.col("condition").n_unique().over("entry", "track", "distance") > 1
+    )
     parts = _points(values), _points(main.with_columns(condition=pl.lit(POOLED))), _points(typed)
     return pl.concat([*parts, _type_means(typed)], how="diagonal_relaxed")
 

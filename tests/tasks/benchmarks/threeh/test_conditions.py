@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
+from memhorizon.analysis.summary import result_groups
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
 from memhorizon.tasks.benchmarks.threeh.templates import built_in_templates
@@ -84,6 +85,27 @@ def test_twins_read_alike_after_the_fact_at_the_distance(condition):
         assert first.distance_tokens - 48 <= tokens <= first.distance_tokens
 
 
+@pytest.mark.parametrize(
+    ("condition", "end"),
+    [("implicit", 0), ("implicit", -1), ("multi_hop", 0), ("multi_hop", -1), ("load", -1)],
+)
+def test_the_first_or_last_option_that_a_statement_mentions_is_no_shortcut(condition, end):
+    def choose(history, prompt):
+        lines = [line for line in history if any(stated([line], each.fact) for each in HELD_OUT[group])]
+        words = [f" {word}" for word in re.findall(r"\w+", "".join(lines)) if f" {word}" in prompt.options]
+        return words[end]
+
+    group, options = ("access", {"loads": (4, 8)}) if condition == "load" else (condition, {})
+    samples, _ = played(condition, ScriptedReader(choose), **options)
+    both = [one.correct and other.correct for one, other in zip(samples[::2], samples[1::2], strict=True)]
+    assert not any(both)
+
+
+def test_no_value_after_the_article_a_starts_with_a_vowel():
+    samples, _ = played("paraphrase", samples=96, distances=(2,))
+    assert not any(re.search(r" a [aeiou]\w*\.", sample.evidence) for sample in samples)
+
+
 def test_the_hops_lie_far_apart():
     samples, reader = played("multi_hop", distances=(8,))
     for sample, session in zip(samples, reader.sessions, strict=True):
@@ -125,6 +147,9 @@ def test_a_memory_of_the_newest_five_facts_has_a_capacity_of_four(tmp_path):
     results = stored.results(tmp_path, stored.job("sinks", samples, condition="load"))
     assert results.capacities.select("capacity", "status").rows() == [(4, "measured")]
     assert results.horizons.is_empty()
+    samples, _ = played("load", ScriptedReader(choose), loads=(5, 8))
+    (group,) = result_groups(stored.results(tmp_path, stored.job("sinks", samples, condition="load")))
+    assert next(group.condition_tables()).rows[0][1].startswith("< 5 facts")
 
 
 def test_a_failure_is_traced_to_the_hop_that_was_not_retrieved():
