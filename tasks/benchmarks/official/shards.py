@@ -16,7 +16,7 @@ from memhorizon.tasks.benchmarks.chat.answers import TRACK, base_sample, find_ev
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, ScheduledQuestion, Timeline, question_tokens
 from memhorizon.tasks.benchmarks.history_files import (
-    HistoryRef,
+    FileShard,
     RecordSummary,
     group_records,
     group_work,
@@ -25,7 +25,7 @@ from memhorizon.tasks.benchmarks.history_files import (
     with_questions,
 )
 from memhorizon.tasks.benchmarks.official.protocol import OfficialHistory, OfficialProtocol
-from memhorizon.tasks.datasets.history import GoldQuestion
+from memhorizon.tasks.datasets.history import GoldQuestion, History
 from memhorizon.tasks.datasets.io.json_records import QuestionIds
 from memhorizon.tasks.scoring.grading import grading_rule
 from memhorizon.tasks.scoring.official.scoring import OfficiallyScoredShard
@@ -36,31 +36,15 @@ _NO_GRID = Grid((), 1)
 
 
 @dataclass(frozen=True)
-class OfficialShard(OfficiallyScoredShard):
-    """Holds either `histories`, or `extracts` that refer to the records with these `numbers` at `path`."""
-
-    unhashed = ("path", "numbers")
-
+class OfficialShard(OfficiallyScoredShard, FileShard):
     protocol: OfficialProtocol
-    max_tokens: int
-    extracts: tuple[HistoryRef, ...]
-    path: str
-    numbers: tuple[int, ...]
-    histories: tuple[OfficialHistory, ...] = ()
+    title: str
 
-    @property
-    def in_order(self) -> bool:
-        return bool(self.extracts)
-
-    def loaded(self) -> "OfficialShard":
-        if not self.extracts:
-            return self
-        found = load_histories(self.protocol, Path(self.path), self.numbers, self.extracts)
-        histories = cast(tuple[OfficialHistory, ...], found)
-        return replace(self, histories=histories, extracts=(), path="", numbers=())
+    def read_histories(self) -> tuple[History, ...]:
+        return load_histories(self.protocol, Path(self.path), self.numbers, self.extracts)
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
-        return (self._episode(history, tokenizer) for history in self.loaded().histories)
+        return (self._episode(cast(OfficialHistory, each), tokenizer) for each in self.loaded().histories)
 
     def _episode(self, history: OfficialHistory, tokenizer: Tokenizer) -> Episode:
         steps = tuple(Timeline(history.conversations, (), _NO_GRID, tokenizer).events())
@@ -69,7 +53,8 @@ class OfficialShard(OfficiallyScoredShard):
         answers: list[Answer] = yield Probes(tuple(questions))
         samples = []
         for gold, question, answer in zip(history.questions, questions, answers, strict=True):
-            asked = sum(build_prompt(question, (answer.notes,)).lengths(tokenizer))
+            asked = history.asked[gold.id]
+            tokens = sum(build_prompt(question, (answer.notes,)).lengths(tokenizer))
             sample = base_sample(
                 gold,
                 ScheduledQuestion(0, question),
@@ -79,11 +64,14 @@ class OfficialShard(OfficiallyScoredShard):
                 expected=gold.answer,
                 abstain=gold.abstain,
                 rule=grading_rule(gold),
-                protocol=self.protocol.title,
-                prompt_tokens=history_tokens + _SEAM_TOKENS + asked,
+                protocol=self.title,
+                prompt_tokens=history_tokens + _SEAM_TOKENS + tokens,
                 reply_cut=answer.cut,
+                reply_limit=answer.limit,
             )
-            samples.append(self.protocol.score(sample, history.asked[gold.id]))
+            if answer.text is not None:
+                sample = replace(sample, answer=self.protocol.read_reply(answer.text, asked))
+            samples.append(self.protocol.score(sample, asked))
         return samples
 
 
@@ -103,9 +91,7 @@ def official_shards(
     kinds = {name: kind for name, kind in kinds.items() if kind in subsets or not subsets}
     chosen = stratified_sample(kinds, limit, setup.seed)
 
-    deviations = protocol.data_deviations(path)
-    if protocol.fingerprint not in protocol.verified:
-        deviations.append(f"the checkout's prompts are not a known version of {protocol.repository}")
+    title, deviations = protocol.standing(path, asks=True)
     if len(chosen) < len(kinds):
         deviations.append(f"limit leaves {len(chosen):,} of {len(kinds):,} questions")
     if protocol.max_tokens not in (None, reply_tokens):
@@ -114,17 +100,8 @@ def official_shards(
         deviations.append("the model has no chat template")
     return [
         OfficialShard(
-            TRACK,
-            "plain",
-            index,
-            group_work(group),
-            protocol,
-            tuple(deviations),
-            reply_tokens,
-            tuple(record.ref for record in group),
-            str(path.resolve()),
-            tuple(record.number for record in group),
-        )
+            TRACK, "plain", index, group_work(group), protocol, tuple(deviations), reply_tokens, title
+        ).referring_to(path, group)
         for index, group in enumerate(group_records(with_questions(records, chosen)))
     ]
 
