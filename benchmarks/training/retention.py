@@ -9,6 +9,7 @@ import functools
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -28,9 +29,11 @@ from memhorizon.backends.stores.retention.policies import keep_logits
 from memhorizon.backends.stores.retention.rules import Item
 from memhorizon.backends.stores.retention.store import Retention
 from memhorizon.core.budget import Budget
+from memhorizon.core.episode import Event
 from memhorizon.core.meter import Meter
 from memhorizon.core.store import Query
 from memhorizon.core.training.weights import Weights
+from memhorizon.tasks.benchmarks.agent.environments import environment
 from memhorizon.tasks.runner.memory_log import MemoryLog
 from memhorizon.tasks.runner.services import MeteredServices
 from memhorizon.tasks.training.material import Material
@@ -92,34 +95,58 @@ def file(arguments: argparse.Namespace) -> None:
         stores["released"] = Retention("learned", conflicts="ignore")
         stores["released"].learned = Weights(arguments.released.read_bytes())
     stores |= compared_stores(trained.constrained, trained.unconstrained)
-    del stores["unconstrained"]
     stores["no limit"] = Retention(conflicts="ignore", importance=0)
     unused: Any = None
     tokenizer = load_tokenizer(locate_model(arguments.model, None, Path.cwd()))
     services = MeteredServices("retention", tokenizer, unused, unused, Budget(256), Meter(), MemoryLog())
     print(len(histories), "histories,", sum(len(each.questions) for each in histories), "questions")
-    keys = {}
-    for name, template in stores.items():
-        columns = defaultdict(list)
+    found: dict[str, dict[str, list[Sequence[float]]]] = {}
+    for name in arguments.policies or stores:
+        template, columns = stores[name], found.setdefault(name, defaultdict(list))
         for history in histories:
             store = opened(template, 2**40 if name == "no limit" else arguments.capacity)
-            for event in history.events:
+            events, rules = _with_rules(history.events)
+            for event in events:
                 store.write(event)
             store.services = services
+            columns["rules kept"].append(holds(store, [_item(each, each.text) for each in rules]))
             for column, values in _measure(store, history).items():
                 columns[column].append(values)
-        keys[name] = columns["key sentence kept"]
         print(
             f"{name}:", ", ".join(f"{column} {percent(each)}" for column, each in columns.items()), flush=True
         )
-    for name in keys.keys() - {"learned", "no limit"}:
-        print(f"key sentences, learned less {name}: {gain(keys['learned'], keys[name])}")
+    if learned := found.pop("learned", None):
+        for name, columns in found.items():
+            gains = (f"{column} {gain(learned[column], each)}" for column, each in columns.items())
+            print(f"learned less {name}:", ", ".join(gains))
+
+
+def _with_rules(events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
+    """Returns the events with the standing rules of `agent` spread among them, and the rules' events.
+
+    A task fails without its rule, so these are critical memories whose wordings the training never saw.
+    """
+    texts = [
+        scenario["rule"].format(value=next(iter(scenario.get("wording", {}).values()), "amber"))
+        for name in ("service", "terminal")
+        for scenario in environment(name).scenarios["requirement"]
+    ]
+    merged, rules = list(events), []
+    for number, text in enumerate(texts):
+        at = number * len(events) // len(texts)
+        rules.append(replace(events[at], text=text, id=f"r{number}"))
+        merged.insert(at + number, rules[-1])
+    return merged, rules
+
+
+def _item(event: Event, text: str) -> Item:
+    return Item(text, event.id, 0, event.role, event.time, event.user)
 
 
 def _measure(store: Retention, history: Marked) -> dict[str, list[float]]:
     """Returns each measure's value for each question."""
     needed = {each.event: each.sentences for _, evidence in history.questions for each in evidence}
-    items = [Item(text, e.id, 0, e.role, e.time, e.user) for e, texts in needed.items() for text in texts]
+    items = [_item(e, text) for e, texts in needed.items() for text in texts]
     held = {(item.source, item.text) for item, kept in zip(items, holds(store, items), strict=True) if kept}
     found = defaultdict(list)
     for _, evidence in history.questions:
@@ -142,6 +169,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="of the training; `file` uses one")
     parser.add_argument("--histories", type=int, default=60, help="for each seed")
     parser.add_argument("--data", type=Path, help="a LoCoMo, LongMemEval or conversations file")
+    parser.add_argument("--policies", nargs="+", help="the rows that `file` measures; all by default")
     parser.add_argument("--capacity", type=int, default=20_000)
     parser.add_argument(
         "--released", type=Path, help="other weights to compare, such as an earlier release's"

@@ -44,7 +44,7 @@ kinds:
       - I finished reading "{title}" {when} and lent it to {key}.
       - Our club came second in a regional {hobby} contest {when}.
       - I twisted my ankle at {outing} {when}, so I have been stuck at home.
-      - Since we last spoke I quit my job and started training as a {job}.
+      - In the meantime I quit my job and started training as a {job}.
       - My {kin} gave me a {thing} for my birthday.
       - Had {dish} at a tiny place near the station {when} with some friends from college.
       - I ran into {key} {when} and we ended up at {outing}.
@@ -158,13 +158,13 @@ kinds:
       - I never know what to say to that.
       - I'm sure it will work itself out one way or another.
       - It isn't always easy, but it's worth it.
-      - I can only imagine how {mood} you must be.
+      - No wonder you ended up feeling {mood}.
       - Having people around who get it makes such a difference to me.
       - I should probably do that more often too.
-      - I'll let you know how it goes.
+      - I'll send an update when there is one.
       - I totally agree, {virtue} is so important.
       - Not much going on here.
-      - I'm going to keep at it and see where it takes me.
+      - I'm going to keep at it a while longer, for better or worse.
       - Sometimes the small stuff is what keeps us going.
   reactions:
     asked: 0
@@ -174,7 +174,7 @@ kinds:
       - Thanks, {name}!
       - Haha, no way.
       - You must be so {mood}!
-      - Oh no, sorry to hear that, {name}.
+      - Oh no, what rotten luck, {name}.
       - Your {virtue} really shows, and you deserve every bit of this.
       - Congrats!
       - Yeah, for sure.
@@ -196,7 +196,7 @@ kinds:
       - Morning, {name}, hope you slept well.
       - Hi {name}, it's been ages!
       - Talk soon, {name}.
-      - Good to hear from you!
+      - There you are at last!
       - Bye for now!
       - Yo.
       - Have a {nice} day, {name}!

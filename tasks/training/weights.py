@@ -54,6 +54,7 @@ def with_named_weights(job: Job, folder: Path) -> Job:
         if name := job.system.parts[index].options.get("weights"):
             with error_context(f"{job.system.place}: {job.system.name}: weights"):
                 weights[index] = read_weights(find_document(name, folder), training)
+                replace(job.system.parts[index], weights=weights[index]).build().check_weights()
     return with_weights(job, weights)
 
 

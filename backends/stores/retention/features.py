@@ -14,7 +14,7 @@ from memhorizon.backends.stores.retention.rules import Item
 from memhorizon.core.text.sentences import is_question
 
 _HALF_LIFE = 32  # of recency, in events
-# Closed classes of words, which mean the same whatever a history is about.
+# Classes of words that mean the same whatever a history is about.
 _WORD_CLASSES = {
     "first person": "i im ive we",
     "possessive": "my our",
@@ -33,66 +33,12 @@ _WORD_CLASSES = {
     "limit",
 }
 _CLASSES = [frozenset(words.split()) for words in _WORD_CLASSES.values()]
-_FUNCTION_WORDS = frozenset(
-    [
-        "and",
-        "but",
-        "or",
-        "if",
-        "with",
-        "from",
-        "by",
-        "about",
-        "like",
-        "just",
-        "can",
-        "could",
-        "would",
-        "will",
-        "should",
-        "do",
-        "does",
-        "don",
-        "t",
-        "m",
-        "ve",
-        "ll",
-        "re",
-        "d",
-        "not",
-        "no",
-        "me",
-        "us",
-        "they",
-        "them",
-        "he",
-        "she",
-        "his",
-        "her",
-        "their",
-        "there",
-        "here",
-        "what",
-        "when",
-        "where",
-        "who",
-        "how",
-        "why",
-        "which",
-        "some",
-        "any",
-        "more",
-        "too",
-        "very",
-        "also",
-        "even",
-        "out",
-        "up",
-        "get",
-        "go",
-        "going",
-    ]
-).union(*_CLASSES)
+_OTHER_FUNCTION_WORDS = (
+    "and but or if with from by about like just can could would will should do does don t m ve ll re d "
+    "not no me us they them he she his her their there here what when where who how why which some any "
+    "more too very also even out up get go going"
+)
+_FUNCTION_WORDS = frozenset(_OTHER_FUNCTION_WORDS.split()).union(*_CLASSES)
 _CAPITALISED = regex.compile(r"\b\p{Lu}\p{Ll}")
 # Neither the first word, nor the name by which a listener is addressed, as in "Thanks, Ann".
 _INNER_NAME = regex.compile(r"(?<=[^,.!?] \"?)(?<!^\w+ )\p{Lu}\p{Ll}")

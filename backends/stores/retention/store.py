@@ -85,15 +85,17 @@ class Retention(Store, Trainable):
         limit, empty = min(_limit(capacity, budget) for capacity in capacities), self._overhead
         require(limit >= empty, f"its capacity is {limit:,} bytes, and it takes {empty} empty; raise it")
 
+    def check_weights(self) -> None:
+        require(
+            self.policy != "constrained" or f"{policies.ACTOR}out" in self.learned.tensors,
+            "these weights hold no constrained policy; set policy to learned, or train them again",
+        )
+
     def embedding_models(self) -> Sequence[str]:
         return MODELS if self.conflicts == "keep_newest" else ()
 
     def open(self, services: Services) -> None:
         super().open(services)
-        require(
-            self.policy != "constrained" or f"{policies.ACTOR}out" in self.learned.tensors,
-            "these weights hold no constrained policy; set policy to learned, or train them again",
-        )
         self._free = self._capacity(0) - self._overhead
         services.tally("violations", 0)
 

@@ -47,3 +47,6 @@ class Trainable:
     @property
     def needs_weights(self) -> bool:
         return True
+
+    def check_weights(self) -> None:
+        """Raises an `InputError` if `learned`, from a file that the suite names, does not fit the options."""

@@ -250,13 +250,6 @@ def test_the_features_that_released_weights_read_keep_their_places():
     assert second == pytest.approx([1, math.log(12) / 6, 0, 0, 1.5 / 2, 1, 1, 0])
 
 
-def test_weights_without_an_actor_are_refused_for_the_constrained_policy():
-    store = Retention("constrained", conflicts="ignore")
-    store.learned = Weights(save({name: each for name, each in WEIGHTS.tensors.items() if ACTOR not in name}))
-    with pytest.raises(InputError, match="no constrained policy"):
-        store.open(lent())
-
-
 def test_an_actor_that_corrects_nothing_keeps_what_the_supervised_policy_keeps():
     silent = {ACTOR + name: 0 * WEIGHTS.tensors[ACTOR + name] for name in ("out", "out_bias")}
     texts, kept = [f"Ann {'really ' * (n % 5)}saw bird{n}{'?.'[n % 2]}" for n in range(60)], []

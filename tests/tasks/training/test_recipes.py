@@ -17,12 +17,13 @@ from memhorizon.tasks.training.dialogue import load_dialogue
 from memhorizon.tasks.training.material import Material, load_pools, load_prose
 from memhorizon.tasks.training.recipes import RECIPES, Training
 from memhorizon.tasks.training.recurrent import encode_message
+from memhorizon.tasks.training.retention.evaluation import opened
 from tests import tiny
 from tests.scripted import trained
 
 WORDINGS = ("longmemeval/templates.yaml", "toolargs/tools.yaml", "chat/smalltalk.py")
 WORDINGS += tuple(f"threeh/wordings/{name}.yaml" for name in ("held_out", "development", "vocabulary"))
-WORDINGS += ("logs/wordings/held_out.yaml",)
+WORDINGS += ("logs/wordings/held_out.yaml", "agent/service.yaml", "agent/terminal.yaml")
 
 
 @pytest.mark.parametrize("recipe", [*RECIPES, "a network"])
@@ -113,3 +114,21 @@ def test_the_gates_forget_every_token_so_that_none_holds_a_slot_for_good():
     weights = trained("recurrent").tensors
     tokens = torch.randn(2000, weights["reduce"].shape[1], generator=torch.Generator().manual_seed(1000))
     assert gates.log_gates(weights, tokens)[:, 1].exp().max() < 0.8
+
+
+def test_retention_weights_of_the_first_release_run_as_learned_and_are_refused_as_constrained(suite, tmp_path):
+    # They read eight features and have no actor. These value the eighth, which is whether there is a digit.
+    tensors = {"hidden": torch.eye(8)[:, 7:].clone(), "out": torch.tensor([9.0])}
+    tensors |= {"hidden_bias": torch.zeros(1), "out_bias": torch.tensor([-5.0])}
+    path = tmp_path / "old.safetensors"
+    path.write_bytes(save(tensors, {"format": "1", "recipe": "retention", "seed": "0"}))
+    options = {"policy": "learned", "weights": str(path), "conflicts": "ignore"}
+    suite["systems"] = [{"retention": options}]
+    store = opened(make_plan(load_suite(suite)).jobs[0].system.stores[0].build(), 400)
+    for number, text in enumerate(["Bay 7 is ours.", *["Hm, yes."] * 30]):
+        store.write(Event(text, str(number)))
+    assert "Bay 7" in store.contents()[0].text and len(store.contents()) < 20
+
+    options["policy"] = "constrained"
+    with pytest.raises(InputError, match="weights: these weights hold no constrained policy"):
+        make_plan(load_suite(suite))
