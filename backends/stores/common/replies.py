@@ -1,6 +1,6 @@
-"""Reads the replies of a memory model."""
+"""Builds the chats of a memory model, and reads its replies."""
 
-from memhorizon.core.reader import Completion
+from memhorizon.core.reader import Completion, Messages
 
 
 def whole_lines(reply: Completion) -> list[str]:
@@ -8,3 +8,12 @@ def whole_lines(reply: Completion) -> list[str]:
     text = reply.text.rpartition("\n")[0] if reply.cut else reply.text
     lines = (line.strip() for line in text.splitlines())
     return [line.strip("`") for line in lines if line.strip("`") and not line.startswith("```")]
+
+
+def chat_turns(rule: str, *turns: str) -> Messages:
+    """Returns a system message, and then these as the user's and the assistant's in turn."""
+    roles = ("user", "assistant")
+    return [
+        {"role": "system", "content": rule},
+        *({"role": roles[index % 2], "content": text} for index, text in enumerate(turns)),
+    ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
+from memhorizon.backends.stores.common.replies import chat_turns
 from memhorizon.core.reader import Messages
 
 NOTHING = "none"
@@ -41,12 +42,12 @@ class Triple(NamedTuple):
 
 
 def for_extraction(text: str) -> Messages:
-    return _chat(_EXTRACT_RULE, _EXAMPLE_TEXT, "\n".join(EXAMPLE_LINES), text)
+    return chat_turns(_EXTRACT_RULE, _EXAMPLE_TEXT, "\n".join(EXAMPLE_LINES), text)
 
 
 def for_superseding(old: Sequence[str], new: str) -> Messages:
     examples = (text for facts, fact, reply in _SUPERSEDE_EXAMPLES for text in (_listed(facts, fact), reply))
-    return _chat(_SUPERSEDE_RULE, *examples, _listed(old, new))
+    return chat_turns(_SUPERSEDE_RULE, *examples, _listed(old, new))
 
 
 def parse_triple(line: str) -> Triple | None:
@@ -73,11 +74,3 @@ def parse_numbers(reply: str) -> set[int] | None:
 def _listed(old: Sequence[str], new: str) -> str:
     numbered = (f"{number}. {fact}" for number, fact in enumerate(old, 1))
     return "\n".join(["Old facts:", *numbered, f"New fact: {new}"])
-
-
-def _chat(rule: str, *turns: str) -> Messages:
-    roles = ("user", "assistant")
-    return [
-        {"role": "system", "content": rule},
-        *({"role": roles[index % 2], "content": text} for index, text in enumerate(turns)),
-    ]

@@ -1,7 +1,7 @@
 """The agent's two phases: edit the memory bank, and then remind the actor or stay silent."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from memhorizon.backends.stores.common.batching import check_may_write
@@ -13,7 +13,7 @@ from memhorizon.backends.stores.proactive.steps import StepWindow
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import require
-from memhorizon.core.reader import Completion
+from memhorizon.core.reader import Completion, Messages
 from memhorizon.core.store import Note, Query, Services, Store
 from memhorizon.core.suite.options import check_unused
 from memhorizon.core.suite.registry import store
@@ -160,7 +160,7 @@ class Proactive(Store, Trainable):
         if self.ablation == "no_bank" or not new:
             return
         messages = prompts.for_edits(state.bank.render(), earlier, new)
-        reply = self.services.fill(messages, self.reply_tokens, prompts.EDITS)
+        reply = self._ask(messages, prompts.edits_pattern(state.bank.own))
         lines = [line.strip() for line in reply.text.splitlines() if line.strip().strip("`")]
         # A line that was cut off may hold a wrong value.
         cut = lines.pop() if lines and reply.cut and not reply.text.endswith("\n") else None
@@ -182,12 +182,12 @@ class Proactive(Store, Trainable):
             messages, pattern = prompts.for_advice(steps, next_step), prompts.ADVICE
         elif state.bank.entries:
             messages = prompts.for_reminder(state.bank.render(), steps, next_step, always=always)
-            pattern = prompts.REMINDER
+            pattern = prompts.reminder_pattern(state.bank.entries)
         else:
             self.services.log(prompts.SILENT, "", "the bank is empty")
             return []
         pattern = pattern if always else f"{prompts.SILENT}|{pattern}"
-        reply = self.services.fill(messages, self.reply_tokens, pattern)
+        reply = self._ask(messages, pattern)
         try:
             text = self.parse_reminder(reply, query.user)
         except InvalidReply as reason:
@@ -195,6 +195,13 @@ class Proactive(Store, Trainable):
             return []
         self._log("remind" if text else prompts.SILENT, text)
         return [Note(REMINDER_PREFIX + text)] if text else []
+
+    def _ask(self, messages: Messages, pattern: str) -> Completion:
+        """Asks the memory model, and drops any line that it copied from the prompt's examples."""
+        shown = prompts.without_examples(messages) if self.needs_weights else messages
+        reply = self.services.fill(shown, self.reply_tokens, pattern)
+        lines = reply.text.split("\n")
+        return replace(reply, text="\n".join("" if prompts.copies_example(s, messages) else s for s in lines))
 
     def parse_reminder(self, reply: Completion, user: str | None = None) -> str:
         """Returns the reminder's text, or an empty one for silence. Raises if the reply is invalid."""

@@ -70,22 +70,23 @@ class _TeacherServices(Services):
         return len(self.tokenizer.encode(format_note(text)))
 
     def fill(self, messages: Messages, max_tokens: int, pattern: str) -> Completion:
-        if self.decisive and pattern != prompts.EDITS:
-            self.pivot = messages
+        edits, own_prompt = prompts.asks_for_edits(messages), prompts.without_examples(messages)
+        if self.decisive and not edits:
+            self.pivot = own_prompt
         if self.teacher:
             reply = self.teacher.fill(messages, max_tokens, pattern)
         else:
-            reply = Completion(self._rule_based_reply(messages[-1]["content"], pattern))
-        self.latest = Example(messages, reply.text.strip())
+            reply = Completion(self._rule_based_reply(messages[-1]["content"], edits=edits))
+        self.latest = Example(own_prompt, reply.text.strip())
         if self.latest.reply and not reply.cut:
             self.examples.append(self.latest)
         return reply
 
-    def _rule_based_reply(self, prompt: str, pattern: str) -> str:
+    def _rule_based_reply(self, prompt: str, *, edits: bool) -> str:
         """Saves the task's fact once, and repeats it only at the decisive step."""
         clue = self.task.requests[CLUE_STEP]
         fact = split_sentences(clue.text)[0] if self.task.pattern == "requirement" else clue.result
-        if pattern != prompts.EDITS:
+        if not edits:
             return f"remind 1: {fact}" if self.decisive else prompts.SILENT
         section = "procedure" if self.task.pattern in ("failure_loop", "diagnosis") else "knowledge"
         edit = f"{section}: {fact}"

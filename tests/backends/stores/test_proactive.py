@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from memhorizon import InputError
+from memhorizon.backends.stores.proactive import prompts
 from memhorizon.backends.stores.proactive.store import Proactive
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
@@ -147,3 +150,17 @@ def test_what_was_written_in_sight_of_a_deleted_event_goes_with_it():
 def test_what_cannot_work_is_refused(options, budget, message):
     with pytest.raises(InputError, match=message):
         Proactive(**options).check(budget)
+
+
+def test_a_constrained_reply_can_name_only_the_entries_that_exist():
+    edits, reminder = prompts.edits_pattern([2, 13]), prompts.reminder_pattern([2, 13])
+    assert [n for n in range(20) if re.fullmatch(edits, f"knowledge: a\ndelete: {n}")] == [2, 13]
+    assert [n for n in range(20) if re.fullmatch(reminder, f"remind {n}: a")] == [2, 13]
+    assert not re.fullmatch(prompts.edits_pattern([]), "delete: 1")
+
+
+def test_a_fact_from_the_prompts_examples_is_saved_only_if_the_steps_have_it():
+    fact = "Pay only with the blue card."
+    reply = f"knowledge: {fact}\nknowledge: port 80"
+    assert Watched(reply, ablation="whole_bank").step().read() == ["port 80"]
+    assert Watched(reply, ablation="whole_bank").step(fact).read() == [fact, "port 80"]
