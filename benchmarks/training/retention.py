@@ -167,7 +167,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=("episodes", "file"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="of the training; `file` uses one")
-    parser.add_argument("--histories", type=int, default=60, help="for each seed")
+    parser.add_argument("--histories", type=int, default=36, help="for each seed")
     parser.add_argument("--data", type=Path, help="a LoCoMo, LongMemEval or conversations file")
     parser.add_argument("--policies", nargs="+", help="the rows that `file` measures; all by default")
     parser.add_argument("--capacity", type=int, default=20_000)

@@ -60,7 +60,7 @@ keys: >-
   Tobias Trudy Vernon Wilbur Winifred Akua Bao Chinua Dilnoza Eshe Femi Gulsen Haruto Ikram Jiro Kwame
   Lakshmi Minho Nkechi Ozan Parisa Qasim Ranjit Sakura Thabo Ulla Vesna Wei Xiomara Yosef Zuri Anouk Bogdan
 values: >-
-  abacus accordion amber anvil apron armchair avocado bagel banjo basil beacon biscuit blender bonnet broom
+  abacus accordion topaz anvil apron armchair avocado bagel banjo basil beacon biscuit blender bonnet broom
   buckle buffalo cabinet caramel cashew chutney chisel cinnamon cobalt compass cradle cricket cushion dagger
   dahlia denim easel emerald ferret fiddle flannel funnel gazelle goblet granola hammock harness hazel hedgehog
   heron indigo jasmine kayak kiwi koala lasso lavender lentil lute llama locket magpie mallet marmalade

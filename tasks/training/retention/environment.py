@@ -57,7 +57,7 @@ def roll_out(
             state = policies.observe(rows, policies.predict(rows, supervised), sizes[held], room)
             kept = act(state).numpy()
             shares = kept * sizes[held] / room
-            overflow = max(0.0, float(shares.sum()) - 1)
+            overflow = max(0.0, int(sizes[held][kept].sum()) / room - 1)
             rewards = kept * needed[held] / max(1, needed[born <= events].sum())
             losses = ~kept * critical[held]
             per_checkpoint = np.column_stack([rewards, np.minimum(shares, overflow)]) / len(CHECKPOINTS)

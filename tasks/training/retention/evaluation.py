@@ -60,7 +60,8 @@ def evaluate(
 def opened(template: Retention, capacity: int, resize: tuple[Resize, ...] = ()) -> Retention:
     """Returns an empty store with the template's policy and weights."""
     store = replace(template, capacity=ByteSize(capacity), resize=resize)
-    store.learned = template.learned
+    if template.needs_weights:
+        store.learned = template.learned
     store.open(NO_SERVICES)
     return store
 

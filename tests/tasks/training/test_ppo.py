@@ -67,7 +67,7 @@ def learn(limits):
         return ppo.Rollout(torch.eye(4)[numbers], actions, signals, following, outcome)
 
     return ppo.optimize(
-        actor, policy, collect, [ppo.Limit(each, 0.3) for each in limits], 300, 0.02, generator
+        actor, policy, collect, [ppo.Limit(each, 1.0) for each in limits], 300, 0.02, generator
     )
 
 
@@ -79,4 +79,7 @@ def test_it_finds_the_optimum_and_the_shadow_prices_of_a_linear_program(limits):
     earned, *costs = np.mean([each.outcome for each in late], axis=0)
     assert earned == pytest.approx(reward, abs=0.03)
     assert all(cost <= limit + 0.02 for cost, limit in zip(costs, limits, strict=False))
-    assert np.mean([each.multipliers for each in late], axis=0) == pytest.approx(prices, abs=0.1)
+    # The advantage is divided by 1 + Σ λ, so an iteration moves the policy in inverse proportion to that.
+    multipliers = np.array([each.multipliers for each in late])
+    mean = np.average(multipliers, axis=0, weights=1 / (1 + multipliers.sum(1)))
+    assert mean == pytest.approx(prices, abs=0.1)

@@ -74,7 +74,7 @@ def test_the_constraints_hold_by_the_end_of_training_and_save_critical_memories(
     output = trained("retention")
     for name, limit in LIMITS.items():
         costs = [*output.curves[f"ppo_{name}"].values()]
-        assert costs[0] > 1.5 * limit.cost and sum(costs[-30:]) / 30 < 1.3 * limit.cost
+        assert sum(costs[:10]) / 10 > 1.5 * limit.cost and sum(costs[-30:]) / 30 < limit.cost
     assert output.metrics["critical_lost_constrained"] < output.metrics["critical_lost_unconstrained"] / 2
     assert output.metrics["reward_constrained"] > output.metrics["reward_mixed"]
 
