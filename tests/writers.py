@@ -60,9 +60,9 @@ def perfect_writer(messages):
         return "\n".join(facts(text)) or "none"
     if "subject | relation" in rule:
         return "\n".join(" | ".join(triple) for triple in facts(text).values()) or "none"
-    if text.startswith("Old facts:"):
-        stem = text.rpartition("New fact: ")[2].rpartition(" ")[0]
-        return ", ".join(re.findall(rf"^(\d)\. {re.escape(stem)} \w+$", text, re.M)) or "none"
+    if text.startswith("Old: "):
+        old, new = (line.split()[1:-1] for line in text.splitlines())
+        return "yes" if old == new else "no"
     if "archival_memory_insert" in rule:
         saved = facts(text.rpartition("Messages:")[2])
         return "\n".join(f'archival_memory_insert("{each}")' for each in saved) or "done"

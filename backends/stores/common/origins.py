@@ -8,20 +8,26 @@ from memhorizon.backends.stores.common.text import content_words
 from memhorizon.core.episode import Event, Note
 
 _TRACED_SHARE = 0.5  # of a sentence's words
+_JOINED_WORDS = 2
 _NO_SOURCE = "none"  # so that a made-up fact counts as a miss; one without sources would not be counted
 
 
 def trace_record(fact: str, events: Sequence[Event], also_shown: Iterable[Note] = ()) -> Record:
-    """Makes a record of a model's fact. It cites the event with most of its words, if that has half."""
+    """Makes a record of a model's fact, which cites the events that it joins, if they have half of its words.
+
+    The first is the event with most of them. Any other must add several, which are half of its own.
+    """
     words = set(content_words(fact))
-
-    def shared(event: Event) -> int:
-        return len(words.intersection(content_words(f"{event.role or ''} {event.text}")))
-
-    source = max(events, key=shared)
-    cited = source.id if shared(source) >= _TRACED_SHARE * len(words) else _NO_SOURCE
-    origins = tuple(each for each in trace_origins(fact, [*as_notes(events), *also_shown]) if each != cited)
-    return Record(fact, (cited,), time=source.time, user=source.user, origins=origins)
+    said = [(event, set(content_words(f"{event.role or ''} {event.text}"))) for event in events]
+    (source, first), *others = sorted(said, key=lambda pair: -len(words & pair[1]))
+    cited, left = [source.id], words - first
+    for event, own in others:
+        if len(left & own) >= max(_JOINED_WORDS, _TRACED_SHARE * len(own)):
+            cited, left = [*cited, event.id], left - own
+    if len(left) > (1 - _TRACED_SHARE) * len(words):
+        cited = [_NO_SOURCE]
+    origins = (each for each in trace_origins(fact, [*as_notes(events), *also_shown]) if each not in cited)
+    return Record(fact, (*dict.fromkeys(cited),), time=source.time, user=source.user, origins=(*origins,))
 
 
 def trace_origins(sentence: str, shown: Iterable[Note]) -> tuple[str, ...]:

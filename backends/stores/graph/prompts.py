@@ -1,7 +1,6 @@
 """The memory model's two prompts, the regular expressions that its replies must match, and their parsers."""
 
 import re
-from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -13,19 +12,27 @@ NOTHING = "none"
 _PART = r"[^|\n]{1,100}"
 _TRIPLE = rf"{_PART} \| {_PART} \| {_PART}( \| (since|until) [0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})?"
 TRIPLES = rf"{NOTHING}|{_TRIPLE}(\n{_TRIPLE})*"
-NUMBERS = rf"{NOTHING}|[0-9](, [0-9])*"
+VERDICT = "yes|no"
 
 _EXTRACT_RULE = f"""List the facts in the text, one to a line, as: subject | relation | object
 For "I", write the speaker. Word a state in the present tense. If the text says when a fact began or ended, \
 add | since YYYY-MM-DD or | until YYYY-MM-DD. If there are no facts, say: {NOTHING}"""
 # An example lets a small model follow the format.
-_EXAMPLE_TEXT = "[2 June 2019]\nEdgar: Hello again! I moved to Ghent yesterday.\nEdgar: Ilka is my dentist."
-EXAMPLE_LINES = ("Edgar | lives in | Ghent | since 2019-06-01", "Edgar | has the dentist | Ilka")
-_SUPERSEDE_RULE = f"""Give the numbers of the old facts that cannot be true together with the new fact. \
-If all can, say: {NOTHING}"""
+_EXAMPLE_TEXT = """[2 June 2019]
+Ilka: Hello again! What's new?
+Edgar: I bought a red kayak, and I moved to Ghent yesterday.
+Ilka: Wow! My dentist is Ruud."""
+EXAMPLE_LINES = (
+    "Edgar | bought | a red kayak",
+    "Edgar | lives in | Ghent | since 2019-06-01",
+    "Ilka | has the dentist | Ruud",
+)
+# It asks about one pair, since a small model that is given a list names one of them nearly every time.
+_SUPERSEDE_RULE = "Does the new fact make the old one false? Reply yes or no."
 _SUPERSEDE_EXAMPLES = (
-    (["Edgar likes jazz", "Edgar lives in Ghent"], "Edgar lives in Bruges", "2"),
-    (["Ilka owns a canoe", "Ilka works at night"], "Ilka owns a piano", NOTHING),
+    *("Old: Edgar likes jazz\nNew: Edgar lives in Bruges", "no"),
+    *("Old: Edgar lives in Ghent\nNew: Edgar lives in Bruges", "yes"),
+    *("Old: Ilka owns a canoe\nNew: Ilka owns a piano", "no"),
 )
 
 
@@ -45,9 +52,8 @@ def for_extraction(text: str) -> Messages:
     return chat_turns(_EXTRACT_RULE, _EXAMPLE_TEXT, "\n".join(EXAMPLE_LINES), text)
 
 
-def for_superseding(old: Sequence[str], new: str) -> Messages:
-    examples = (text for facts, fact, reply in _SUPERSEDE_EXAMPLES for text in (_listed(facts, fact), reply))
-    return chat_turns(_SUPERSEDE_RULE, *examples, _listed(old, new))
+def for_superseding(old: str, new: str) -> Messages:
+    return chat_turns(_SUPERSEDE_RULE, *_SUPERSEDE_EXAMPLES, f"Old: {old}\nNew: {new}")
 
 
 def parse_triple(line: str) -> Triple | None:
@@ -64,13 +70,7 @@ def parse_triple(line: str) -> Triple | None:
     return Triple(parts[0], parts[1], parts[2].removesuffix("."), **dates)
 
 
-def parse_numbers(reply: str) -> set[int] | None:
-    """Returns None for a reply that is neither a list of numbers nor "none"."""
-    if re.fullmatch(r"(?:\d{1,3}\b|and|[\s,.])+", reply):
-        return set(map(int, re.findall(r"\d+", reply)))
-    return set() if reply.strip().lower().startswith(NOTHING) else None
-
-
-def _listed(old: Sequence[str], new: str) -> str:
-    numbered = (f"{number}. {fact}" for number, fact in enumerate(old, 1))
-    return "\n".join(["Old facts:", *numbered, f"New fact: {new}"])
+def parse_verdict(reply: str) -> bool | None:
+    """Returns None for a reply that starts with neither yes nor no."""
+    found = re.match(rf"\W*({VERDICT})\b", reply.lower())
+    return found[1] == "yes" if found else None

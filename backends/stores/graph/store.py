@@ -31,7 +31,7 @@ from memhorizon.core.suite.registry import store
 
 PARSE_FAILURES = "lines of its model that could not be parsed"
 _FIRST_PERSON = {"i", "me", "my", "mine"}
-_RIVALS = 4  # the old facts of a subject that the model compares with a new one
+_VERDICT_TOKENS = 4
 
 
 @store("graph")
@@ -41,6 +41,7 @@ class Graph(BatchingStore):
 
     k: Count = 6
     hops: Annotated[int, Field(ge=0, le=10)] = 3
+    compared: Count = 2  # the most similar old facts of a subject, which a new one may supersede
     search: Search = "fused"
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
     every: Length | None = None  # tokens between extractions in a long conversation
@@ -93,7 +94,7 @@ class Graph(BatchingStore):
         reply = self.services.fill(prompts.for_extraction(text), room, prompts.TRIPLES)
         triples = []
         for line in dict.fromkeys(whole_lines(reply)):
-            is_example = line in prompts.EXAMPLE_LINES and line.rpartition("| ")[2] not in text
+            is_example = line in prompts.EXAMPLE_LINES and line.split(" | ")[2] not in text
             if line.lower().strip(".") == prompts.NOTHING or is_example:
                 continue
             if triple := prompts.parse_triple(line):
@@ -132,14 +133,9 @@ class Graph(BatchingStore):
         if not older or new.until:
             return
         matches = best_first(self._index.scores(Query(record.text, user=record.user)))
-        rivals = sorted([other for other in matches if other in older][:_RIVALS])
-        if not rivals:
-            return
-        messages = prompts.for_superseding([self._index.records[each].text for each in rivals], record.text)
-        reply = self.services.fill(messages, 4 * _RIVALS, prompts.NUMBERS).text
-        if (numbers := prompts.parse_numbers(reply)) is None:
-            self._reject(reply)
-        for other in (other for number, other in enumerate(rivals, 1) if number in (numbers or ())):
+        for other in sorted([other for other in matches if other in older][: self.compared]):
+            if not self._contradicts(self._index.records[other].text, record.text):
+                continue
             old = self._edges[other]
             told_late = new.since and old.start and new.since < old.start
             ended, later = (index, other) if told_late else (other, index)
@@ -147,6 +143,12 @@ class Graph(BatchingStore):
             self._edges[later].since = self._edges[later].start
             self.services.log("supersede", self._record(ended).text, f"by {self._record(later).text}")
             self.services.tally("facts superseded")
+
+    def _contradicts(self, old: str, new: str) -> bool:
+        reply = self.services.fill(prompts.for_superseding(old, new), _VERDICT_TOKENS, prompts.VERDICT).text
+        if (verdict := prompts.parse_verdict(reply)) is None:
+            self._reject(reply)
+        return bool(verdict)
 
     def _search(self, query: Query) -> list[int]:
         """Alternates between the best edge near the question's entities, with its path, and any best."""

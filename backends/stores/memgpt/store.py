@@ -148,8 +148,8 @@ class MemGPT(Store):
                 except ToolError as error:
                     errors.append(f"{line} failed: {error}")
                     self.services.log("rejected", line, str(error))
-            if not errors:
-                return
+            if not errors or any(each["content"] == reply.text for each in messages[4::2]):
+                return  # a model that repeats a failed reply would go on doing so
             messages = prompts.with_result(messages, reply.text, "\n".join(errors))
 
     def _parse(self, line: str, *tools: str) -> prompts.ToolCall | None:

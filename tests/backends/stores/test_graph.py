@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from memhorizon import EndConversation, Event, Forget, Probes, Question
+from memhorizon.backends.stores.common.origins import trace_record
 from memhorizon.backends.stores.graph import prompts
 from memhorizon.backends.stores.graph.store import PARSE_FAILURES
 from memhorizon.core.budget import Budget
@@ -18,10 +19,9 @@ MARCH, JUNE, LATER = datetime(2023, 3, 4), datetime(2023, 6, 9), datetime(2024, 
 def writer(messages):
     """A message is its own triple. A person lives in one place, and no other facts conflict."""
     text = messages[-1]["content"]
-    if not text.startswith("Old facts:"):
+    if not text.startswith("Old: "):
         return "\n".join(re.findall(r"^user: (.*\|.*)", text, re.M)) or "none"
-    is_move = " lives in " in text.rpartition("New fact:")[2]
-    return ", ".join(re.findall(r"^(\d)\. \w+ lives in", text, re.M) if is_move else []) or "none"
+    return "Yes." if text.count(" lives in ") == 2 else "no"
 
 
 def said(text, time=None, name=""):
@@ -128,3 +128,10 @@ def test_a_date_is_ignored_where_the_text_has_none():
 
 def test_the_examples_are_in_the_form_that_a_reply_must_have():
     assert re.fullmatch(prompts.TRIPLES, "\n".join(prompts.EXAMPLE_LINES))
+
+
+def test_a_fact_that_joins_two_messages_cites_both():
+    texts = "I got back from Oslo in my new Prius.", "Wow, Oslo!", "My old car broke down, so I sold it."
+    events = [Event(text, str(number), "Evan") for number, text in enumerate(texts)]
+    assert set(trace_record(f"{texts[0]} {texts[2]}", events).sources) == {"0", "2"}
+    assert trace_record("Evan has a new Prius.", events).sources == ("0",)
