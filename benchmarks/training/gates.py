@@ -63,8 +63,8 @@ def main(arguments: argparse.Namespace) -> None:
             kept[name].append(values)
     first = kept[arguments.weights[0].name]
     print(sum(map(len, first)), "passages of", len(first), "histories")
-    for name, values in kept.items():
-        print(f"{name}: {percent(values)} kept; the first weights gain {gain(first, values)}")
+    for name, shares in kept.items():
+        print(f"{name}: {percent(shares)} kept; the first weights gain {gain(first, shares)}")
 
 
 if __name__ == "__main__":

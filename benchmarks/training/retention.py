@@ -73,8 +73,8 @@ def episodes(arguments: argparse.Namespace) -> None:
     print("| Episodes | Policy | Reward | Overflow | Critical lost |")
     for (setting, name), outcomes in sorted(rows.items(), key=lambda row: row[0][0]):
         lost = [[1] * each.lost + [0] * (each.critical - each.lost) for each in outcomes]
-        cells = [[each.reward] for each in outcomes], [[each.overflow] for each in outcomes], lost
-        print("|", " | ".join([setting, name, *map(percent, cells)]), "|")
+        rewards, overflows = [[o.reward] for o in outcomes], [[o.overflow] for o in outcomes]
+        print("|", " | ".join([setting, name, percent(rewards), percent(overflows), percent(lost)]), "|")
 
 
 def _alone(weights: dict[str, Tensor], histories: Sequence[History], seed: int) -> list[Outcome]:

@@ -60,7 +60,7 @@ def turns(material: Material, style: Style) -> Iterator[Turn]:
         kinds = rng.choices(list(mix), list(mix.values()), k=rng.randint(1, most))
         said = [_sentence(material, kind, listener, prose) for kind in kinds]
         if style in ("friends", "texting") and len(said) > 1 and rng.random() < 0.3:
-            said[:2] = [_run_on(*said[:2], rng.choice([", ", " - ", ", and ", " but "]))]
+            said[:2] = [_run_on(said[0], said[1], rng.choice([", ", " - ", ", and ", " but "]))]
         if style == "texting" and rng.random() < 0.7:
             text = said[-1].text.rstrip(".!")
             said[-1] = replace(said[-1], text=text.lower() if rng.random() < 0.4 else text)

@@ -18,7 +18,7 @@ _SHARPNESS = 8  # how firmly an untrained actor follows the supervised ranking
 
 
 def mixed(rows: Scores) -> Scores:
-    return rows[:, : len(MIXED_WEIGHTS)] @ MIXED_WEIGHTS
+    return np.asarray(rows[:, : len(MIXED_WEIGHTS)] @ MIXED_WEIGHTS)
 
 
 def logits(weights: Mapping[str, "Tensor"], rows: "Tensor", prefix: str = "") -> "Tensor":

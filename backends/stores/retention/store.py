@@ -210,7 +210,7 @@ class Retention(Store, Trainable):
         importance = self._importance(rows)
         if self.policy == "constrained":
             states = policies.observe(rows, importance, sizes, room)
-            return np.multiply(policies.priority(self.learned.tensors, states), sizes)
+            return np.asarray(policies.priority(self.learned.tensors, states) * sizes)
         return np.multiply(importance, sizes) if self.policy == "recency" else importance
 
     def _is_hard(self, item: Item) -> bool:
