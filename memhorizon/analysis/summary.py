@@ -118,7 +118,7 @@ def title_of(row: Row) -> str:
 
 def _why_none(row: Row) -> str | None:
     if row["status"] == "not_measurable":
-        return f"not measurable (ceiling {row['ceiling']:.0%})"
+        return f"not measurable (ceiling {row['ceiling']:.1%})"
     return "missing" if row["status"] == "missing" else None
 
 

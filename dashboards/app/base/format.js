@@ -25,6 +25,8 @@ function hundredths(share) {
 }
 
 const percent = (share) => `${hundredths(share)}%`;
+// For a ceiling that is under the threshold, and might round to it.
+const finePercent = (share) => `${Math.floor(1000 * share) / 10}%`;
 
 function ratio(value) {
   if (value < 10) return value.toFixed(3);

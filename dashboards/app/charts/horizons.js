@@ -19,7 +19,7 @@ function horizonTexts(track, row) {
   const { system, condition, metric, status, horizon } = row;
   if (status === "missing") return ["missing", "", ""];
   const n = `${countText({ metric, n: row.n })} a point`;
-  if (status === "not_measurable") return ["not measurable", "", `ceiling ${percent(row.ceiling)}; ${n}`];
+  if (status === "not_measurable") return ["not measurable", "", `ceiling ${finePercent(row.ceiling)}; ${n}`];
   const interval = ` [${decimal(row.low)}, ${row.high == null ? "∞" : decimal(row.high)}]`;
   if (horizon !== 0) return [(status === "at_least" ? "≥ " : "") + distanceText(track, horizon), interval, n];
   const [nearest] = sortedValues(where(track.scores, { system, condition, metric }), "distance");

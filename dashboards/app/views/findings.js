@@ -31,7 +31,7 @@ function trackFinding(track) {
   const weak = findRow(horizonsOf(track), { headline: true, status: "not_measurable" });
   const limit =
     weak &&
-    ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${percent(weak.ceiling)}.`;
+    ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${finePercent(weak.ceiling)}.`;
   return listItem(link(viewUrl(track.view), track.name), ". ", leaderText(track, rows), limit);
 }
 
