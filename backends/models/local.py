@@ -12,7 +12,12 @@ from typing import Any, Self
 
 import torch
 
-from memhorizon.backends.engine.decoding.text import GreedyDecoder, RegexDecoder
+from memhorizon.backends.engine.decoding.text import (
+    GrammarDecoder,
+    GreedyDecoder,
+    json_grammar,
+    regex_grammar,
+)
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.engine.model.architecture import has_recurrent_state
 from memhorizon.backends.footprint import payload_bytes
@@ -27,6 +32,7 @@ from memhorizon.core.engine import Engine, Probe, Tokens, check_finite
 from memhorizon.core.episode import Answer, Event, Note, Slots, VerbatimChat
 from memhorizon.core.errors import require
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
+from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.suite.model import ModelFiles, ModelSpec
 from memhorizon.core.text.transcript import strip_footer
 from memhorizon.core.tools import Tool
@@ -68,13 +74,22 @@ class LocalReader(Reader):
         return LocalSession(self, context, window, system_prompt)
 
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
+        if as_json:
+            return self._constrained(prompt, max_tokens, json_grammar({"type": "object"}))
         return self._generate(prompt, max_tokens, GreedyDecoder(self.tokenizer, max_tokens, one_line=False))
 
     def fill(self, messages: Messages, max_tokens: int, pattern: str) -> Completion:
-        return self._generate(messages, max_tokens, RegexDecoder(self.tokenizer, max_tokens, pattern))
+        return self._constrained(messages, max_tokens, regex_grammar(pattern))
+
+    def respond(self, messages: Messages, max_tokens: int, form: ReplyFormat) -> Completion:
+        grammar = json_grammar(form.reply_schema)
+        return self._constrained(form.prompt(messages), max_tokens, grammar).parsed(form)
 
     def adapted(self, adapter: Mapping[str, torch.Tensor]) -> Self:
         return replace(self, adapter={name: tensor.to(self.device) for name, tensor in adapter.items()})
+
+    def _constrained(self, prompt: str | Messages, max_tokens: int, grammar: str) -> Completion:
+        return self._generate(prompt, max_tokens, GrammarDecoder(self.tokenizer, max_tokens, grammar))
 
     def _generate(self, prompt: str | Messages, max_tokens: int, decoder: GreedyDecoder) -> Completion:
         if isinstance(prompt, str):

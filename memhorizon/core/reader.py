@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeAlias
 
 from memhorizon.core.context import Context
@@ -10,6 +10,7 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Answer, Event, VerbatimChat
 from memhorizon.core.errors import InputError
 from memhorizon.core.meter import Unmetered
+from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.tools import Call, Tool
 
 if TYPE_CHECKING:
@@ -28,6 +29,12 @@ class Completion:
     seconds: float | None = field(
         default=None, compare=False
     )  # its latency, if that is not the caller's wait
+    calls: tuple[Call, ...] = ()
+
+    def parsed(self, form: ReplyFormat) -> "Completion":
+        """Returns a reply to `form.prompt` with its calls taken out of its text."""
+        text, calls = form.parse(self.text)
+        return replace(self, text=text, calls=calls)
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +153,10 @@ class Reader(Unmetered, ABC):
     def fill(self, messages: Messages, max_tokens: int, pattern: str) -> Completion:
         """Replies with text that matches a regular expression, if decoding can be constrained."""
         return self.complete(messages, max_tokens)
+
+    def respond(self, messages: Messages, max_tokens: int, form: ReplyFormat) -> Completion:
+        """Replies with JSON under a schema, or with calls to tools."""
+        return self.complete(form.prompt(messages), max_tokens, as_json=True).parsed(form)
 
     def adapted(self, adapter: Mapping[str, "Tensor"]) -> "Reader":
         """Returns a reader whose completions come from the model with this LoRA adapter."""

@@ -14,6 +14,7 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event, Note
 from memhorizon.core.meter import Unmetered
 from memhorizon.core.reader import Completion, Messages
+from memhorizon.core.reply_format import ReplyFormat
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -78,7 +79,7 @@ class Services(Unmetered, ABC):
         """Continues `prompt` with the memory model, charged to `write_tokens` or `read_model_tokens`."""
 
     def chat(self, messages: Messages, max_tokens: int, *, as_json: bool = False) -> str:
-        """Replies to messages with a `role` and a `content`. Only an endpoint honours `as_json`."""
+        """Replies to messages with a `role` and a `content`. With `as_json`, the reply is a JSON object."""
         return self.complete("\n".join(message["content"] for message in messages), max_tokens)
 
     def reply(self, messages: Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
@@ -88,6 +89,10 @@ class Services(Unmetered, ABC):
     def fill(self, messages: Messages, max_tokens: int, pattern: str) -> Completion:
         """Replies with text that matches a regular expression. Only a local model is constrained to it."""
         return Completion(self.chat(messages, max_tokens))
+
+    def respond(self, messages: Messages, max_tokens: int, form: ReplyFormat) -> Completion:
+        """Replies with JSON under a schema, or with `calls` to tools. The format is charged as prompt."""
+        return self.reply(form.prompt(messages), max_tokens, as_json=True).parsed(form)
 
     def adapt(self, adapter: Mapping[str, "Tensor"]) -> None:
         """Adds a LoRA adapter to the memory model, for this store's requests alone."""

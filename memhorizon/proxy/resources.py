@@ -19,7 +19,7 @@ from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.backends.models.model_cache import ModelCache
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.meter import Meter
-from memhorizon.core.reader import Completion, Messages, Reader
+from memhorizon.core.reader import Completion, Reader
 from memhorizon.core.run.job import Job
 from memhorizon.core.store import Store
 from memhorizon.core.suite.endpoint import Endpoint
@@ -90,9 +90,9 @@ class _MemoryEndpoint(EndpointReader):
                 stack.callback(self._shared.lock.acquire)
             return self.endpoint.send(requests)
 
-    def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
+    def _ask(self, request: Request) -> Completion:
         try:
-            return super().complete(prompt, max_tokens, as_json=as_json)
+            return super()._ask(request)
         finally:
             self._move_costs()
 

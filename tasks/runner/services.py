@@ -14,6 +14,7 @@ from memhorizon.core.engine import Tokenizer
 from memhorizon.core.meter import Meter
 from memhorizon.core.process import heartbeat
 from memhorizon.core.reader import Completion, Messages, Reader
+from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.run.home import SCRATCH_VARIABLE
 from memhorizon.core.store import Services
 from memhorizon.tasks.runner.memory_log import MemoryLog
@@ -105,6 +106,9 @@ class MeteredServices(Services):
     def fill(self, messages: Messages, max_tokens: int, pattern: str) -> Completion:
         return self._ask(messages, lambda: self._model.fill(messages, max_tokens, pattern))
 
+    def respond(self, messages: Messages, max_tokens: int, form: ReplyFormat) -> Completion:
+        return self._ask(form.prompt(messages), lambda: self._model.respond(messages, max_tokens, form))
+
     def adapt(self, adapter: Mapping[str, "Tensor"]) -> None:
         if self._mode != "replay":
             self._model = self._model.adapted(adapter)
@@ -162,7 +166,8 @@ class MeteredServices(Services):
             return self._recording.reply(messages)
         reply, encode = self.clock.time_call(send), self._tokenizer.encode
         prompt_tokens = sum(len(encode(message["content"])) for message in messages)
-        tokens = prompt_tokens + max(len(encode(reply.text)), reply.tokens)
+        written = reply.text + "".join(call.text for call in reply.calls)
+        tokens = prompt_tokens + max(len(encode(written)), reply.tokens)
         self._counted_tokens += tokens
         self.charge(tokens)
         if reply.cut:

@@ -9,7 +9,7 @@ from typing import Any
 from memhorizon.core.tools import Call, Tool
 
 # Keywords that the grammar cannot express are ignored. The scorer still validates against them.
-_JSON_OPTIONS: Any = {
+JSON_OPTIONS: Any = {
     "item_separator": ", ",
     "key_separator": ": ",
     "whitespace_flexible": False,
@@ -73,7 +73,7 @@ class CallGrammar:
     def _call(self, number: int, tool: Tool) -> str:
         syntax, schema = self._syntax, tool.schema
         shared: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-        shared["x-guidance"] = _JSON_OPTIONS
+        shared["x-guidance"] = JSON_OPTIONS
         # Each rule takes its opening text whole, since the lexer cannot back out of a partial match.
         end, name = self._text(syntax.end), syntax.start + tool.name
         later, openings = end, [self._text(name + syntax.empty)]

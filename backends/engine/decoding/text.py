@@ -1,13 +1,16 @@
-"""Greedy decoding of text, free or constrained by a regular expression."""
+"""Greedy decoding of text, free or constrained by a regular expression or a JSON Schema."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.decoding.call_syntax import JSON_OPTIONS
 from memhorizon.core.engine import Tokenizer, Tokens
 from memhorizon.core.episode import Answer
+from memhorizon.core.errors import require
 from memhorizon.core.reader import Completion
 from memhorizon.core.text.reasoning import ends_in_reasoning, strip_reasoning
 
@@ -30,7 +33,7 @@ class GreedyDecoder:
     limit: int
     one_line: bool
     tokens: list[int] = field(default_factory=list)
-    pattern: str | None = None
+    grammar: str | None = None
 
     @property
     def text(self) -> str:
@@ -70,27 +73,47 @@ class GreedyDecoder:
         return int(logits.argmax())
 
 
-class RegexDecoder(GreedyDecoder):
-    """Decodes greedily among the tokens that can still lead to a match of `pattern`."""
+class GrammarDecoder(GreedyDecoder):
+    """Decodes greedily among the tokens that can still lead to a match of an llguidance grammar."""
 
-    def __init__(self, tokenizer: ModelTokenizer, limit: int, pattern: str) -> None:
+    def __init__(self, tokenizer: ModelTokenizer, limit: int, grammar: str) -> None:
         from llguidance import LLMatcher
 
-        super().__init__(tokenizer, limit, one_line=False, pattern=pattern)
-        self._matcher = LLMatcher(tokenizer.for_grammars, LLMatcher.grammar_from_regex(pattern), log_level=0)
+        super().__init__(tokenizer, limit, one_line=False, grammar=grammar)
+        self._matcher = LLMatcher(tokenizer.for_grammars, grammar, log_level=0)
+
+    @property
+    def text(self) -> str:
+        """The reply so far. A grammar leaves no room for reasoning, so none is stripped."""
+        return self.tokenizer.decode(self.tokens)
 
     @property
     def cut(self) -> bool:
-        return super().cut and not self._matcher.is_stopped()
+        return self._at_limit and not self._matcher.is_stopped()
 
     def _choose(self, logits: Tensor) -> int | None:
         if self._matcher.is_error():
-            raise RuntimeError(f"decoding under the pattern failed: {self._matcher.get_error()}")
+            raise RuntimeError(f"decoding under the grammar failed: {self._matcher.get_error()}")
         if self._matcher.is_stopped():
             return None
         token = masked_argmax(logits, self._matcher)
         self._matcher.consume_token(token)
         return token
+
+
+def regex_grammar(pattern: str) -> str:
+    from llguidance import LLMatcher
+
+    return LLMatcher.grammar_from_regex(pattern)
+
+
+def json_grammar(schema: dict[str, Any]) -> str:
+    from llguidance import LLMatcher
+
+    grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=JSON_OPTIONS)
+    failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
+    require(not failed, f"a store's reply cannot be decoded under its schema: {''.join(messages)[:200]}")
+    return grammar
 
 
 def allowed_tokens(matcher: Any) -> Tensor:

@@ -63,7 +63,7 @@ class BatchedReader(LocalReader):
         return replace(super().adapted(adapter), adapter_key=sha256(content).digest())
 
     def _decode(self, tokens: Tokens, decoder: GreedyDecoder) -> Completion:
-        key = self.base, self.adapter_key, sha256(array("q", tokens)).digest(), decoder.limit, decoder.pattern
+        key = self.base, self.adapter_key, sha256(array("q", tokens)).digest(), decoder.limit, decoder.grammar
         known = self.completions.get(key)
         if known and (known.seconds is not None or not self.times_calls):
             return known

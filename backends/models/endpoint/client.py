@@ -28,6 +28,7 @@ from memhorizon.core.tools import Call
 
 STOPPED = Reply(status="failed", detail="the run was stopped")
 TOOLS_AS_TEXT = "requests with their tools in the prompt, since the server takes none"
+SCHEMA_AS_TEXT = "requests with their schema in the prompt, since the server takes none"
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
 _RATE_BACKOFF = 4  # times as long, so that the default retries outlast a limit by the minute
 _MAX_RETRY_AFTER = 600  # a server that asks for more is not waited for
@@ -98,7 +99,9 @@ class Client:
             return taken.take(name, lambda bill: self._redact(send(bill)), may_time_out=may_time_out)
 
         has_native_tools = bool(request.tools) and "tools" not in self._refused
-        has_bare_json = request.as_json and not self._refused & {"json_object", "response_format"}
+        has_bare_json = request.as_json and not (
+            request.schema or self._refused & {"json_object", "response_format"}
+        )
         reply = self._with_reasoning(request, ask)
         if has_bare_json and reply.from_llama_cpp and not reply.status and not json_object(reply.text):
             with self._lock:  # llama.cpp enforces JSON only with a schema, which others refuse there
@@ -194,6 +197,8 @@ class Client:
             self._took_logprobs |= draft.uses("logprobs")
             with self._lock:
                 self._refused |= draft.refused
+            if draft.request.schema and draft.refused & {"json_schema", "response_format"}:
+                bill.tallies[SCHEMA_AS_TEXT] += 1
             if draft.request.tools and "tools" in draft.refused:
                 bill.faults[TOOLS_AS_TEXT] += 1
         return outcome

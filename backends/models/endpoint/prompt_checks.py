@@ -69,4 +69,5 @@ def _padded(request: Request) -> Request:
     messages = list(request.messages)
     first = next((at for at, message in enumerate(messages) if message["role"] not in SYSTEM_ROLES), 0)
     messages[first] = messages[first] | {"content": _PADDING + messages[first]["content"]}
-    return replace(request, messages=messages, max_tokens=MIN_LIMIT, aside=True, as_json=False, options=())
+    request = replace(request, as_json=bool(request.schema))  # a server may count a schema as prompt
+    return replace(request, messages=messages, max_tokens=MIN_LIMIT, aside=True, options=())

@@ -21,6 +21,7 @@ from memhorizon.core.episode import Answer, Event, VerbatimChat
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.process.turns import Turn
 from memhorizon.core.reader import Completion, Messages, Prompt, Reader
+from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.text.transcript import Transcript
 from memhorizon.core.tools import Tool
@@ -53,16 +54,31 @@ class EndpointReader(Reader):
 
     def complete(self, prompt: str | Messages, max_tokens: int, *, as_json: bool = False) -> Completion:
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else [*map(dict, prompt)]
-        tokens = sum(len(self.tokenizer.encode(message["content"])) for message in messages)
-        (reply,) = self.send([Request(messages, tokens, max_tokens=max_tokens, as_json=as_json)])
-        lost = reply.status is not None and not reply.text
+        return self._ask(Request(messages, self._count(messages), max_tokens=max_tokens, as_json=as_json))
+
+    def respond(self, messages: Messages, max_tokens: int, form: ReplyFormat) -> Completion:
+        # Some servers leave a schema out of the prompt, and a count above theirs would look like a cut.
+        request = Request([*map(dict, messages)], self._count(messages), max_tokens=max_tokens)
+        if form.schema:
+            return self._ask(replace(request, as_json=True, schema=form.schema, strict=form.strict))
+        tools = [_tool_json(tool.name, tool) for tool in form.tools]
+        tokens = request.tokens + len(self.tokenizer.encode(json.dumps(tools)))
+        choice = "required" if form.must_call else "auto"
+        return self._ask(replace(request, tokens=tokens, tools=tools, tool_choice=choice))
+
+    def _count(self, messages: Messages) -> int:
+        return sum(len(self.tokenizer.encode(message["content"])) for message in messages)
+
+    def _ask(self, request: Request) -> Completion:
+        """Sends a store's request."""
+        (reply,) = self.send([request])
+        lost = reply.status is not None and not (reply.text or reply.calls)
         if lost and (reply.status != "unclear" or reply.reasoned):  # an empty reply is still one
             self._count_lost_reply(reply)
         else:
             self._store_requests["completed"] += 1
-        return Completion(
-            reply.text, reply.tokens, cut=reply.status == "truncated", seconds=reply.seconds or 0
-        )
+        cut = reply.status == "truncated"
+        return Completion(reply.text, reply.tokens, cut=cut, seconds=reply.seconds or 0, calls=reply.calls)
 
     def _count_lost_reply(self, reply: Reply) -> None:
         """Counts a store's failed request, and fails the job, where the store would pass for a weak one.

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from memhorizon.backends.models.endpoint.body import content_parts
 from memhorizon.backends.models.endpoint.errors import ServerError
+from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.suite.endpoint import Endpoint
 
 # The fields that a server may refuse, and that a request can do without.
@@ -14,7 +15,9 @@ Feature: TypeAlias = Literal[
     "max_tokens",
     "response_format",
     "json_object",
+    "json_schema",
     "tools",
+    "tool_choice",
     "system",
     "temperature",
     "logprobs",
@@ -29,6 +32,8 @@ _NOT_TAKEN = (
 _REFUSALS: dict[Feature, str] = {
     "max_tokens": rf"max_completion_tokens\W* instead|use \W?max_completion_tokens"
     rf"|{_NOT_TAKEN}[\w ]{{0,30}}\W{{1,3}}max_tokens|max_tokens\W+(\w+ ){{0,3}}{_NOT_TAKEN}",
+    "json_schema": r"response_format|schema|structured output",
+    "tool_choice": r"tool[ _]choice",
     "response_format": r"response_format|json[ _](object|mode)",
     "tools": rf"auto-tool-choice|tool-call-parser|tools param requires|support tool use"
     rf"|{_NOT_TAKEN}[\w ]{{0,30}}\W{{1,3}}(tools|tool call|function call)"
@@ -57,6 +62,9 @@ class Request:
     as_json: bool = False
     options: tuple[str, ...] = ()  # of a choice, whose log-probabilities are asked for
     draw: str = ""  # sets apart equal requests to a model that samples, since each needs its own reply
+    schema: str | None = None  # for the JSON
+    strict: bool = False
+    tool_choice: str | None = None  # in place of the endpoint's own
 
 
 @dataclass
@@ -71,11 +79,12 @@ class Draft:
     def body(self) -> dict[str, Any]:
         request, refused = self.request, self.refused
         messages = with_tools_as_text(request) if request.tools and "tools" in refused else request.messages
-        schema = {"schema": {"type": "object"}} if "json_object" in refused else {}
+        if request.schema and refused & {"json_schema", "response_format"}:
+            messages = ReplyFormat(request.schema).prompt(messages)
         optional = {
             "temperature": self.spec.temperature,
             "tools": request.tools or None,
-            "response_format": {"type": "json_object"} | schema if request.as_json else None,
+            "response_format": self._response_format() if request.as_json else None,
         }
         if request.options and self.spec.logprobs and "logprobs" not in refused:
             listed = _FEW_LOGPROBS if "top_logprobs" in refused else _TOP_LOGPROBS
@@ -89,12 +98,27 @@ class Draft:
         } | {name: value for name, value in optional.items() if value is not None and name not in refused}
         choice = {"tool_choice": self.spec.tool_choice} if self.spec.tool_choice else {}
         extra = choice | (self.spec.extra_body or {})
+        if request.tool_choice:
+            extra.pop("tool_choice", None)
+        if request.tool_choice == "required" and "tool_choice" not in refused:  # "auto" is the default
+            extra["tool_choice"] = "required"
         return body | logprobs | {k: v for k, v in extra.items() if "tools" in body or k not in _TOOL_FIELDS}
+
+    def _response_format(self) -> dict[str, Any]:
+        if (schema := self.request.schema) and "json_schema" not in self.refused:
+            named = {"name": "reply", "schema": json.loads(schema), "strict": self.request.strict}
+            return {"type": "json_schema", "json_schema": named}
+        fallback = {"schema": {"type": "object"}} if "json_object" in self.refused else {}
+        return {"type": "json_object"} | fallback
 
     def uses(self, feature: Feature) -> bool:
         if feature in self.refused:  # even if extra_body sends it, there is nothing more to change
             return False
         body = self.body()
+        if feature == "json_schema":
+            return feature in body.get("response_format", {})
+        if feature == "tool_choice":  # the endpoint's own is the user's to change
+            return feature in body and self.request.tool_choice is not None
         return has_system_role(body["messages"]) if feature == "system" else feature in body
 
     def adapt(self, error: ServerError) -> bool:
@@ -106,7 +130,14 @@ class Draft:
             _REFUSALS["logprobs"]
         ):  # OpenAI: 403
             return (error.says("top_logprobs") and self.drop("top_logprobs")) or self.drop("logprobs")
-        optional: tuple[Feature, ...] = ("max_tokens", "response_format", "tools", "system")
+        optional: tuple[Feature, ...] = (
+            "max_tokens",
+            "json_schema",
+            "response_format",
+            "tool_choice",
+            "tools",
+            "system",
+        )
         return any(refuses(error, feature) and self.drop(feature) for feature in optional)
 
     def drop(self, feature: Feature) -> bool:

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from memhorizon import Event, InputError
-from memhorizon.backends.stores.mem0 import NOTHING_WRITTEN, PARSE_FAILURES
+from memhorizon.backends.stores.products.mem0 import NOTHING_WRITTEN, PARSE_FAILURES
 from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.episode import EndConversation, Forget, Probes, Question
 from memhorizon.core.errors import ServiceError
