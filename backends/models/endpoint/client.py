@@ -99,9 +99,8 @@ class Client:
             return taken.take(name, lambda bill: self._redact(send(bill)), may_time_out=may_time_out)
 
         has_native_tools = bool(request.tools) and "tools" not in self._refused
-        has_bare_json = request.as_json and not (
-            request.schema or self._refused & {"json_object", "response_format"}
-        )
+        has_bare_json = request.as_json and not self._refused & {"json_object", "response_format"}
+        has_bare_json &= not request.schema
         reply = self._with_reasoning(request, ask)
         if has_bare_json and reply.from_llama_cpp and not reply.status and not json_object(reply.text):
             with self._lock:  # llama.cpp enforces JSON only with a schema, which others refuse there

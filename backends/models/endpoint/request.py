@@ -44,6 +44,7 @@ _REFUSALS: dict[Feature, str] = {
     "temperature": r"\btemperature\b",
     "logprobs": r"log_?probs|log.probabilit",
 }
+_OPTIONAL: list[Feature] = ["max_tokens", "json_schema", "response_format", "tool_choice", "tools", "system"]
 _TOP_LOGPROBS, _FEW_LOGPROBS = 20, 5  # the most that OpenAI and vLLM list, and that Fireworks does
 _TOOL_FIELDS = ("tool_choice", "parallel_tool_calls")  # a request without tools is refused for them
 _CONTEXT_SIZE = re.compile(r"(?:context (?:length|size|window|limit) (?:is|of) (?:only )?|<= )(\d+)")
@@ -130,15 +131,7 @@ class Draft:
             _REFUSALS["logprobs"]
         ):  # OpenAI: 403
             return (error.says("top_logprobs") and self.drop("top_logprobs")) or self.drop("logprobs")
-        optional: tuple[Feature, ...] = (
-            "max_tokens",
-            "json_schema",
-            "response_format",
-            "tool_choice",
-            "tools",
-            "system",
-        )
-        return any(refuses(error, feature) and self.drop(feature) for feature in optional)
+        return any(refuses(error, feature) and self.drop(feature) for feature in _OPTIONAL)
 
     def drop(self, feature: Feature) -> bool:
         """Goes on without a feature. Returns False if the request did not use it."""

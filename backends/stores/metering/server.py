@@ -6,25 +6,24 @@ import selectors
 import socket
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
 
 from memhorizon.backends.http_proxy import LOOPBACK
+from memhorizon.backends.stores.metering.relay import RefusedError
 
 MAX_REQUEST_BYTES = 64 * 10**6
 _POLL_SECONDS = 0.05  # the longest that `stop` waits
 
 
-@dataclass(eq=False)
-class PendingRequest:
+@dataclass(frozen=True)
+class HttpRequest:
     path: str
     body: bytes | None  # None if its length is unknown or over the limit
     connection: socket.socket
-    reply: Future[tuple[int, dict[str, Any]]] = field(default_factory=Future)
 
     @property
     def is_abandoned(self) -> bool:
@@ -34,18 +33,15 @@ class PendingRequest:
             return bool(selector.select(0)) and not self.connection.recv(1, socket.MSG_PEEK)
         return True
 
-    def refuse(self, message: str) -> None:
-        self.reply.set_result((400, _error(message)))  # which clients do not retry
-
 
 class Server(ThreadingHTTPServer):
     """Listens on a free port of loopback, with a thread for each request."""
 
     request_queue_size = 256
 
-    def __init__(self, submit: Callable[[PendingRequest], None]) -> None:
+    def __init__(self, answer: Callable[[HttpRequest], dict[str, Any]]) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
-        self.submit = submit
+        self.answer = answer
         self.key = f"sk-{secrets.token_hex(24)}"
         threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
 
@@ -76,9 +72,12 @@ class _Handler(BaseHTTPRequestHandler):
         if not self._has_key():
             self._send(401, _error("the key is wrong"))
             return
-        request = PendingRequest(self.path.partition("?")[0], body, self.connection)
-        self.server.submit(request)
-        self._send(*request.reply.result())
+        try:
+            self._send(
+                200, self.server.answer(HttpRequest(self.path.partition("?")[0], body, self.connection))
+            )
+        except RefusedError as error:
+            self._send(400, _error(str(error)))  # which clients do not retry
 
     def _has_key(self) -> bool:
         given = self.headers.get("Authorization", "")

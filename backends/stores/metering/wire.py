@@ -86,7 +86,10 @@ class ChatRequest(BaseModel):
             reply = services.respond(messages, limit, form)
         else:
             reply = services.reply(messages, limit, as_json=as_json)
-        if not _parses(reply, as_json=as_json, must_call=bool(form and form.must_call)):
+        must_call = bool(
+            form and form.tools and (form.must_call or reply.cut)
+        )  # a cut may have been in a call
+        if not _parses(reply, as_json=as_json, must_call=must_call):
             services.tally(PARSE_FAILURES, fault=True)
             services.log("parse failure", reply.text[:500])
         calls = reply.calls[:1] if self.parallel_tool_calls is False else reply.calls

@@ -11,6 +11,8 @@ import openai
 import pytest
 import torch
 
+from memhorizon.backends.models.embedder import Embedder
+from memhorizon.backends.models.files import locate_model
 from memhorizon.backends.stores.metering.endpoint import ABANDONED, UNANSWERED, MeteringEndpoint
 from memhorizon.backends.stores.metering.wire import PARSE_FAILURES
 from memhorizon.core.errors import InputError, ServiceError
@@ -142,7 +144,9 @@ def test_a_request_between_calls_waits_for_the_next():
             assert services.model_tokens == 0
             assert endpoint.call(pool.submit(chat, client).result).choices[0].message.content == "late"
             last = pool.submit(chat, client)
-            endpoint._queue.put(endpoint._queue.get())  # it has arrived
+            while not (waiting := endpoint._relay._queue.get()):  # until it has arrived
+                pass
+            endpoint._relay._queue.put(waiting)
         assert isinstance(last.exception(), openai.BadRequestError)
     assert meter.faults == {ABANDONED: 1, UNANSWERED: 1}
 
@@ -168,10 +172,10 @@ def test_a_replay_asks_no_model(opened):
 
 
 @pytest.mark.parametrize("options", [{}, {"encoding_format": "float"}])  # the client's default is base64
-def test_embeddings_are_the_embedders(opened, options):
+def test_embeddings_are_the_embedders(opened, options, embedder_folder):
     services = lent(meter=(meter := Meter()))
-    services._embedder = tiny.embedder()
-    (name,), texts = services._embedder.files, ["the cat", "a dog"]
+    name, texts = "tiny", ["the cat", "a dog"]
+    services._embedder = Embedder({name: locate_model(str(embedder_folder), None, embedder_folder)})
     endpoint, client = opened(services, embedding_model=name)
     reply = endpoint.call(lambda: client.embeddings.create(model="any", input=texts, **options))
     expected = services._embedder.embed(name, texts)
