@@ -1,21 +1,42 @@
-"""A memory service for the `http` store, on loopback: python examples/service.py 8100"""
+"""A memory service for the `http` store, on loopback: python examples/service.py 8100
+
+It keeps each event, and has the system's memory model shorten a long one.
+"""
 
 import json
 import re
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+MAX_CHARS = 200
 
 histories: dict[str, dict[str, tuple[str, str | None]]] = {}  # each event's text and user, by its id
+models: dict[str, dict[str, str] | None] = {}  # each history's metered endpoint
+
+
+def shorten(text: str, model: dict[str, str] | None) -> str:
+    if model and len(text) > MAX_CHARS:
+        messages = [{"role": "user", "content": f"Say this in one short sentence:\n{text[:2000]}"}]
+        body = json.dumps({"messages": messages, "max_tokens": 40}).encode()
+        request = Request(
+            f"{model['url']}/chat/completions", body, {"Authorization": f"Bearer {model['key']}"}
+        )
+        with build_opener(ProxyHandler({})).open(request) as response:
+            text = json.load(response)["choices"][0]["message"]["content"]
+    return text[:MAX_CHARS]
 
 
 def answer(route: str, body: dict[str, Any]) -> dict[str, Any] | None:
     events = histories.setdefault(body["history"], {})
     match route:
         case "/open":
+            models[body["history"]] = body["model"]
             return {}
         case "/write":
-            events[body["event"]["id"]] = body["event"]["text"][:200], body["event"]["user"]
+            event = body["event"]
+            events[event["id"]] = shorten(event["text"], models[body["history"]]), event["user"]
             return {}
         case "/read":
             asked, asker = set(re.findall(r"\w+", body["query"]["text"])), body["query"]["user"]
@@ -28,7 +49,7 @@ def answer(route: str, body: dict[str, Any]) -> dict[str, Any] | None:
             events.pop(body["event_id"], None)
             return {}
         case "/close":
-            del histories[body["history"]]
+            del histories[body["history"]], models[body["history"]]
             return {}
     return None
 

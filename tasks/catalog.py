@@ -15,7 +15,8 @@ _PACKAGES = ("backends.contexts", "backends.stores", "backends.networks", "tasks
 def load_catalog() -> None:
     for package in (importlib.import_module(f"memhorizon.{name}") for name in _PACKAGES):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+            if "._" not in module.name:  # a private module may import an extra
+                importlib.import_module(module.name)
     for plugin in entry_points(group="memhorizon"):
         try:
             loaded = plugin.load()  # a module registers its own classes, with decorators

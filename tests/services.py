@@ -25,3 +25,19 @@ def extracts_for_mem0(body):
     new = body["messages"][-1]["content"].partition("## New Messages\n")[2].partition("\n## ")[0]
     said = re.findall(r"^user: (?:\[.*?\] )?(.{1,80})", new, re.M)
     return completion(json.dumps({"memory": [{"id": str(i), "text": text} for i, text in enumerate(said)]}))
+
+
+def extracts_for_langmem(body):
+    """A mock model that makes a memory of each new message from the user."""
+    session = "\n".join(message["content"] for message in body["messages"]).partition("<session_")[2]
+    messages = re.findall(r"= Human Message =+\n\n(.*?)(?=\n\n===|\n</session_)", session, re.S)
+    said = [line for message in messages for line in re.findall(r"^(?:\[.*?\] )?(.{1,80})", message, re.M)]
+    calls = [{"function": {"name": "Memory", "arguments": json.dumps({"content": text})}} for text in said]
+    return completion(None, "tool_calls", tool_calls=calls) if calls else completion("Nothing is new.")
+
+
+def extracts_for_llamaindex(body):
+    """A mock model that makes a fact of each message from the user. The last message is the prompt."""
+    said = [message["content"] for message in body["messages"][:-1] if message["role"] == "user"]
+    facts = (re.sub(r"^\[.*?\] ", "", text)[:80] for text in said)
+    return completion(f"<facts>{''.join(f'<fact>{fact}</fact>' for fact in facts)}</facts>")

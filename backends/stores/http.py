@@ -1,14 +1,19 @@
 """A store in another process, in any language. The docs on plug-ins give the HTTP contract."""
 
 import copy
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from memhorizon.backends.http_proxy import bypass_proxies
+from memhorizon.backends.http_proxy import LOOPBACK
+from memhorizon.backends.stores.common.options import ReplyTokens
+from memhorizon.backends.stores.metering.endpoint import MeteringEndpoint
+from memhorizon.backends.stores.metering.relay import SilenceError
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import ServiceError, require
@@ -18,6 +23,8 @@ from memhorizon.core.suite.endpoint import Version, check_no_secret, is_web_addr
 from memhorizon.core.suite.registry import store
 
 CONTRACT = 1
+DECLARED = "model tokens that the service declared, and that were not metered"
+_THIS_MACHINE = (LOOPBACK, "localhost", "::1")
 _OPTIONAL_ROUTES = ("flush", "end_conversation", "forget", "contents", "rank", "close")
 _MAX_REPLY_BYTES = 256 * 10**6
 
@@ -33,11 +40,13 @@ class _Reply(BaseModel):
 @store("http")
 @dataclass
 class Http(Store):
-    """Passes every call to a service at `url`. Its size and its model tokens are as it declares them."""
+    """Passes every call to a service at `url`. It may use the system's models, which are metered."""
 
     url: str
     version: Version = None  # with it, later runs reuse results
     replay: bool = False  # for a service that ignores `probe`: writes the history again after each probe
+    reply_tokens: ReplyTokens = 2000  # the longest reply that it gets from the memory model
+    embedding_model: str | None = None  # that answers its requests for embeddings
     key_env: str | None = field(default=None, metadata={"incidental": True})
     timeout: Annotated[float, Field(gt=0, le=86_400)] = field(default=120.0, metadata={"incidental": True})
 
@@ -53,10 +62,19 @@ class Http(Store):
     def has_fixed_version(self) -> bool:
         return bool(self.version)
 
+    def embedding_models(self) -> Sequence[str]:
+        return (self.embedding_model,) if self.embedding_model else ()
+
     def open(self, services: Services) -> None:
         super().open(services)
         self._service = _Connection(self, services)
-        self._service.post("open", contract=CONTRACT, budget=asdict(services.budget))
+        endpoint = self._service.endpoint
+        is_local = urlsplit(self.url).hostname in _THIS_MACHINE  # no other machine can reach the endpoint
+        model = {"url": endpoint.url, "key": endpoint.key} if is_local else None
+        with ExitStack() as on_error:
+            on_error.callback(self._service.close)
+            self._service.post("open", contract=CONTRACT, budget=asdict(services.budget), model=model)
+            on_error.pop_all()
 
     def write(self, event: Event) -> None:
         self._service.post("write", event=_to_json(event))
@@ -97,7 +115,7 @@ class Http(Store):
         return size
 
     def close(self) -> None:
-        with closing(self._service.client), suppress(ServiceError):  # it would hide the history's own error
+        with closing(self._service), suppress(ServiceError):  # it would hide the history's own error
             self._service.post("close")
 
 
@@ -107,34 +125,36 @@ class _Connection(Unmetered):
     def __init__(self, options: Http, services: Services) -> None:
         import httpx
 
-        bypass_proxies()
         key = read_api_key(options.key_env)
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.client = httpx.Client(timeout=options.timeout, headers=headers)
+        self.endpoint = MeteringEndpoint(
+            services, reply_tokens=options.reply_tokens, embedding_model=options.embedding_model
+        )
+        # The wait for a reply is timed by the endpoint, which leaves out the time of our own models.
+        self._client = httpx.Client(timeout=httpx.Timeout(options.timeout, read=None), headers=headers)
+        self._timeout = options.timeout
         self._url = options.url.rstrip("/")
         self._services = services
         self._history = uuid4().hex
         self._missing_routes: set[str] = set()
 
-    def post(self, route: str, **fields: object) -> _Reply:
-        import httpx
+    def close(self) -> None:
+        self._client.close()
+        self.endpoint.close()
 
+    def post(self, route: str, **fields: object) -> _Reply:
         if route in self._missing_routes:
             return _Reply()
-        url, body = f"{self._url}/{route}", bytearray()
+        url = f"{self._url}/{route}"
         try:
-            with self.client.stream("POST", url, json={"history": self._history, **fields}) as response:
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > _MAX_REPLY_BYTES:
-                        raise ServiceError(f"{url} sent more than {_MAX_REPLY_BYTES:,} bytes")
-        except httpx.HTTPError as error:  # its text can quote a header
-            raise ServiceError(f"{url} did not answer ({type(error).__name__}); check url") from None
-        if response.status_code in (404, 501) and route in _OPTIONAL_ROUTES:
+            status, body = self.endpoint.call(lambda: self._send(url, fields), timeout=self._timeout)
+        except SilenceError:
+            raise ServiceError(f"{url} did not answer in {self._timeout:g} s; raise timeout") from None
+        if status in (404, 501) and route in _OPTIONAL_ROUTES:
             self._missing_routes |= {route} - {"forget"}  # there a 404 may only mean an unknown event
             return _Reply()
-        if not response.is_success:
-            raise ServiceError(f"{url} answered HTTP {response.status_code}; see the service's log")
+        if not 200 <= status < 300:
+            raise ServiceError(f"{url} answered HTTP {status}; see the service's log")
         try:
             reply = _Reply.model_validate_json(body or b"{}")
         except ValidationError as error:
@@ -142,7 +162,23 @@ class _Connection(Unmetered):
             where = ".".join(map(str, first["loc"])) or "its reply"
             raise ServiceError(f"{url} broke the contract: {where}: {first['msg'].lower()}") from None
         self._services.charge(reply.model_tokens)
+        if reply.model_tokens:
+            self._services.tally(DECLARED, reply.model_tokens)
         return reply
+
+    def _send(self, url: str, fields: dict[str, object]) -> tuple[int, bytearray]:
+        import httpx
+
+        body = bytearray()
+        try:
+            with self._client.stream("POST", url, json={"history": self._history, **fields}) as response:
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if len(body) > _MAX_REPLY_BYTES:
+                        raise ServiceError(f"{url} sent more than {_MAX_REPLY_BYTES:,} bytes")
+        except httpx.HTTPError as error:  # its text can quote a header
+            raise ServiceError(f"{url} did not answer ({type(error).__name__}); check url") from None
+        return response.status_code, body
 
 
 def _to_json(value: Event | Query) -> dict[str, Any]:

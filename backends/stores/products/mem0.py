@@ -18,6 +18,7 @@ from memhorizon.backends.stores.common.batching import check_may_write
 from memhorizon.backends.stores.common.options import Count, ReplyTokens
 from memhorizon.backends.stores.common.origins import trace_origins
 from memhorizon.backends.stores.common.records import Record, first_sources, fit_notes
+from memhorizon.backends.stores.products.common import EMBEDDING_MODEL, WriteCounts, as_message, user_name
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import ServiceError, first_line, require
@@ -25,10 +26,8 @@ from memhorizon.core.meter import Unmetered
 from memhorizon.core.reader import Messages
 from memhorizon.core.store import Note, Query, Services, Store
 from memhorizon.core.suite.registry import store
-from memhorizon.core.text.transcript import format_time
 
 PARSE_FAILURES = "replies that Mem0 could not parse"
-NOTHING_WRITTEN = "histories of which Mem0 stored nothing"
 _RUN = {"run_id": "history"}
 _DATES = re.compile(r"(## (?:Observation|Current) Date\n)[^\n]*")
 
@@ -44,13 +43,11 @@ class Mem0(Store):
     k: Count = 4
     batch: Count = 2  # messages in one write, which costs about 8,000 tokens whatever their number
     reply_tokens: ReplyTokens = 2000
-    embedding_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    embedding_model: str = EMBEDDING_MODEL
 
     _queue: list[Event] = field(default_factory=list, init=False)
     # By memory: the events that it may come from, since a write also shows earlier messages and memories.
     _origins: dict[str, tuple[str, ...]] = field(default_factory=dict, init=False)
-    _writes: int = field(default=0, init=False)
-    _stored: int = field(default=0, init=False)
 
     def check(self, budget: Budget) -> None:
         require(find_spec("mem0"), 'it needs mem0ai; run pip install ".[mem0]" in the checkout')
@@ -61,6 +58,7 @@ class Mem0(Store):
 
     def open(self, services: Services) -> None:
         super().open(services)
+        self._counts = WriteCounts(services, "Mem0")
         self._bridge = _Bridge(self)
 
     def write(self, event: Event) -> None:
@@ -80,15 +78,11 @@ class Mem0(Store):
         messages = [*map(_message, events)]
         shown = [Note(each["content"], (each["name"],)) for each in [*self._bridge.log(user), *messages]]
         rows = self._bridge.add(messages, time, metadata=metadata, **_scope(user))
-        self._writes += 1
-        self._stored += len(rows)
-        self.services.tally("writes")
-        self.services.tally("empty writes", not rows)
+        self._counts.add([row["memory"] for row in rows])
         for hit in self._bridge.shown_memories:
             shown.append(Note(hit.payload["data"], (*hit.payload["sources"], *self._origins[hit.id])))
         for row in rows:
             self._origins[row["id"]] = trace_origins(row["memory"], shown)
-            self.services.log("add", row["memory"])
 
     def forget(self, event_id: str) -> None:
         self._queue = [event for event in self._queue if event.id != event_id]
@@ -111,8 +105,7 @@ class Mem0(Store):
         return first_sources(self._search(query, count), count)
 
     def close(self) -> None:
-        if self._writes and not self._stored:
-            self.services.tally(NOTHING_WRITTEN, fault=True)
+        self._counts.close()
         self._bridge.memory.vector_store.client.close()
         self._bridge.memory.close()
 
@@ -126,7 +119,7 @@ class Mem0(Store):
         return [*map(_record, rows[:count])]
 
     def _rows(self) -> list[dict[str, Any]]:
-        found = self._bridge.memory.get_all(filters=_RUN, top_k=self._stored + 1)["results"]
+        found = self._bridge.memory.get_all(filters=_RUN, top_k=self._counts.facts + 1)["results"]
         return sorted(found, key=lambda row: (row["created_at"], row["memory"]))
 
 
@@ -236,8 +229,7 @@ def _import_mem0() -> Any:
 
 
 def _scope(user: str | None) -> dict[str, str]:
-    """Without a user_id Mem0 would match every user, so what is shared has one too."""
-    return _RUN | {"user_id": "shared" if user is None else "0x" + user.encode(errors="replace").hex()}
+    return _RUN | {"user_id": user_name(user)}
 
 
 def _user_and_day(event: Event) -> object:
@@ -245,12 +237,8 @@ def _user_and_day(event: Event) -> object:
 
 
 def _message(event: Event) -> dict[str, str]:
-    # Mem0 reads only the user and the assistant, so another speaker is named in the text.
-    speaker = f"{event.role}: " if event.role not in (None, "user", "assistant") else ""
-    date = f"{format_time(event.time)} " if event.time else ""
-    role = "assistant" if event.role == "assistant" else "user"
     # Mem0 saves a message's name, and shows it to no model.
-    return {"role": role, "content": date + speaker + event.text, "name": event.id}
+    return as_message(event) | {"name": event.id}
 
 
 def _record(row: dict[str, Any]) -> Record:

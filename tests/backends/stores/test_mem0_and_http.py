@@ -1,13 +1,15 @@
 """Stores and memory models in other packages and processes, through whole jobs."""
 
 import json
+import threading
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pytest
 
 from memhorizon import Event, InputError
-from memhorizon.backends.stores.products.mem0 import NOTHING_WRITTEN, PARSE_FAILURES
+from memhorizon.backends.stores.http import DECLARED
+from memhorizon.backends.stores.products.mem0 import PARSE_FAILURES
 from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.episode import EndConversation, Forget, Probes, Question
 from memhorizon.core.errors import ServiceError
@@ -18,7 +20,7 @@ from memhorizon.tasks.planning.single_system import named_jobs, plan_single_syst
 from tests import stored, tiny
 from tests.scripted import script
 from tests.server import completion, error, serving
-from tests.services import extracts_for_mem0
+from tests.services import example_service, extracts_for_mem0
 
 FACT = Event("The badge of Ansel reads quillwort.", "fact", "user", datetime(2021, 3, 4))
 ASK = Probes((Question(FACT.text, (" a", " b"), role="user"),))
@@ -63,7 +65,7 @@ def test_a_fact_is_written_through_mem0_and_read_back(mem0, model_folder, monkey
     assert model.bodies[0]["response_format"] == {"type": "json_object"}
     meter, sent = result.meter, len(tiny.tokenizer().encode(system)) + len(tiny.tokenizer().encode(user))
     assert 2 * sent < meter.write_model_tokens < 2 * sent + 200 and sent > 5000
-    assert (meter.tallies, meter.faults) == ({"writes": 2, "empty writes": 0}, {})
+    assert (meter.tallies, meter.faults) == ({"writes": 2, "empty writes": 0, "facts written": 2}, {})
     assert meter.external_bytes > 10_000 and meter.embedded_tokens and meter.memory_input_tokens == 200
 
 
@@ -81,8 +83,10 @@ def test_a_fact_is_written_through_mem0_and_read_back(mem0, model_folder, monkey
 def test_mem0s_empty_writes_and_parse_failures_are_counted(reply, failures, mem0, model_folder):
     with serving(lambda _: completion(reply)) as model:
         _, result = played(mem0(model.url), model_folder, [FACT, EndConversation(), ASK])
-    assert result.meter.tallies == {"writes": 1, "empty writes": 1}
-    assert result.meter.faults == {NOTHING_WRITTEN: 1} | ({PARSE_FAILURES: 1} if failures else {})
+    assert result.meter.tallies == {"writes": 1, "empty writes": 1, "facts written": 0}
+    assert result.meter.faults == {"histories in which Mem0 wrote no fact": 1} | (
+        {PARSE_FAILURES: 1} if failures else {}
+    )
 
 
 def test_a_memory_model_that_is_down_fails_the_job(mem0, model_folder):
@@ -154,7 +158,32 @@ def test_the_http_contract(model_folder, monkeypatch):
         11,
         7,
     )
-    assert 1000 < meter.external_bytes < 1100
+    assert 1000 < meter.external_bytes < 1100 and meter.tallies == {DECLARED: 18}
+
+
+def test_a_service_is_charged_for_the_memory_model(model_folder):
+    long = replace(FACT, text=FACT.text * 9)
+    with (
+        example_service() as url,
+        serving(lambda _: completion("Ansel has quillwort.", usage=(90, 1))) as model,
+    ):
+        entry = {"http": {"url": url, "memory_model": {"name": "m", "url": model.url} | PRICES}}
+        answers, result = played(entry, model_folder, [long, ASK], [long, ASK])
+        entry["http"]["memory_model"]["max_cost"] = 0.00001
+        with pytest.raises(ServiceError, match="max_cost"):
+            played(entry, model_folder, [long])
+    assert [answer.notes for answer in answers] == ["Ansel has quillwort.\n"] * 2
+    texts = model.bodies[0]["messages"][0]["content"], "Ansel has quillwort."
+    assert result.meter.write_model_tokens == 2 * sum(len(tiny.tokenizer().encode(text)) for text in texts)
+    assert result.meter.tallies == {}
+
+
+def test_a_service_that_hangs_fails_the_job(model_folder):
+    release = threading.Event()
+    with serving(lambda _: release.wait() and (200, {})) as seen:
+        with pytest.raises(ServiceError, match=r"/open did not answer in 0\.2 s"):
+            played({"http": {"url": seen.url, "timeout": 0.2}}, model_folder, [FACT])
+        release.set()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""LangMem, through the `langmem` package."""

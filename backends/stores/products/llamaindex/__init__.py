@@ -1,0 +1,1 @@
+"""LlamaIndex's `Memory`, through the `llama-index-core` package."""
