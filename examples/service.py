@@ -1,6 +1,6 @@
 """A memory service for the `http` store, on loopback: python examples/service.py 8100
 
-It keeps each event, and has the system's memory model shorten a long one.
+It keeps each event, and has the system's memory model shorten a long one if the budget allows.
 """
 
 import json
@@ -32,7 +32,7 @@ def answer(route: str, body: dict[str, Any]) -> dict[str, Any] | None:
     events = histories.setdefault(body["history"], {})
     match route:
         case "/open":
-            models[body["history"]] = body["model"]
+            models[body["history"]] = body["model"] if body["budget"]["write_tokens"] != 0 else None
             return {}
         case "/write":
             event = body["event"]

@@ -41,3 +41,10 @@ def extracts_for_llamaindex(body):
     said = [message["content"] for message in body["messages"][:-1] if message["role"] == "user"]
     facts = (re.sub(r"^\[.*?\] ", "", text)[:80] for text in said)
     return completion(f"<facts>{''.join(f'<fact>{fact}</fact>' for fact in facts)}</facts>")
+
+
+PRODUCT_WRITERS = {
+    "mem0": extracts_for_mem0,
+    "langmem": extracts_for_langmem,
+    "llamaindex": extracts_for_llamaindex,
+}

@@ -12,7 +12,7 @@ from memhorizon.tasks.planning.single_system import named_jobs, plan_single_syst
 from memhorizon.tasks.training.weights import trainings_of, with_weights
 from tests.scripted import weights
 from tests.server import completion, serving
-from tests.services import example_service, extracts_for_mem0
+from tests.services import PRODUCT_WRITERS, example_service
 
 VARIANTS = [
     {"retrieval": {"record": "conversation", "recency": 0.3}},
@@ -35,15 +35,18 @@ def outcomes(entry, model_folder, *names):
 @pytest.mark.slow
 @pytest.mark.parametrize("entry", [*system_names(), *VARIANTS], ids=json.dumps)
 def test_every_system_conforms(entry, model_folder, embedder_folder):
-    with example_service() as url, serving(extracts_for_mem0) as model:
-        mem0 = {"embedding_model": str(embedder_folder), "memory_model": {"name": "m", "url": model.url}}
-        needs = {"http": {"http": {"url": url}}, "mem0": {"mem0": mem0 | {"batch": 8}}}
+    writer = PRODUCT_WRITERS.get(str(entry), lambda _: completion("A long message came."))
+    with example_service() as url, serving(writer) as model:
+        served = {"embedding_model": str(embedder_folder), "memory_model": {"name": "m", "url": model.url}}
+        needs = {name: {name: served} for name in PRODUCT_WRITERS}
+        needs |= {"http": {"http": served | {"url": url}}, "mem0": {"mem0": served | {"batch": 8}}}
         needs["retention"] = {"retention": {"conflicts": "ignore"}}  # finding them needs a download
         needs |= {name: {name: {"embedding_model": str(embedder_folder)}} for name in ("graph", "memgpt")}
         found = outcomes(needs.get(str(entry), entry), model_folder)
     assert len(found) == 9
     assert [outcome for outcome in found.values() if outcome.result == "failed"] == []
     assert found["isolation between users"].result == found["probe speed"].result == "passed"
+    assert found["deletion"].result == "passed" or str(entry) not in PRODUCT_WRITERS
 
 
 @pytest.mark.parametrize(

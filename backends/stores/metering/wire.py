@@ -86,9 +86,8 @@ class ChatRequest(BaseModel):
             reply = services.respond(messages, limit, form)
         else:
             reply = services.reply(messages, limit, as_json=as_json)
-        must_call = bool(
-            form and form.tools and (form.must_call or reply.cut)
-        )  # a cut may have been in a call
+        # A reply that was cut may have been inside a call.
+        must_call = bool(form and form.tools and (form.must_call or reply.cut))
         if not _parses(reply, as_json=as_json, must_call=must_call):
             services.tally(PARSE_FAILURES, fault=True)
             services.log("parse failure", reply.text[:500])

@@ -56,6 +56,8 @@ def test_the_time_is_shortened_where_room_is_short(store, room, now, stamp):
         ("compaction", ["note_tokens", "every"]),
         ("files", ["k", "every"]),
         ("mem0", ["k", "batch", "reply_tokens"]),
+        ("langmem", ["k", "every", "reply_tokens"]),
+        ("llamaindex", ["k", "max_facts", "queue_tokens", "flush_tokens", "reply_tokens"]),
         ("proactive", ["observed", "entries", "message_tokens", "reply_tokens"]),
         ("http", ["timeout"]),
     ],

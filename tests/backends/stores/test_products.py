@@ -15,11 +15,6 @@ from tests.backends.stores.test_mem0_and_http import played
 from tests.backends.stores.test_users_and_deletions import ASK, HISTORY, SEEN, codes
 from tests.server import completion, error, in_turn, serving, tool_call
 
-WRITERS = {
-    "mem0": services.extracts_for_mem0,
-    "langmem": services.extracts_for_langmem,
-    "llamaindex": services.extracts_for_llamaindex,
-}
 SHORT = {"Ansel": "quill", "Berit": "zinc", "Cosmo": "opal"}
 FACTS = [Event(f"{name} has {code}.", name, "user", datetime(2021, 3, 4)) for name, code in SHORT.items()]
 QUESTIONS = Probes(tuple(Question(fact.text, (" a", " b"), role="user") for fact in FACTS))
@@ -29,7 +24,7 @@ END = EndConversation()
 @pytest.fixture
 def run(embedder_folder, model_folder):
     def play(store, *histories, writer=None, **options):
-        with serving(writer or WRITERS[store]) as model:
+        with serving(writer or services.PRODUCT_WRITERS[store]) as model:
             options |= {
                 "embedding_model": str(embedder_folder),
                 "memory_model": {"name": "m", "url": model.url},

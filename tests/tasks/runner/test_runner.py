@@ -18,7 +18,8 @@ from tests import plugins, tiny
 from tests.scripted import ScriptedReader, episodes_of, lent, play, script, shards
 
 EVERYTHING = "tests.plugins:Everything"
-SELF_CONTAINED = [name for name in system_names() if name not in ("http", "mem0")]
+PRODUCTS = [name for name, cls in registry.store.classes.items() if ".products." in cls.__module__]
+SELF_CONTAINED = [name for name in system_names() if name not in ("http", *PRODUCTS)]
 TRAINED = ("recurrent", "hybrid")  # their weights take seconds to train
 
 
