@@ -17,7 +17,7 @@ EMBEDDING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 @dataclass
 class WriteCounts(Unmetered):
-    """Tallies what a product's model wrote, so that a model that wrote nothing is not taken for the product."""
+    """Tallies what a product's model wrote, so that a weak model is not mistaken for a weak product."""
 
     services: Services
     product: str

@@ -66,7 +66,7 @@ def test_users_are_kept_apart(store, options, run):
 @pytest.mark.parametrize("store", ["langmem", "llamaindex"])
 def test_a_deleted_event_reaches_neither_the_reader_nor_the_model(store, run):
     steps = [*FACTS[:2], END, Event("Dara has slate.", "Dara", "user"), Forget("Ansel"), Forget("Dara")]
-    answers, _, bodies = run(store, [*steps, FACTS[2], END, QUESTIONS])
+    answers, _, bodies = run(store, [*steps, QUESTIONS, FACTS[2], END, QUESTIONS])
     assert not re.search("quill|slate", str([answer.notes for answer in answers]) + str(bodies[1:]))
     assert "zinc" in answers[1].notes and "Berit" in answers[1].sources
 

@@ -23,7 +23,9 @@ def writes_for_mem0(messages):
 
 def writes_for_langmem(messages):
     new = "\n".join(message["content"] for message in messages).partition("<session_")[2]
-    calls = [{"name": "Memory", "arguments": {"content": fact}} for fact in facts(new.partition("</session_")[0])]
+    calls = [
+        {"name": "Memory", "arguments": {"content": fact}} for fact in facts(new.partition("</session_")[0])
+    ]
     return json.dumps({"tool_calls": calls} if calls else {"content": "Nothing is new."})
 
 

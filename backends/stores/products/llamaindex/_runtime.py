@@ -62,7 +62,7 @@ class Runtime(Unmetered):
 
 
 def _without_syncs(connection: Any, _: object) -> None:
-    """Its default database is in memory. This one is a file so that it is metered, and should be no slower."""
+    """Its default database is in memory. This one is a file, to be metered, and should be no slower."""
     connection.execute("PRAGMA synchronous = OFF")
 
 
