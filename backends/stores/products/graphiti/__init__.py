@@ -1,0 +1,1 @@
+"""Graphiti, with its graph in an embedded Kuzu database."""

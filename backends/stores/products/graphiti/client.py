@@ -1,0 +1,114 @@
+"""Opens the real `graphiti-core` on a database in memory, with its clients at the metering endpoint."""
+
+import asyncio
+import logging
+import os
+import warnings
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from memhorizon.backends.footprint import payload_bytes
+from memhorizon.backends.stores.metering.endpoint import MeteringEndpoint
+from memhorizon.core.meter import Unmetered
+from memhorizon.core.store import Services
+
+T = TypeVar("T")
+
+_MAX_DATABASE_BYTES = 2**34  # Kuzu reserves address space for these, by default 8 TB for each history
+_MAX_DIMENSIONS = 2**16  # Graphiti cuts every vector to this length, by default 1,024
+_FLOAT_BYTES = 4
+
+
+class GraphitiClient(Unmetered):
+    """One history's `Graphiti` object. Its coroutines must be given to `run`."""
+
+    def __init__(self, services: Services, reply_tokens: int, embedding_model: str) -> None:
+        _import_graphiti()
+        from graphiti_core import Graphiti
+        from graphiti_core.cross_encoder import OpenAIRerankerClient
+        from graphiti_core.embedder import OpenAIEmbedder, OpenAIEmbedderConfig
+        from graphiti_core.llm_client import LLMConfig
+        from graphiti_core.llm_client.openai_generic_client import OpenAIGenericClient
+        from openai import AsyncOpenAI
+
+        self._driver = _open_database()
+        self._loop = asyncio.new_event_loop()
+        self._endpoint = MeteringEndpoint(
+            services, reply_tokens=reply_tokens, embedding_model=embedding_model
+        )
+        self._api = AsyncOpenAI(
+            base_url=self._endpoint.url, api_key=self._endpoint.key, timeout=None, max_retries=0
+        )
+        model: Any = OpenAIGenericClient(LLMConfig(model="memory"), client=self._api, max_tokens=reply_tokens)
+        # It would wait for up to two minutes after a reply that is no JSON, and then get the same again.
+        model._generate_response_with_retry = model._generate_response
+        self.graphiti: Any = Graphiti(
+            graph_driver=self._driver,
+            llm_client=model,
+            embedder=OpenAIEmbedder(OpenAIEmbedderConfig(embedding_dim=_MAX_DIMENSIONS), self._api),
+            cross_encoder=OpenAIRerankerClient(client=self._api),  # which `search` never calls
+            max_coroutines=1,
+        )
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return self._endpoint.call(lambda: self._loop.run_until_complete(_with_its_tasks(coroutine)))
+
+    def query(self, cypher: str, **parameters: object) -> list[dict[str, Any]]:
+        return list(self.run(self._driver.execute_query(cypher, **parameters))[0])
+
+    def stored_bytes(self) -> int:
+        """Returns the bytes of the properties of all nodes and edges, with vectors at Kuzu's precision."""
+        rows = [*self.query("MATCH (x) RETURN x"), *self.query("MATCH ()-[x]->() RETURN x")]
+        return sum(
+            _FLOAT_BYTES * len(value) if name.endswith("_embedding") else payload_bytes(value)
+            for row in rows
+            for name, value in row["x"].items()
+            if value is not None and not name.startswith("_")
+        )
+
+    def close(self) -> None:
+        self._endpoint.close()
+        if not self._loop.is_running():  # as it still is after an interrupt
+            self._loop.close()
+            self._driver.client.close()
+            self._driver.db.close()
+
+
+async def _with_its_tasks(coroutine: Coroutine[Any, Any, T]) -> T:
+    """When one of Graphiti's concurrent steps fails, the others go on. They must not reach a later call."""
+    try:
+        return await coroutine
+    finally:
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.gather(*others, return_exceptions=True)
+
+
+def _import_graphiti() -> None:
+    """Imports Graphiti without telemetry, and without the .env file that it would load."""
+    os.environ["GRAPHITI_TELEMETRY_ENABLED"] = "false"
+    os.environ["PYTHON_DOTENV_DISABLED"], before = "1", os.environ.get("PYTHON_DOTENV_DISABLED", "")
+    try:
+        import graphiti_core  # noqa: F401
+    finally:
+        os.environ["PYTHON_DOTENV_DISABLED"] = before
+    logging.getLogger("graphiti_core").setLevel(logging.CRITICAL)  # it logs each fault of its model
+
+
+def _open_database() -> Any:
+    import kuzu
+    from graphiti_core.driver.driver import GraphProvider
+    from graphiti_core.driver.kuzu_driver import KuzuDriver
+    from graphiti_core.graph_queries import get_fulltext_indices
+
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        driver: Any = KuzuDriver()
+    driver.client.close()
+    driver.db.close()  # the driver takes no options for its database, so it is replaced
+    driver.db = kuzu.Database(":memory:", max_db_size=_MAX_DATABASE_BYTES, max_num_threads=1)
+    driver.setup_schema()
+    with kuzu.Connection(driver.db) as connection:
+        for statement in get_fulltext_indices(GraphProvider.KUZU):  # which `search` needs, and nothing makes
+            connection.execute(statement)
+    driver.client = kuzu.AsyncConnection(driver.db, max_concurrent_queries=1)
+    driver._database = ""  # `add_episode` reads it, and this driver does not set it
+    return driver

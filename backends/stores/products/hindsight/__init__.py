@@ -1,0 +1,1 @@
+"""Hindsight, with its API server and PostgreSQL in child processes."""
