@@ -11,6 +11,7 @@ from memhorizon.backends.models.embedder import Encoded
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import InputError
 from memhorizon.core.suite import registry
+from tests import writers
 from tests.server import completion
 
 _FACT = re.compile(r"(?:The badge of )?\b([A-Za-z]\w+) (lives in|keeps|reads) (\w+)\.")
@@ -27,25 +28,34 @@ def _tagged(tag, text):
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0]
 
 
+def _facts(text):
+    """Returns the subject, relation and object of each statement: the tests' own, and ThreeH's."""
+    return {m[0]: m.groups() for m in _FACT.finditer(text)} | writers.facts(text)
+
+
 def graphiti_writer(messages):
-    """Copies the facts of the current message. A person lives in one place, and no other facts conflict."""
+    """Copies the current message's facts. Each ends the others of its subject and relation, but for pets."""
     text = messages[-1]["content"]
     if "<NEW FACT>" in text:
-        person, relation, _ = _FACT.search(_tagged("NEW FACT", text)).groups()
-        old = _tagged("EXISTING FACTS", text) + _tagged("FACT INVALIDATION CANDIDATES", text)
-        ended = re.findall(rf"(\d+)\W+fact\W+{person} lives in", old) if relation == "lives in" else []
-        return json.dumps({"duplicate_facts": [], "contradicted_facts": [*map(int, ended)]})
+        ((new, (person, relation, _)),) = _facts(_tagged("NEW FACT", text)).items()
+        shown = _tagged("EXISTING FACTS", text) + _tagged("FACT INVALIDATION CANDIDATES", text)
+        ended = [
+            int(number)
+            for number, fact in re.findall(r"(\d+)\W+fact\W+([^.]*\.)", shown)
+            if fact != new and relation != "keeps" and _facts(fact)[fact][:2] == (person, relation)
+        ]
+        return json.dumps({"duplicate_facts": [], "contradicted_facts": ended})
     if "<CURRENT_MESSAGE>" in text:
         time = _tagged("REFERENCE_TIME", text).partition("#")[0].strip()
         edges = [
-            {"source_entity_name": m[1], "relation_type": m[2], "target_entity_name": m[3], "fact": m[0]}
-            for m in _FACT.finditer(_tagged("CURRENT_MESSAGE", text))
+            {"source_entity_name": key, "relation_type": relation, "target_entity_name": value, "fact": fact}
+            for fact, (key, relation, value) in _facts(_tagged("CURRENT_MESSAGE", text)).items()
         ]
         return json.dumps({"edges": [edge | {"valid_at": time} for edge in edges]})
     if "<EXISTING ENTITIES>" in text:
         new = [each | {"duplicate_candidate_id": -1} for each in json.loads(_tagged("ENTITIES", text))]
         return json.dumps({"entity_resolutions": new})
-    names = [name for m in _FACT.finditer(_tagged("CURRENT MESSAGE", text)) for name in (m[1], m[3])]
+    names = [name for triple in _facts(_tagged("CURRENT MESSAGE", text)).values() for name in triple[::2]]
     entities = [{"name": name, "entity_type_id": 0} for name in names]
     return json.dumps({"extracted_entities": entities, "summaries": []})
 
@@ -58,7 +68,8 @@ def hindsight_writer(messages):
         entries = [lasting | {"fact_id": name, "new": [fact.strip()]} for name, fact in new]
         return json.dumps({"facts": entries, "deletes": []})
     blank = dict.fromkeys(["when", "where", "who", "why"], "N/A") | {"fact_type": "world"}
-    return json.dumps({"facts": [blank | {"what": m[0], "entities": [m[1]]} for m in _FACT.finditer(text)]})
+    facts = [blank | {"what": fact, "entities": triple[::2]} for fact, triple in _facts(text).items()]
+    return json.dumps({"facts": facts})
 
 
 WRITERS = {"graphiti": graphiti_writer, "hindsight": hindsight_writer}

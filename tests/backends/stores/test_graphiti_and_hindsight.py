@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 
 import httpx
@@ -16,21 +16,28 @@ import pytest
 
 from memhorizon import Event
 from memhorizon.backends.stores.metering.wire import PARSE_FAILURES
+from memhorizon.backends.stores.products.documents import FAILED_WRITES
 from memhorizon.backends.stores.products.hindsight.store import NOT_CONSOLIDATED
-from memhorizon.backends.stores.products.message_batches import FAILED_WRITES
+from memhorizon.core.budget import Budget
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.meter import Meter
-from memhorizon.core.store import Query
+from memhorizon.core.store import Note, Query
 from memhorizon.core.suite import registry
-from tests import tiny
+from memhorizon.tasks.conformance import run_checks
+from memhorizon.tasks.planning.single_system import named_jobs, plan_single_system
+from tests import scripted, tiny
+from tests.backends.stores import test_perfect_writer as control
 from tests.product_servers import (
     WRITERS,
     WordEmbedder,
     graphiti_writer,
     hindsight_writer,
+    served,
     skip_unless_installed,
 )
 from tests.scripted import ScriptedReader, lent
+from tests.server import serving
+from tests.writers import perfect_reader
 
 pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("name", WRITERS)
@@ -44,7 +51,7 @@ def opened():
         skip_unless_installed(name)
         services = lent(ScriptedReader(write=write or WRITERS[name]), meter=Meter())
         services._embedder = WordEmbedder()
-        store = registry.store.classes[name](**{"batch": 1} | options)
+        store = registry.store.classes[name](**{"every": 1} | options)
         store.open(services)
         stack.callback(store.close)
         return store
@@ -73,10 +80,11 @@ def everything_stored(store):
 
 @both
 def test_every_fact_reaches_the_reader_and_every_token_is_counted(opened, name):
-    store = opened(name, batch=2)
+    store = opened(name, every=16)
     for person, pet in PETS.items():
         say(store, f"{person} keeps {pet}.", person)
     say(store, "Nice weather today")
+    store.end_conversation()
     services, size, encode = store.services, store.size(), tiny.tokenizer().encode
     written, listed = services.model_tokens, store.contents()
     for person, pet in PETS.items():
@@ -100,8 +108,8 @@ def test_its_size_is_that_of_its_own_rows(opened, name):
     assert 0 < store.size() - vectors * 4 * WordEmbedder.dimensions < 3000
     store.forget("fact")
     assert store.size() == 0
-    say(store, random.Random(1000).randbytes(5000).hex())  # both keep a message that has no fact
-    assert 10_000 < store.size() < 22_000
+    say(store, random.Random(1000).randbytes(900).hex())  # both keep a message that has no fact
+    assert 1800 < store.size() < 5000
 
 
 @both
@@ -126,6 +134,51 @@ def test_what_is_forgotten_leaves_the_database(opened, name):
     store.forget("secret")
     assert read(store, "Ada lives in") == ["Ada lives in Ghent."]
     assert "quokkas" not in everything_stored(store)
+
+
+@both
+def test_the_other_messages_of_a_document_outlast_a_deletion(opened, name):
+    store = opened(name, every=999)
+    say(store, " 🦊\0\x1b\r\nuser: Ada lives in Ghent.\n", "before")
+    say(store, "Ada keeps quokkas.", "secret")
+    say(store, "Bram keeps ferrets.", "after")
+    store.end_conversation()
+    say(store, "Ada lives in Lyon.", "later")
+    store.end_conversation()
+    held, asked = set(store.contents()), len(store.services._model.prompts)
+    store.forget("secret")
+    assert held - set(store.contents()) == {Note("Ada keeps quokkas.", ("secret",))}
+    assert Note("Ada lives in Lyon.", ("later",)) in store.contents()  # which is still the newer
+    assert "quokkas" not in everything_stored(store) + str(store.services._model.prompts[asked:])
+
+
+@both
+def test_equal_histories_make_equal_requests(opened, name):
+    """Otherwise a run could not resume from its journal."""
+    stores = opened(name), opened(name)
+    for store in stores:
+        for text in ("Ada lives in Ghent. Ada keeps geckos. Bram keeps geckos.", "Ada lives in Lyon."):
+            say(store, text)
+    one, other = (store.services._model.prompts for store in stores)
+    assert sorted(one, key=str) == sorted(other, key=str)
+    assert not re.search(f"{date.today():%Y-%m-%d|%B %d, %Y}", str(one))
+    assert read(stores[0], "Ada") == read(stores[1], "Ada")
+
+
+def test_a_search_of_graphiti_does_not_change_what_a_later_write_is_shown(opened):
+    store = opened("graphiti", k=1)
+    say(store, "Bram lives in Lyon. Ada lives in Ghent. Cleo lives in Bern.")
+    read(store, "Ada")
+    say(store, "Ada lives in Oslo.")
+    assert all(city in str(store.services._model.prompts[-1]) for city in ("Lyon", "Ghent", "Bern"))
+
+
+def test_graphiti_follows_hops_to_a_fact_that_does_not_match(opened):
+    near, far = opened("graphiti"), opened("graphiti", hops=2)
+    for store in (near, far):
+        say(store, "Ada keeps Rex. Rex lives in Ghent. Bram keeps ferrets.")
+    assert read(near, "Ada") == ["Ada keeps Rex."]
+    assert read(far, "Ada") == ["Ada keeps Rex.", "Rex lives in Ghent."]
 
 
 def test_graphiti_forgets_a_fact_that_its_model_took_from_an_earlier_message(opened):
@@ -211,6 +264,33 @@ def test_odd_text_stays_text(opened, name):
         assert read(store, question, odd) == ["Ada keeps geckos."]
     for question in ("", "?", "_", "🦊"):
         assert set(read(store, question, odd)) <= {"Ada keeps geckos."}
+
+
+@both
+@pytest.mark.parametrize("condition", control.CONDITIONS)
+def test_with_a_perfect_writer_it_reaches_the_ceiling(name, condition, monkeypatch):
+    """A control. The searches may return as many facts as there is room for."""
+    skip_unless_installed(name)
+    monkeypatch.setattr(scripted, "Embedder", lambda _: WordEmbedder())
+    reader = perfect_reader(control.WINDOW)
+    reader.write = WRITERS[name]
+    options = {"conditions": (condition,), "distances": (3,), "samples": 2, "streams": "strict"}
+    episodes = scripted.episodes_of(scripted.shards(unit=control.WINDOW, tracks=("access",), **options))
+    system = {name: {"k": 32} | ({"hops": 3} if name == "graphiti" else {})}
+    samples, meter = scripted.play(episodes, system, reader, Budget(control.WINDOW, control.READ))
+    assert ([sample.correct for sample in samples], meter.faults) == ([True, True], {})
+
+
+@both
+def test_it_passes_the_conformance_checks(name, model_folder, embedder_folder):
+    skip_unless_installed(name)
+    with serving(served(name)) as model:
+        options = {"embedding_model": str(embedder_folder), "memory_model": {"name": "m", "url": model.url}}
+        options |= {"reranker": None} if name == "hindsight" else {}
+        (job,) = named_jobs(plan_single_system({name: options}, str(model_folder)))
+        found = {each.check: each for each in run_checks(job)}
+    del found["other languages"]  # which this writer does not know
+    assert [each for each in found.values() if each.result != "passed"] == []
 
 
 def test_hindsight_stays_private_and_ends_with_a_command_that_is_killed(tmp_path):

@@ -1,61 +1,55 @@
 """Graphiti (Zep, arXiv 2501.13956): the real `graphiti-core` package, with our model and embedder."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from importlib.util import find_spec
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
-from pydantic import ValidationError
+from pydantic import Field
 
-from memhorizon.backends.stores.common.batching import check_may_write
-from memhorizon.backends.stores.common.options import Count, ReplyTokens
-from memhorizon.backends.stores.common.origins import trace_origins
+from memhorizon.backends.stores.common.options import Count, Length, ReplyTokens
 from memhorizon.backends.stores.common.records import Record
-from memhorizon.backends.stores.products.graphiti.client import GraphitiClient
-from memhorizon.backends.stores.products.message_batches import MessageBatchStore, storable
+from memhorizon.backends.stores.products.common import EMBEDDING_MODEL, trace_fact, user_name
+from memhorizon.backends.stores.products.documents import Document, DocumentStore, storable
+from memhorizon.backends.stores.products.graphiti.client import GraphitiClient, UnusableReplyError
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import Event
 from memhorizon.core.errors import require
-from memhorizon.core.store import Note, Query, Services
+from memhorizon.core.store import Query, Services
 from memhorizon.core.suite.registry import store
 from memhorizon.core.text.transcript import format_time
 
-_UNDATED = datetime(2000, 1, 1, tzinfo=UTC)  # Graphiti needs a time for every episode
 _EDGES = """
     MATCH (e:RelatesToNode_)
-    RETURN e.uuid AS uuid, e.fact AS fact, e.episodes AS episodes, e.invalid_at AS invalid_at
+    RETURN e.uuid AS uuid, e.fact AS fact, e.valid_at AS valid_at, e.invalid_at AS invalid_at
     ORDER BY e.created_at, e.fact
 """
-
-
-class _Episode(NamedTuple):
-    sources: tuple[str, ...]
-    time: datetime | None
+_EPISODE = "MATCH (e:Episodic) WHERE e.name = $name RETURN e.uuid AS uuid, e.content AS content"
+_CLEAR_SUMMARIES_BY_EPISODE = "MATCH (:Episodic {uuid: $uuid})-[:MENTIONS]->(n:Entity) SET n.summary = ''"
+_CLEAR_SUMMARIES_BY_EDGE = "MATCH (:RelatesToNode_ {uuid: $uuid})-[:RELATES_TO]-(n:Entity) SET n.summary = ''"
 
 
 @store("graphiti")
 @dataclass
-class Graphiti(MessageBatchStore):
+class Graphiti(DocumentStore):
     """Graphiti (Zep): a model builds a temporal knowledge graph, and a hybrid search finds its facts."""
 
     write_cost: ClassVar[float] = 130
     packages: ClassVar[tuple[str, ...]] = ("graphiti-core", "kuzu")
 
     k: Count = 10
-    batch: Count = 2  # messages in one episode
+    hops: Annotated[int, Field(ge=0, le=10)] = 0  # of a breadth-first search from the matches
+    every: Length | None = None  # tokens of history in one episode; W/2 by default
     reply_tokens: ReplyTokens = 2000
-    embedding_model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    embedding_model: str = EMBEDDING_MODEL
 
-    _episodes: dict[str, _Episode] = field(default_factory=dict, init=False)
-    # By edge: the events that it may come from, since a write also shows earlier episodes.
-    _origins: dict[str, tuple[str, ...]] = field(default_factory=dict, init=False)
+    # Where each edge came from, by its uuid. Its text is in the graph.
+    _traces: dict[str, Record] = field(default_factory=dict, init=False)
 
     def check(self, budget: Budget) -> None:
         found = find_spec("graphiti_core") and find_spec("kuzu")
         require(found, 'it needs graphiti-core and kuzu; run pip install ".[graphiti]" in the checkout')
-        check_may_write(budget)
+        super().check(budget)
 
     def embedding_models(self) -> Sequence[str]:
         return (self.embedding_model,)
@@ -64,48 +58,56 @@ class Graphiti(MessageBatchStore):
         super().open(services)
         self._client = GraphitiClient(services, self.reply_tokens, self.embedding_model)
 
-    def add(self, events: Sequence[Event]) -> list[str] | None:
-        from graphiti_core.llm_client.errors import EmptyResponseError
-        from graphiti_core.search.search_utils import RELEVANT_SCHEMA_LIMIT
-
+    def add(self, document: Document) -> list[str] | None:
         graphiti, run = self._client.graphiti, self._client.run
-        group, time = _group(events[0].user), self._reference_time(events[0].time)
-        lines = [Note(storable(f"{event.role or 'user'}: {event.text}"), (event.id,)) for event in events]
-        body = "\n".join(line.text for line in lines)
-        earlier = run(graphiti.retrieve_episodes(time, RELEVANT_SCHEMA_LIMIT, [group]))
-        shown = [*lines, *(Note(each.content, self._episodes[each.uuid].sources) for each in earlier)]
+        group, time = user_name(document.user), document.time
+        earlier = [
+            Record(event.text, (event.id,), time=event.time, user=event.user)
+            for episode in self._client.episodes_shown(group, time)
+            for event in self.events_in(int(episode.name), episode.content)
+        ]
         try:
-            added = run(graphiti.add_episode("messages", body, "conversation", time, group_id=group))
-        except (json.JSONDecodeError, ValidationError, EmptyResponseError, TypeError):
+            added = run(
+                graphiti.add_episode(str(document.number), document.text, "chat", time, group_id=group)
+            )
+        except UnusableReplyError:
             return None  # it saves an episode only at the end, so nothing of this one is left
-        self._episodes[added.episode.uuid] = _Episode(tuple(event.id for event in events), events[0].time)
-        new = {edge.uuid: edge.fact for edge in added.edges if edge.uuid not in self._origins}
-        self._origins |= {uuid: trace_origins(fact, shown) for uuid, fact in new.items()}
-        return list(new.values())
+        facts = []
+        for edge in added.edges:
+            if (known := self._traces.get(edge.uuid)) is None:
+                self._traces[edge.uuid] = replace(trace_fact(edge.fact, document.events, earlier), text="")
+                facts.append(edge.fact)
+            elif added.episode.uuid in edge.episodes:  # which repeats the fact
+                sources = (*known.sources, *trace_fact(edge.fact, document.events, []).sources)
+                self._traces[edge.uuid] = replace(known, sources=tuple(dict.fromkeys(sources)))
+        return facts
+
+    def remove(self, number: int, user: str | None) -> str | None:
+        for episode in self._client.query(_EPISODE, name=str(number)):
+            # Graphiti has its model write these again, but keeps the old ones if that fails.
+            self._client.query(_CLEAR_SUMMARIES_BY_EPISODE, uuid=episode["uuid"])
+            self._client.run(self._client.graphiti.remove_episode(episode["uuid"]))
+            self._traces = {row["uuid"]: self._traces[row["uuid"]] for row in self._client.query(_EDGES)}
+            return str(episode["content"])
+        return None
 
     def search(self, query: Query, count: int) -> list[Record]:
-        if not (query.text.strip() and self._origins):
+        if not (query.text.strip() and self._traces):
             return []
-        groups = [_group(user) for user in dict.fromkeys([query.user, None])]
-        search = self._client.graphiti.search(storable(query.text), group_ids=groups, num_results=count)
-        return [self._record(vars(edge)) for edge in self._client.run(search)]
+        groups = [user_name(user) for user in dict.fromkeys([query.user, None])]
+        edges = self._client.search(storable(query.text), groups, count, self.hops)
+        return [self._record(vars(edge)) for edge in edges]
 
     def records(self) -> list[Record]:
         return [*map(self._record, self._client.query(_EDGES))]
 
     def forget(self, event_id: str) -> None:
-        from graphiti_core.edges import Edge
-
+        # Graphiti would keep an edge that another episode repeats, or that its model wrote in a later one.
+        for uuid in [uuid for uuid, trace in self._traces.items() if trace.came_from(event_id)]:
+            self._client.query(_CLEAR_SUMMARIES_BY_EDGE, uuid=uuid)
+            self._client.delete_edge(uuid)
+            del self._traces[uuid]
         super().forget(event_id)
-        graphiti, run = self._client.graphiti, self._client.run
-        # Graphiti would keep an edge that another episode repeats, with the forgotten one's wording.
-        edges = [row["uuid"] for row in self._client.query(_EDGES) if self._record(row).came_from(event_id)]
-        if edges:
-            run(Edge.delete_by_uuids(graphiti.driver, edges))
-        for uuid in [uuid for uuid, episode in self._episodes.items() if event_id in episode.sources]:
-            run(graphiti.remove_episode(uuid))
-            del self._episodes[uuid]
-        self._origins = {row["uuid"]: self._origins[row["uuid"]] for row in self._client.query(_EDGES)}
 
     def size(self) -> int:
         return self._client.stored_bytes()
@@ -114,22 +116,16 @@ class Graphiti(MessageBatchStore):
         super().close()
         self._client.close()
 
-    def _reference_time(self, time: datetime | None) -> datetime:
-        """Graphiti orders episodes and facts by their times alone, so no two writes get the same."""
-        if time is None:
-            return _UNDATED + timedelta(seconds=self._writes)
-        return time.replace(tzinfo=time.tzinfo or UTC) + timedelta(microseconds=self._writes)
-
-    def _record(self, edge: dict[str, Any]) -> Record:
-        episodes = [self._episodes[uuid] for uuid in edge["episodes"]]
-        sources = tuple(source for episode in episodes for source in episode.sources)
-        text, time = edge["fact"], episodes[0].time
-        if end := edge["invalid_at"]:
-            day = format_time(datetime(end.year, end.month, end.day)).strip("[]")
-            text += f" (until {day})" if time else " (no longer true)"
-        return Record(text, sources, time=time, origins=self._origins[edge["uuid"]])
+    def _record(self, edge: Mapping[str, Any]) -> Record:
+        """Adds when the fact held, as far as the time of its message does not say so."""
+        trace, start, end = self._traces[edge["uuid"]], edge["valid_at"], edge["invalid_at"]
+        if trace.time is None:
+            held = ["no longer true"] if end else []
+        else:
+            held = [f"from {_day(start)}"] if start and start.date() != trace.time.date() else []
+            held += [f"until {_day(end)}"] if end else []
+        return replace(trace, text=edge["fact"] + (f" ({' '.join(held)})" if held else ""))
 
 
-def _group(user: str | None) -> str:
-    """A group's id may hold only letters, digits, dashes and underscores."""
-    return "shared" if user is None else "0x" + user.encode(errors="replace").hex()
+def _day(time: datetime) -> str:
+    return format_time(datetime(time.year, time.month, time.day)).strip("[]")

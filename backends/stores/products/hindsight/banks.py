@@ -22,6 +22,7 @@ _MEMORIES = """
     SELECT id::text, text, document_id, coalesce(source_memory_ids::text[], '{}'), consolidation_failed_at
     FROM memory_units WHERE bank_id = %s ORDER BY created_at, text
 """
+_DOCUMENT = "SELECT original_text FROM documents WHERE bank_id = %s AND id = %s"
 _TABLES = """
     SELECT table_name FROM information_schema.columns JOIN information_schema.tables
     USING (table_schema, table_name)
@@ -59,6 +60,10 @@ class Banks(Unmetered):
     def memories(self, user: str | None) -> dict[str, Memory]:
         rows = self._server.query(_MEMORIES, self.ids[user]) if user in self.ids else []
         return {row[0]: Memory(*row) for row in rows}
+
+    def document(self, user: str | None, name: str) -> str | None:
+        rows = self._server.query(_DOCUMENT, self.ids[user], name)
+        return str(rows[0][0]) if rows else None
 
     def stored_bytes(self) -> int:
         """Returns PostgreSQL's size of the banks' rows, without indexes and free space."""

@@ -51,12 +51,9 @@ def main(folder: Path, postgres_programs: Path, server_program: str) -> None:
         is_ready = [
             str(postgres_programs / "pg_isready"),
             "-q",
-            "-h",
-            str(data),
-            "-U",
-            DATABASE_USER,
-            "-d",
-            "postgres",
+            f"-h{data}",
+            f"-U{DATABASE_USER}",
+            "-dpostgres",
         ]
         while postgres.poll() is None and subprocess.run(is_ready, env=env).returncode:
             time.sleep(_POLL_SECONDS)

@@ -12,7 +12,7 @@ import httpx
 
 from memhorizon.backends.http_proxy import LOOPBACK
 from memhorizon.backends.stores.metering.endpoint import MeteringEndpoint
-from memhorizon.backends.stores.metering.server import PendingRequest
+from memhorizon.backends.stores.metering.server import HttpRequest
 from memhorizon.core.store import Services
 
 # Hindsight puts these before the texts that it embeds. The endpoint adds the model's own prompts instead.
@@ -27,9 +27,9 @@ class RerankingEndpoint(MeteringEndpoint):
         self._reranker = reranker
         super().__init__(services, reply_tokens=reply_tokens, embedding_model=embedding_model)
 
-    def _reply(self, request: PendingRequest) -> dict[str, Any]:
+    def _answer(self, request: HttpRequest) -> dict[str, Any]:
         if request.path != "/v1/rerank" or request.body is None:
-            return super()._reply(request)
+            return super()._answer(request)
         body = json.loads(request.body)
         logits = self._services.score_pairs(self._reranker, [(body["query"], t) for t in body["documents"]])
         scores = logits.double().sigmoid().tolist()

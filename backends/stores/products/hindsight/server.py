@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 import secrets
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_IXOTH
 from typing import Any
 from urllib.parse import quote
 
@@ -57,6 +59,10 @@ def find_programs(version: str) -> tuple[Path, str]:
     programs, shared = map(Path, listed.splitlines())
     whole = (programs / "initdb").exists() and (shared / "extension" / "vector.control").exists()
     require(whole, f"the PostgreSQL of {pg_config} has no server or no pgvector; {_GET_POSTGRES}")
+    if os.geteuid() == 0 and (closed := [p for p in programs.parents if not p.stat().st_mode & S_IXOTH]):
+        raise InputError(
+            f"root runs PostgreSQL as nobody, who cannot enter {closed[0]}; install it elsewhere"
+        )
     return programs, str(Path(server).absolute())
 
 
