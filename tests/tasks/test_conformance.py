@@ -14,6 +14,8 @@ from tests.scripted import weights
 from tests.server import completion, serving
 from tests.services import PRODUCT_WRITERS, example_service
 
+# These two are checked in test_graphiti_and_hindsight.py, where their databases are installed.
+SYSTEMS = [name for name in system_names() if name not in ("graphiti", "hindsight")]
 VARIANTS = [
     {"retrieval": {"record": "conversation", "recency": 0.3}},
     {"retrieval": {"record": "turn"}},
@@ -33,7 +35,7 @@ def outcomes(entry, model_folder, *names):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("entry", [*system_names(), *VARIANTS], ids=json.dumps)
+@pytest.mark.parametrize("entry", [*SYSTEMS, *VARIANTS], ids=json.dumps)
 def test_every_system_conforms(entry, model_folder, embedder_folder):
     writer = PRODUCT_WRITERS.get(str(entry), lambda _: completion("A long message came."))
     with example_service() as url, serving(writer) as model:

@@ -6,6 +6,8 @@ import random
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import date, datetime
 from pathlib import Path
@@ -17,6 +19,7 @@ import pytest
 from memhorizon import Event
 from memhorizon.backends.stores.metering.wire import PARSE_FAILURES
 from memhorizon.backends.stores.products.documents import FAILED_WRITES
+from memhorizon.backends.stores.products.hindsight.router import RerankingEndpoint
 from memhorizon.backends.stores.products.hindsight.store import NOT_CONSOLIDATED
 from memhorizon.core.budget import Budget
 from memhorizon.core.errors import ServiceError
@@ -268,16 +271,16 @@ def test_odd_text_stays_text(opened, name):
 
 @both
 @pytest.mark.parametrize("condition", control.CONDITIONS)
-def test_with_a_perfect_writer_it_reaches_the_ceiling(name, condition, monkeypatch):
+def test_with_a_perfect_writer_it_reaches_the_ceiling(name, condition):
     """A control. The searches may return as many facts as there is room for."""
     skip_unless_installed(name)
-    monkeypatch.setattr(scripted, "Embedder", lambda _: WordEmbedder())
     reader = perfect_reader(control.WINDOW)
     reader.write = WRITERS[name]
     options = {"conditions": (condition,), "distances": (3,), "samples": 2, "streams": "strict"}
     episodes = scripted.episodes_of(scripted.shards(unit=control.WINDOW, tracks=("access",), **options))
     system = {name: {"k": 32} | ({"hops": 3} if name == "graphiti" else {})}
-    samples, meter = scripted.play(episodes, system, reader, Budget(control.WINDOW, control.READ))
+    budget = Budget(control.WINDOW, control.READ)
+    samples, meter = scripted.play(episodes, system, reader, budget, WordEmbedder())
     assert ([sample.correct for sample in samples], meter.faults) == ([True, True], {})
 
 
@@ -291,6 +294,21 @@ def test_it_passes_the_conformance_checks(name, model_folder, embedder_folder):
         found = {each.check: each for each in run_checks(job)}
     del found["other languages"]  # which this writer does not know
     assert [each for each in found.values() if each.result != "passed"] == []
+
+
+def test_no_history_of_hindsight_waits_for_a_request_of_another(opened, monkeypatch):
+    """A bundle answers its histories' requests together, so a limit in the server would stop them all."""
+    stores = [opened("hindsight") for _ in range(34)]  # above its default limits, of at most 32
+    barrier = threading.Barrier(len(stores), timeout=120)
+    answer = RerankingEndpoint._answer
+    monkeypatch.setattr(RerankingEndpoint, "_answer", lambda *given: (barrier.wait(), answer(*given))[1])
+
+    def play(store):
+        say(store, "Ada keeps geckos.")
+        return read(store, "Ada keeps")
+
+    with ThreadPoolExecutor(len(stores)) as pool:
+        assert list(pool.map(play, stores)) == [["Ada keeps geckos."]] * len(stores)
 
 
 def test_hindsight_stays_private_and_ends_with_a_command_that_is_killed(tmp_path):

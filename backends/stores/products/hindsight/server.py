@@ -60,9 +60,7 @@ def find_programs(version: str) -> tuple[Path, str]:
     whole = (programs / "initdb").exists() and (shared / "extension" / "vector.control").exists()
     require(whole, f"the PostgreSQL of {pg_config} has no server or no pgvector; {_GET_POSTGRES}")
     if os.geteuid() == 0 and (closed := [p for p in programs.parents if not p.stat().st_mode & S_IXOTH]):
-        raise InputError(
-            f"root runs PostgreSQL as nobody, who cannot enter {closed[0]}; move PostgreSQL"
-        )
+        raise InputError(f"root runs PostgreSQL as nobody, who cannot enter {closed[0]}; move PostgreSQL")
     return programs, str(Path(server).absolute())
 
 
