@@ -34,7 +34,7 @@ def main(folder: Path, postgres_programs: Path, server_program: str) -> None:
     data, home = database_folder(folder), folder / "home"
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(home), "LC_ALL": "C.UTF-8"}
     with ExitStack() as stack:
-        stack.callback(lambda: stopped and shutil.rmtree(folder))
+        stack.callback(lambda: shutil.rmtree(folder) if stopped else None)
         for each in (data, home):
             each.mkdir(mode=0o700)
             stack.callback(shutil.rmtree, each)
@@ -48,13 +48,8 @@ def main(folder: Path, postgres_programs: Path, server_program: str) -> None:
         command = [str(postgres_programs / "postgres"), "-D", str(data), "-k", str(data), *options]
         postgres = stack.enter_context(subprocess.Popen(command, **in_data))
         stack.callback(postgres.send_signal, signal.SIGQUIT)  # its immediate shutdown
-        is_ready = [
-            str(postgres_programs / "pg_isready"),
-            "-q",
-            f"-h{data}",
-            f"-U{DATABASE_USER}",
-            "-dpostgres",
-        ]
+        where = [f"--host={data}", f"--username={DATABASE_USER}", "--dbname=postgres"]
+        is_ready = [str(postgres_programs / "pg_isready"), "--quiet", *where]
         while postgres.poll() is None and subprocess.run(is_ready, env=env).returncode:
             time.sleep(_POLL_SECONDS)
         settings = json.loads(os.environ[SETTINGS_VARIABLE])
