@@ -21,7 +21,7 @@ from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.planning.plan import Plan, make_plan
-from memhorizon.tasks.run_services import writers_of
+from memhorizon.tasks.run_services import users_of, writers_of
 from memhorizon.tasks.training.recipes import Training
 
 if TYPE_CHECKING:
@@ -59,6 +59,9 @@ def check_plan(plan: Plan, placement: Placement) -> None:
     for writer in writers_of(plan):
         with error_context("writer"):
             writer.check_key()
+    for user in users_of(plan):
+        with error_context("user"):
+            user.check_key()
     placement.check(plan.jobs)
 
 

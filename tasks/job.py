@@ -27,6 +27,7 @@ from memhorizon.core.suite.model import ModelSpec
 from memhorizon.tasks.benchmarks.logs.written import WrittenShard, writer_of
 from memhorizon.tasks.runner.job_player import JobPlayer
 from memhorizon.tasks.runner.overlap.histories import DeferredReader, play_overlapping
+from memhorizon.tasks.runner.simulated_user import SimulatedUser
 from memhorizon.tasks.runner.writing import payer_name, with_questions
 from memhorizon.tasks.training.network.spec import network_spec_of
 
@@ -40,7 +41,8 @@ _cached_tokenizer = functools.lru_cache(maxsize=4)(load_tokenizer)
 
 def run_job(job: Job, models: ModelCache | None = None) -> JobResult:
     """Runs a job in this process, without a cluster or a journal."""
-    with standalone_resources([*job.models, writer_of(job.shard)], models) as resources:
+    used = *job.models, writer_of(job.shard), job.shard.simulated_user
+    with standalone_resources(used, models) as resources:
         return run_job_with(job, resources)
 
 
@@ -106,9 +108,10 @@ def _attempt(job: Job, local: dict[ModelSpec, "LocalReader"], resources: JobReso
         memory_model = connect(job.models[1], memory_meter) if job.system.memory_model else None
         embedder = Embedder(job.embedding_files, reader.device)
         weight_bytes = embedder.load() + sum(each.weight_bytes for each in local.values())
-    result = _play(
-        JobPlayer(job, reader, embedder, weight_bytes, meter), reader, memory_model, resources.turn
-    )
+    spec = job.shard.simulated_user
+    user = SimulatedUser(spec, resources.send, job.info.job_key, reader.tokenizer) if spec else None
+    player = JobPlayer(job, reader, embedder, weight_bytes, meter, user=user)
+    result = _play(player, reader, memory_model, resources.turn)
     meter.add_memory_model(memory_meter)
     if any(endpoint.has_old_replies for endpoint in endpoints):
         return replace(result, meter=meter.without_timings())

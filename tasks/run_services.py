@@ -46,11 +46,15 @@ def open_pilot(plan: Plan, home: Home) -> Gateway:
 
 def _endpoints(plan: Plan) -> list[Endpoint]:
     judges = [plan.suite.judge.build()] if plan.suite.judge else []
-    return [*endpoints_of(plan.jobs), *judges, *writers_of(plan)]
+    return [*endpoints_of(plan.jobs), *judges, *writers_of(plan), *users_of(plan)]
 
 
 def writers_of(plan: Plan) -> list[Endpoint]:
     return list(dict.fromkeys(writer for job in plan.jobs if (writer := writer_of(job.shard))))
+
+
+def users_of(plan: Plan) -> list[Endpoint]:
+    return list(dict.fromkeys(user for job in plan.jobs if (user := job.shard.simulated_user)))
 
 
 def _hides_text(plan: Plan) -> bool:

@@ -206,6 +206,15 @@ class Toolset:
     """
 
     tools: tuple[Tool, ...]
+    instructions: str = ""  # such as a policy; they are pinned too, after the suite's system prompt
+
+
+@dataclass(frozen=True, slots=True)
+class AskUser:
+    """A request to the shard's `simulated_user`, which no system sees. The episode receives an `Answer`."""
+
+    messages: list[dict[str, Any]]  # this and `tools` are in the format of OpenAI's chat API
+    tools: list[dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,6 +275,7 @@ Step: TypeAlias = (
     | VerbatimHistory
     | RetryTask
     | RetryProbe
+    | AskUser
 )
 
 # An episode scores the answers itself and returns the samples, so gold never leaves it.

@@ -5,17 +5,26 @@ The only feedback is that a trial failed, so it cannot give the answer away.
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 from pydantic import Field
 
 from memhorizon.core.benchmark import MAX_TRIALS
-from memhorizon.core.episode import Answer, Probes, RetryProbe, Script, Step
+from memhorizon.core.episode import Answer, Episode, Event, Probes, RetryProbe, RetryTask, Script, Step
 from memhorizon.core.sample import Sample
 
 Trials: TypeAlias = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 # Only a failed task is tried again, so leaving out a bad reply in a later trial would raise the score.
 FAILED_STATUSES = ("truncated", "refused", "unclear")
+
+
+class Trial(Protocol):
+    """One attempt at a whole task, which gives one sample."""
+
+    @property
+    def last_step(self) -> tuple[Event, ...]: ...
+
+    def run(self) -> Episode: ...
 
 
 def with_trials(sample: Sample, later: Sequence[bool | None], trials: int) -> Sample:
@@ -33,6 +42,19 @@ def with_trials(sample: Sample, later: Sequence[bool | None], trials: int) -> Sa
     return replace(
         sample, metrics=(sample.metrics or {}) | passed, chances=(sample.chances or {}) | chances or None
     )
+
+
+def play_trials(new_rollout: Callable[[], Trial], trials: int) -> Episode:
+    """Tries the task until it passes. The sample is that of the first trial, with the later outcomes."""
+    rollout = new_rollout()
+    (first,) = yield from rollout.run()
+    outcomes = [first.correct]
+    while outcomes[-1] is False and len(outcomes) < trials:
+        yield RetryTask(rollout.last_step)
+        rollout = new_rollout()
+        (sample,) = yield from rollout.run()
+        outcomes.append(False if sample.status in FAILED_STATUSES else sample.correct)
+    return [with_trials(first, outcomes[1:], trials)]
 
 
 def retry_probes(

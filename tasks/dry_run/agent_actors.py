@@ -21,16 +21,17 @@ from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Job
 from memhorizon.core.run.versions import digest
 from memhorizon.tasks.benchmarks.agent.actions import parse_action
-from memhorizon.tasks.benchmarks.agent.rollout import RETRY, AgentShard, Rollout, play_trials
+from memhorizon.tasks.benchmarks.agent.rollout import RETRY, TRACK, AgentShard, Rollout
 from memhorizon.tasks.benchmarks.agent.task import Request, Task
+from memhorizon.tasks.benchmarks.trials import play_trials
 
 Outcome = Literal["right", "wrong call", "no call"]
 ASSUMED_PERCENT_RIGHT = 80
 _ASSUMED = Counter[Outcome]({"right": ASSUMED_PERCENT_RIGHT, "wrong call": 100 - ASSUMED_PERCENT_RIGHT})
-_TASKS = """
+_TASKS = f"""
     SELECT model, system, options IS NULL, trajectory
     FROM (SELECT s.*, r.started FROM stored.job_samples s JOIN runs r USING (run)
-          WHERE trajectory IS NOT NULL AND steps > 0)
+          WHERE trajectory IS NOT NULL AND steps > 0 AND track = '{TRACK}')
     QUALIFY row_number() OVER (
         PARTITION BY model, system, options IS NULL ORDER BY started DESC, hash(sample_id)) <= 200
 """

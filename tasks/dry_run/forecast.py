@@ -42,7 +42,8 @@ def forecast(
     `row_of` names the row of `by_row` that a job counts in.
     """
     groups: dict[object, Group] = defaultdict(Group)
-    jobs = [job for job in plan.jobs if not writer_of(job.shard)]  # the others have no questions yet
+    # The others have no questions until a model writes them.
+    jobs = [job for job in plan.jobs if not (writer_of(job.shard) or job.shard.simulated_user)]
     for job in {job.info.job_key: job for job in jobs if job.billed_model or plan.suite.judge}.values():
         groups[row_of(job), job.info.condition].jobs.append(job)
     is_pilot = isinstance(replies, Gateway)
@@ -62,6 +63,8 @@ def forecast(
         sampled += [Counted(key, r, scales[r.purpose]) for each in group.samples for r in each.requests]
     sampled += [Counted(None, request, 1) for request in judge_test]
     gaps = [gap for group in groups.values() for gap in _gaps(group, actors, is_pilot=is_pilot)]
+    for name in dict.fromkeys(job.info.benchmark for job in plan.jobs if job.shard.simulated_user):
+        gaps.append(f"{name} is left out, since its simulated user decides how long a conversation is")
     if plan.asks_a_files_questions and not times_scorer:
         gaps.append("the time of the offline scorer is left out")
     found, sent = Forecast(), dict[str, Counted]()

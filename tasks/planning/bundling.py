@@ -22,7 +22,7 @@ def can_bundle(job: Job) -> bool:
     return (
         all(type(model) is ModelSpec for model in job.models)
         and is_built_in(type(job.shard))
-        and not writer_of(job.shard)
+        and not (writer_of(job.shard) or job.shard.simulated_user)
         and is_built_in(job.system.context.cls)
         and all(
             part.cls.self_contained or (is_built_in(part.cls) and part.name != "http")

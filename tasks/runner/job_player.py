@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import partial
 
 import torch
 
@@ -18,6 +19,7 @@ from memhorizon.core.sample import Sample
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.runner.memory_log import MemoryLog, to_jsonl
 from memhorizon.tasks.runner.runner import Runner
+from memhorizon.tasks.runner.simulated_user import SimulatedUser
 
 
 class JobPlayer:
@@ -31,20 +33,26 @@ class JobPlayer:
         *,
         is_timed: bool = True,
         alone: Callable[[], AbstractContextManager[None]] = nullcontext,
+        user: SimulatedUser | None = None,
     ) -> None:
         """Without `is_timed`, its stores give no latencies. Within `alone`, nothing is batched."""
         self.job, self.meter = job, meter or Meter()
         self._device, self._embedder, self._weight_bytes = reader.device, embedder, weight_bytes
         self._episodes = list(job.shard.loaded().episodes(reader.tokenizer))
         self.histories = len(self._episodes)
-        self.is_timed, self._alone = is_timed, alone
+        self.is_timed, self._alone, self._user = is_timed, alone, user
         self._played: dict[int, tuple[list[Sample], MemoryLog]] = {}
 
     def play(self, number: int, reader: Reader, memory_model: Reader | None, turn: Turn) -> None:
         job = self.job
         shared = job.system, reader, self._embedder, job.budget, self.meter
         runner = Runner(
-            *shared, memory_model=memory_model, history=number, turn=turn, system_prompt=job.system_prompt
+            *shared,
+            memory_model=memory_model,
+            history=number,
+            turn=turn,
+            system_prompt=job.system_prompt,
+            ask_user=partial(self._user.ask, number, turn) if self._user else None,
         )
         samples = runner.play(self._episodes[number])
         if isinstance(job.model, Endpoint):
@@ -65,6 +73,8 @@ class JobPlayer:
 
     def result(self, seconds: float) -> JobResult:
         meter, played = self.meter, [self._played[number] for number in range(self.histories)]
+        if self._user:
+            self._user.report(meter)
         if meter.peak_memory_bytes is not None:  # its state was there before it was asked
             meter.peak_memory_bytes += (meter.device_bytes or 0) + meter.external_bytes
         return JobResult(

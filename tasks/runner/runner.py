@@ -1,7 +1,7 @@
 """Runs any episode against any system."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any, assert_never
@@ -10,6 +10,7 @@ from memhorizon.backends.models.embedder import Embedder
 from memhorizon.core import episode as steps
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Answer, Episode, Event, EvidenceTrace, Note, Probes, Question, Step
+from memhorizon.core.errors import InputError, require
 from memhorizon.core.meter import Meter
 from memhorizon.core.process import heartbeat
 from memhorizon.core.process.turns import Turn
@@ -43,8 +44,9 @@ class Runner:
         history: int = 0,
         turn: Turn | None = None,
         system_prompt: str = "",
+        ask_user: Callable[[steps.AskUser], Answer] | None = None,
     ) -> None:
-        self._turn = turn
+        self._turn, self._ask_user = turn, ask_user
         self._checkpoint = turn.checkpoint if turn else heartbeat.beat
         self.log = MemoryLog(history)
         self._system = system
@@ -102,9 +104,10 @@ class Runner:
             self._meter.token_seconds += seconds
             self._meter.timed_at = max(self._meter.timed_at or 0, self._session.length)
 
-    def _open_session(self) -> None:
+    def _open_session(self, instructions: str = "") -> None:
         context, reader = self._system.context.build(), self._reader
-        self._session = reader.open(context, self._window, self._system_prompt)
+        system_prompt = "\n\n".join(filter(None, [self._system_prompt, instructions]))
+        self._session = reader.open(context, self._window, system_prompt)
         self._tracer = EvidenceTracer(
             reader.tokenizer, context, self._window, is_recurrent=reader.is_recurrent
         )
@@ -148,8 +151,15 @@ class Runner:
                 self._open_session()
             case steps.RetryProbe():
                 return self._retry_probe(step)
-            case steps.Toolset(tools):
+            case steps.Toolset(tools, instructions):
+                if instructions:
+                    require(not self._tracer.events, "an episode must give its Toolset before any event")
+                    self._open_session(instructions)
                 self._session.pin(tools)
+            case steps.AskUser():
+                if self._ask_user is None:
+                    raise InputError("an episode can ask the user only if its shard has a simulated_user")
+                return self._ask_user(step)
             case steps.VerbatimHistory(history, chat):
                 for each in history:
                     if isinstance(each, Event):

@@ -8,7 +8,7 @@ from typing import Any
 
 from memhorizon.core.benchmark import Shard, Work
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Answer, Episode, Event, RetryTask, Step, Toolset, Turn
+from memhorizon.core.episode import Answer, Episode, Event, Step, Toolset, Turn
 from memhorizon.core.sample import Sample
 from memhorizon.core.text.notes import quote_event
 from memhorizon.core.text.words import mentions
@@ -16,7 +16,7 @@ from memhorizon.tasks.benchmarks.agent.actions import makes_call, parse_action
 from memhorizon.tasks.benchmarks.agent.environments import environment
 from memhorizon.tasks.benchmarks.agent.task import CLUE_STEP, Request, Task, event_tokens
 from memhorizon.tasks.benchmarks.agent.world import World
-from memhorizon.tasks.benchmarks.trials import FAILED_STATUSES, with_trials
+from memhorizon.tasks.benchmarks.trials import play_trials
 
 TRACK = "tasks"
 RETRY = "That did not do it. "
@@ -52,19 +52,6 @@ class AgentShard(Shard):
 
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
         return (play_trials(partial(Rollout, each, tokenizer), self.work.trials) for each in self.plays)
-
-
-def play_trials(new_rollout: Callable[[], "Rollout"], trials: int) -> Episode:
-    """Tries the task until it passes. The sample is that of the first trial, with the later outcomes."""
-    rollout = new_rollout()
-    (first,) = yield from rollout.run()
-    outcomes = [first.correct]
-    while outcomes[-1] is False and len(outcomes) < trials:
-        yield RetryTask(rollout.last_step)
-        rollout = new_rollout()
-        (sample,) = yield from rollout.run()
-        outcomes.append(False if sample.status in FAILED_STATUSES else sample.correct)
-    return [with_trials(first, outcomes[1:], trials)]
 
 
 class Rollout:

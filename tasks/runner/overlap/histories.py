@@ -50,6 +50,7 @@ class DeferredReader(Reader):
     def __init__(self, reader: Reader, device_lock: threading.Lock, turn: Turn, stack: ExitStack) -> None:
         self.tokenizer, self.device = reader.tokenizer, reader.device
         self._reader, self._device_lock, self._turn, self._stack = reader, device_lock, turn, stack
+        self._has_device = False
 
     @property
     def is_recurrent(self) -> bool:
@@ -57,8 +58,10 @@ class DeferredReader(Reader):
 
     def open(self, context: Context, window: int, system_prompt: str = "") -> Any:
         def open_now() -> Session:
-            with self._turn.paused():
-                self._stack.enter_context(self._device_lock)
+            if not self._has_device:  # each trial of a task opens a session
+                with self._turn.paused():
+                    self._stack.enter_context(self._device_lock)
+                self._has_device = True
             return self._reader.open(context, window, system_prompt)
 
         return _DeferredSession(open_now)
