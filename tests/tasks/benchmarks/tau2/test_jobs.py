@@ -41,10 +41,11 @@ def server():
 def plan(model_folder, server):
     def make(system="recompute", user=None, suite=None, **options):
         endpoint = {"name": "m", "url": server.url, "tokenizer": str(model_folder), "version": 1}
-        own = {"domains": ["telecom"], "samples": 1, "seed": 1000, "timings": 0}
+        own = {"domains": ["telecom"], "samples": 1, "timings": 0}
         user = {"name": "u", "url": server.url} | (user or {})
         document = {
             "model": endpoint,
+            "seed": 1000,
             "budget": {"window": 2048, "read_tokens": 256},
             "systems": [system],
             "benchmarks": [{"tau2": own | {"user": user} | options}],
@@ -80,7 +81,7 @@ def follow(server, script):
     server.replies = {"m": lambda _: reply("assistant"), "u": lambda _: reply("user")}
 
 
-@pytest.mark.parametrize("system", ["recompute", "oracle", {"retrieval": {"method": "bm25"}}])
+@pytest.mark.parametrize("system", ["recompute", "oracle", "retrieval"])
 def test_gold_passes_and_the_system_sees_nothing_of_the_users_side(plan, server, system):
     job = job_of(plan(system), system)
     task = task_of(job)
@@ -185,7 +186,7 @@ def test_a_local_reader_has_the_policy_pinned_outside_its_window(plan, server, t
     tiny.save(tmp_path, max_position_embeddings=32768)
     server.replies["m"] = lambda _: said("Try harder.")
     server.replies["u"] = lambda _: said("Help me.")
-    system = {"reflexion": {}, "memory_model": {"name": "m", "url": server.url}}
+    system = {"reflexion": {"memory_model": {"name": "m", "url": server.url}}}
     suite = {"model": str(tmp_path), "budget": {"window": 256, "read_tokens": 32}}
     options = {"domains": ["retail"], "max_steps": 2, "max_tokens": 16, "message_tokens": 64, "trials": 2}
     job = job_of(plan(system, suite=suite, **options))
@@ -204,7 +205,7 @@ def test_the_tasks_are_those_of_the_split_and_a_dry_run_sends_nothing(plan, serv
     assert len(set(ids(domains=["airline", "retail", "telecom"], samples=None))) == 50 + 114 + 114
     assert len(test := set(ids(split="test", samples=None))) == 40
     assert not test & set(ids(split="train", samples=None))
-    assert ids(samples=3) == ids(samples=12)[:3] != ids(samples=3, seed=1001)
+    assert ids(samples=3) == ids(samples=12)[:3] != ids(samples=3, suite={"seed": 1001})
     dry_run(plan(), Home(tmp_path / "home"), Placement(), pilot=True)
     assert not server.bodies and "tau2 is left out" in capsys.readouterr().out
 
