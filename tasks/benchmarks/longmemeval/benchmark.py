@@ -32,6 +32,7 @@ from memhorizon.tasks.benchmarks.official.protocol import OfficialProtocol
 from memhorizon.tasks.benchmarks.official.shards import official_shards
 from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark
 from memhorizon.tasks.benchmarks.sharding import total_work
+from memhorizon.tasks.datasets.conversations import CALL_QUESTIONS
 from memhorizon.tasks.datasets.errata import Errata
 from memhorizon.tasks.datasets.formats import detect_format, read_histories
 from memhorizon.tasks.datasets.io.hub import find_data
@@ -137,15 +138,15 @@ class LongMemEval(HorizonBenchmark):
             records = scan_file(path, errata, setup, grid, max_tokens, self.limit)
         require(tracks, f"the retrieval tracks need a LongMemEval file, and {self.data} is not one")
         for index, group in enumerate(group_records(records)):
-            work, refs = group_work(group), tuple(record.ref for record in group)
-            source = refs, str(path.resolve()), tuple(record.number for record in group)
+            work = group_work(group)
             searches = Work(work.stream_tokens, histories=len(group), searches=len(group))
             for track in tracks:
                 if track == TRACK:
-                    yield HistoryShard(track, "plain", index, work, grid, max_tokens, (), (), *source)
+                    shard = HistoryShard(track, "plain", index, work, grid, max_tokens)
                 else:
                     ks = tuple(sorted(self.k))
-                    yield HistoryShard(track, "plain", index, searches, Grid((), 1), 0, ks, (), *source)
+                    shard = HistoryShard(track, "plain", index, searches, Grid((), 1), 0, ks)
+                yield shard.referring_to(path, group)
 
 
 def scan_file(
@@ -166,6 +167,10 @@ def scan_file(
     setup.report(path, repairs)
     if errata.path:
         setup.report(errata.path, errata.counts)
+    require(
+        kinds or errata.excluded or not repairs[CALL_QUESTIONS],
+        f"every question in {path} expects a tool call; give the file to toolargs",
+    )
     require(
         kinds, f"{errata.path} leaves out every question" if errata.excluded else f"{path} holds no questions"
     )
