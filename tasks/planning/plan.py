@@ -170,8 +170,8 @@ def _check_shards(shards: list[Shard], named: list[System], model: PlannedModel)
         require(
             any(shard.work.trials > 1 for shard in shards)
             or not any(p.cls.needs_trials for p in system.stores),
-            f"{system.name} learns only from failed trials; set trials to 2 or more on agent or toolargs, "
-            "and leave it out of the other benchmarks' systems",
+            f"{system.name} learns only from failed trials; set trials to 2 or more on agent, toolargs or "
+            "tau2, and leave it out of the other benchmarks' systems",
         )
     for shard in shards:
         require(

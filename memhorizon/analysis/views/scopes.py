@@ -15,6 +15,7 @@ BENCHMARK_NAMES = {
     "beam": "BEAM",
     "factconsolidation": "FactConsolidation",
     "agent": "Agent tasks",
+    "tau2": "τ²-bench",
     "temporal_order": "Temporal order",
     "continual_order": "Continual order",
     "symbolic": "Symbolic stream",
