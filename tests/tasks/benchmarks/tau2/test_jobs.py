@@ -154,8 +154,8 @@ def test_a_cut_reply_of_the_user_is_used_and_counted(plan, server):
 
 
 def test_the_user_has_a_cap_of_its_own_that_is_no_part_of_the_job(plan, server):
-    server.replies["u"] = lambda _: completion("Go on.", usage=(5000, 10))
-    prices = {"input_price": 0, "output_price": 1000, "max_tokens": 10}
+    server.replies["u"] = lambda _: completion("Go on.", usage=(5000, 20))
+    prices = {"input_price": 0, "output_price": 500, "max_tokens": 20}
     job = job_of(plan(user=prices | {"max_cost": 0.035}))
     result = run_job(job)
     assert (result.samples[0].status, len(server.sent("u"))) == ("capped", 3)
