@@ -135,12 +135,12 @@ def test_a_call_that_cannot_be_made_is_an_error_and_the_task_goes_on(call, error
 
 def test_a_conversation_that_the_evaluator_cannot_replay_is_unscored(monkeypatch):
     task, tools = refuelling(), tau2().domains.telecom.tools.TelecomTools
-    results, real = iter(["one", "another"]), tools.use_tool
+    name, results, real = "get_customer_by_name", iter(["one", "another"]), tools.use_tool
     monkeypatch.setattr(
         tools,
         "use_tool",
-        lambda s, tool_name, **k: next(results) if tool_name == "x" else real(s, tool_name, **k),
+        lambda s, tool_name, **k: next(results) if tool_name == name else real(s, tool_name, **k),
     )
-    sample = play("telecom", task, Script([("assistant", Call("x", "{}")), *gold_calls(task)]))
+    sample = play("telecom", task, Script([("assistant", Call(name, "{}")), *gold_calls(task)]))
     assert (sample.status, sample.correct) == ("unscored", None)
     assert "could not replay" in sample.detail
