@@ -72,6 +72,7 @@ def test_systems_lists_names_and_options(command):
         *("recurrent", "random_slots", "surprising_slots"),
         *("h2o", "tova", "snapkv", "knorm", "keydiff", "expected_attention", "kivi", "infllm"),
         *("retrieval", "hybrid", "compaction", "files", "retention", "proactive", "mem0", "http"),
+        *("graph", "memgpt", "reflexion", "langmem", "llamaindex", "graphiti", "hindsight"),
         *("rnn", "lstm_1997", "lstm", "transformer", "transformer_xl", "titans", "engram"),
     }
     assert listed["sinks"]["options"] == {"count": 4}
