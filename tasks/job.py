@@ -25,6 +25,7 @@ from memhorizon.core.run.job import Job, JobResult
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.tasks.benchmarks.logs.written import WrittenShard, writer_of
+from memhorizon.tasks.benchmarks.tau2.rollout import user_of
 from memhorizon.tasks.runner.job_player import JobPlayer
 from memhorizon.tasks.runner.overlap.histories import DeferredReader, play_overlapping
 from memhorizon.tasks.runner.simulated_user import SimulatedUser
@@ -41,7 +42,7 @@ _cached_tokenizer = functools.lru_cache(maxsize=4)(load_tokenizer)
 
 def run_job(job: Job, models: ModelCache | None = None) -> JobResult:
     """Runs a job in this process, without a cluster or a journal."""
-    used = *job.models, writer_of(job.shard), job.shard.simulated_user
+    used = *job.models, writer_of(job.shard), user_of(job.shard)
     with standalone_resources(used, models) as resources:
         return run_job_with(job, resources)
 
@@ -108,7 +109,7 @@ def _attempt(job: Job, local: dict[ModelSpec, "LocalReader"], resources: JobReso
         memory_model = connect(job.models[1], memory_meter) if job.system.memory_model else None
         embedder = Embedder(job.embedding_files, reader.device)
         weight_bytes = embedder.load() + sum(each.weight_bytes for each in local.values())
-    spec = job.shard.simulated_user
+    spec = user_of(job.shard)
     user = SimulatedUser(spec, resources.send, job.info.job_key, reader.tokenizer) if spec else None
     player = JobPlayer(job, reader, embedder, weight_bytes, meter, user=user)
     result = _play(player, reader, memory_model, resources.turn)

@@ -17,6 +17,7 @@ from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.run.versions import digest
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.benchmarks.logs.written import writer_of
+from memhorizon.tasks.benchmarks.tau2.rollout import user_of
 from memhorizon.tasks.planning.plan import Plan
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def writers_of(plan: Plan) -> list[Endpoint]:
 
 
 def users_of(plan: Plan) -> list[Endpoint]:
-    return list(dict.fromkeys(user for job in plan.jobs if (user := job.shard.simulated_user)))
+    return list(dict.fromkeys(user for job in plan.jobs if (user := user_of(job.shard))))
 
 
 def _hides_text(plan: Plan) -> bool:

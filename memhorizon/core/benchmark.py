@@ -4,13 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Episode
-
-if TYPE_CHECKING:
-    from memhorizon.core.suite.endpoint import Endpoint
 
 MAX_TRIALS = 20
 
@@ -70,11 +67,6 @@ class Shard(ABC):
     def hides_text(self) -> bool:
         """Whether its text, and what stores and models make of it, must stay out of results and errors."""
         return False
-
-    @property
-    def simulated_user(self) -> "Endpoint | None":
-        """The model that answers its episodes' `AskUser` steps."""
-        return None
 
     def loaded(self) -> "Shard":
         """Returns the shard with its data. One from a large file may hold only a hash until then."""

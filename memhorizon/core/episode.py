@@ -212,7 +212,7 @@ class Toolset:
 
 @dataclass(frozen=True, slots=True)
 class AskUser:
-    """A request to the shard's `simulated_user`, which no system sees. The episode receives an `Answer`."""
+    """A request to the model that plays the user, which no system sees. The episode receives an `Answer`."""
 
     messages: list[dict[str, Any]]  # this and `tools` are in the format of OpenAI's chat API
     tools: list[dict[str, Any]]

@@ -9,6 +9,7 @@ from memhorizon.core.run.job import Job
 from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.benchmarks.logs.written import writer_of
+from memhorizon.tasks.benchmarks.tau2.rollout import user_of
 from memhorizon.tasks.dry_run.agent_actors import ASSUMED_PERCENT_RIGHT, EarlierActors, EarlierTask
 from memhorizon.tasks.dry_run.duration import Counted, run_seconds
 from memhorizon.tasks.dry_run.earlier_replies import EarlierReplies
@@ -43,7 +44,7 @@ def forecast(
     """
     groups: dict[object, Group] = defaultdict(Group)
     # The others have no questions until a model writes them.
-    jobs = [job for job in plan.jobs if not (writer_of(job.shard) or job.shard.simulated_user)]
+    jobs = [job for job in plan.jobs if not (writer_of(job.shard) or user_of(job.shard))]
     for job in {job.info.job_key: job for job in jobs if job.billed_model or plan.suite.judge}.values():
         groups[row_of(job), job.info.condition].jobs.append(job)
     is_pilot = isinstance(replies, Gateway)
@@ -63,7 +64,7 @@ def forecast(
         sampled += [Counted(key, r, scales[r.purpose]) for each in group.samples for r in each.requests]
     sampled += [Counted(None, request, 1) for request in judge_test]
     gaps = [gap for group in groups.values() for gap in _gaps(group, actors, is_pilot=is_pilot)]
-    for name in dict.fromkeys(job.info.benchmark for job in plan.jobs if job.shard.simulated_user):
+    for name in dict.fromkeys(job.info.benchmark for job in plan.jobs if user_of(job.shard)):
         gaps.append(f"{name} is left out, since its simulated user decides how long a conversation is")
     if plan.asks_a_files_questions and not times_scorer:
         gaps.append("the time of the offline scorer is left out")

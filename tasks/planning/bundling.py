@@ -11,6 +11,7 @@ from memhorizon.core.run.job import Job
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.registry import is_built_in
 from memhorizon.tasks.benchmarks.logs.written import writer_of
+from memhorizon.tasks.benchmarks.tau2.rollout import user_of
 
 # Shards are joined up to so many histories where stores call a local model, whose calls are then batched.
 # A bundle's results come only at its end, and a CPU gains less from a batch.
@@ -22,7 +23,7 @@ def can_bundle(job: Job) -> bool:
     return (
         all(type(model) is ModelSpec for model in job.models)
         and is_built_in(type(job.shard))
-        and not (writer_of(job.shard) or job.shard.simulated_user)
+        and not (writer_of(job.shard) or user_of(job.shard))
         and is_built_in(job.system.context.cls)
         and all(
             part.cls.self_contained or (is_built_in(part.cls) and part.name != "http")

@@ -7,13 +7,14 @@ from memhorizon.backends.hardware import Hardware
 from memhorizon.core.run.job import Job, JobResult
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.benchmarks.logs.written import writer_of
+from memhorizon.tasks.benchmarks.tau2.rollout import user_of
 
 
 def is_pinned(job: Job) -> bool:
     """Returns False if the job calls a service with no `version`, which may have changed behind its URL."""
     if writer_of(job.shard):  # a new run's questions may differ, and all its systems must have the same
         return False
-    endpoints = [model for model in (*job.models, job.shard.simulated_user) if isinstance(model, Endpoint)]
+    endpoints = [model for model in (*job.models, user_of(job.shard)) if isinstance(model, Endpoint)]
     return all(model.version for model in endpoints) and all(
         part.build().has_fixed_version() for part in job.system.stores
     )

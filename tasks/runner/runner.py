@@ -158,7 +158,7 @@ class Runner:
                 self._session.pin(tools)
             case steps.AskUser():
                 if self._ask_user is None:
-                    raise InputError("an episode can ask the user only if its shard has a simulated_user")
+                    raise InputError("an episode can ask the user only if its shard has a simulated user")
                 return self._ask_user(step)
             case steps.VerbatimHistory(history, chat):
                 for each in history:

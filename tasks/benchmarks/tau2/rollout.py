@@ -54,13 +54,14 @@ class Tau2Shard(Shard):
     user: Endpoint
     user_options: str  # a hash of those that can change a reply
 
-    @property
-    def simulated_user(self) -> Endpoint:
-        return self.user
-
     def episodes(self, tokenizer: Tokenizer) -> Iterator[Episode]:
         rollouts = (partial(Rollout, self.track, each, self.limits, tokenizer) for each in self.task_ids)
         return (play_trials(new_rollout, self.work.trials) for new_rollout in rollouts)
+
+
+def user_of(shard: Shard) -> Endpoint | None:
+    """Returns the model that answers the `AskUser` steps of the shard's episodes."""
+    return shard.user if isinstance(shard, Tau2Shard) else None
 
 
 class _NoReplyError(Exception):
