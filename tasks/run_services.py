@@ -17,6 +17,7 @@ from memhorizon.core.run.progress import ProgressListener
 from memhorizon.core.run.versions import digest
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.tasks.benchmarks.logs.written import writer_of
+from memhorizon.tasks.benchmarks.tau2.rollout import user_of
 from memhorizon.tasks.planning.plan import Plan
 
 if TYPE_CHECKING:
@@ -46,11 +47,15 @@ def open_pilot(plan: Plan, home: Home) -> Gateway:
 
 def _endpoints(plan: Plan) -> list[Endpoint]:
     judges = [plan.suite.judge.build()] if plan.suite.judge else []
-    return [*endpoints_of(plan.jobs), *judges, *writers_of(plan)]
+    return [*endpoints_of(plan.jobs), *judges, *writers_of(plan), *users_of(plan)]
 
 
 def writers_of(plan: Plan) -> list[Endpoint]:
     return list(dict.fromkeys(writer for job in plan.jobs if (writer := writer_of(job.shard))))
+
+
+def users_of(plan: Plan) -> list[Endpoint]:
+    return list(dict.fromkeys(user for job in plan.jobs if (user := user_of(job.shard))))
 
 
 def _hides_text(plan: Plan) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from memhorizon.core.tools import Call, Tool
 
 # Keywords that the grammar cannot express are ignored. The scorer still validates against them.
-_JSON_OPTIONS: Any = {
+JSON_OPTIONS: Any = {
     "item_separator": ", ",
     "key_separator": ": ",
     "whitespace_flexible": False,
@@ -92,7 +92,7 @@ class CallGrammar:
         syntax, schema = self._syntax, _compilable(tool.schema)
         schema.pop("$id", None)  # it would change what the references lead to
         shared: dict[str, Any] = {"$defs": {"tool": schema}} if '"$ref"' in tool.parameters else {}
-        shared["x-guidance"] = _JSON_OPTIONS
+        shared["x-guidance"] = JSON_OPTIONS
         # Each rule takes its opening text whole, since the lexer cannot back out of a partial match.
         end, name = self._text(syntax.end), syntax.start + tool.name
         later, openings = end, [self._text(name + syntax.empty)]
