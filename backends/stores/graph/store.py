@@ -175,7 +175,7 @@ class Graph(BatchingStore):
 
         near = (paths[index] for index in sorted(paths, key=lambda index: place.get(index, math.inf)))
         best = map(with_successor, sorted(place, key=place.__getitem__))
-        turns = zip_longest(near, best, fillvalue=[])
+        turns = zip_longest(near, best, fillvalue=list[int]())
         return [*dict.fromkeys(index for turn in turns for indices in turn for index in indices)]
 
     def _record(self, index: int) -> Record:
