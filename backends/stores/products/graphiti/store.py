@@ -34,7 +34,7 @@ _CLEAR_SUMMARIES_BY_EDGE = "MATCH (:RelatesToNode_ {uuid: $uuid})-[:RELATES_TO]-
 class Graphiti(DocumentStore):
     """Graphiti (Zep): a model builds a temporal knowledge graph, and a hybrid search finds its facts."""
 
-    write_cost: ClassVar[float] = 130
+    write_cost: ClassVar[float] = 40
     packages: ClassVar[tuple[str, ...]] = ("graphiti-core", "kuzu")
 
     k: Count = 10

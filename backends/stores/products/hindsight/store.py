@@ -30,7 +30,7 @@ _ALL_TOKENS = 10**6  # for a recall, whose results are cut here, by the reader's
 class Hindsight(DocumentStore):
     """Hindsight: a model extracts facts and consolidates them, and four searches and a reranker find them."""
 
-    write_cost: ClassVar[float] = 130
+    write_cost: ClassVar[float] = 50
 
     k: Count = 10
     every: Length | None = None  # tokens of history in one document; W/2 by default
