@@ -124,7 +124,7 @@ def with_weights(part):
     return replace(part, weights=weights(part.cls.recipe)) if needed else part
 
 
-def play(episodes, system="sinks", reader=None, budget=None, embedder=None):
+def play(episodes, system="sinks", reader=None, budget=None):
     """The samples, graded as the driver would, and the meter."""
     (chosen,), reader, meter = expand_systems(system), reader or ScriptedReader(), Meter()
     budget = budget or Budget(UNIT, 48)
@@ -133,7 +133,7 @@ def play(episodes, system="sinks", reader=None, budget=None, embedder=None):
     )
     samples = []
     for episode in episodes:
-        samples += Runner(chosen, reader, embedder or Embedder({}), budget, meter).play(episode)
+        samples += Runner(chosen, reader, Embedder({}), budget, meter).play(episode)
     return rescore(samples, OfflineScorer()), meter
 
 

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from memhorizon.core.errors import require, require_known
+from memhorizon.core.errors import InputError, require, require_known
 from memhorizon.core.reader import Completion
 from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.store import Services
@@ -126,8 +126,9 @@ class ChatRequest(BaseModel):
             return ReplyFormat(tools=tuple(tools), must_call=choice != "auto")
         if self.response_format and self.response_format.type == "json_schema":
             given = self.response_format.json_schema
-            require(given, "response_format has no json_schema")
-            return given and ReplyFormat(_dumps(given.definition), strict=bool(given.strict))
+            if given is None:
+                raise InputError("response_format has no json_schema")
+            return ReplyFormat(_dumps(given.definition), strict=bool(given.strict))
         return None
 
 

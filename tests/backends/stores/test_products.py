@@ -7,7 +7,8 @@ from datetime import datetime
 import pytest
 
 from memhorizon import Event
-from memhorizon.backends.stores.metering.wire import PARSE_FAILURES
+from memhorizon.backends.engine.decoding.text import json_grammar
+from memhorizon.backends.stores.metering.wire import PARSE_FAILURES, ChatRequest
 from memhorizon.core.episode import EndConversation, Forget, Probes, Question
 from memhorizon.core.errors import ServiceError
 from tests import services, tiny
@@ -121,6 +122,13 @@ def test_langmem_counts_a_patch_of_no_memory(run):
     writer = in_turn(tool_call("Memory", '{"content": "a"}'), tool_call("PatchDoc", patch))
     _, meter, _ = run("langmem", [FACTS[0], END, FACTS[1], END], writer=writer)
     assert meter.faults["tool calls that LangMem could not apply"]
+
+
+def test_a_local_model_can_be_constrained_to_langmems_tools(run):
+    _, _, bodies = run("langmem", [FACTS[0], END, FACTS[1], END], deletes=True)
+    form = ChatRequest.model_validate(bodies[1])._format()
+    assert {tool.name for tool in form.tools} == {"Memory", "PatchDoc", "RemoveDoc"}
+    assert "json_doc_id" in json_grammar(form.reply_schema)
 
 
 def test_langmem_sends_no_traces(run, monkeypatch):

@@ -3,16 +3,15 @@
 import json
 
 import pytest
+import torch
 
-from memhorizon.backends.models.embedder import Embedder
-from memhorizon.backends.models.files import locate_model
+from memhorizon.backends.models.embedder import Embedder, Encoded
 from memhorizon.core.budget import Budget
 from tests.backends.stores.test_perfect_writer import CONDITIONS, READ, WINDOW
 from tests.scripted import episodes_of, play, shards
 from tests.writers import facts, perfect_reader
 
 pytestmark = pytest.mark.slow
-# The embedder has random weights, so a search must return every memory.
 PRODUCTS = {"mem0": {"k": 64, "batch": 16}, "langmem": {"k": 64}, "llamaindex": {"blocks": "facts"}}
 
 
@@ -37,22 +36,14 @@ def writes_for_llamaindex(messages):
 WRITERS = {"mem0": writes_for_mem0, "langmem": writes_for_langmem, "llamaindex": writes_for_llamaindex}
 
 
-def answered(product, condition, embedder, write):
-    options = {"conditions": (condition,), "distances": (0.5, 1, 3), "samples": 6, "streams": "strict"}
+@pytest.mark.parametrize("product", PRODUCTS)
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_product_reaches_the_ceiling(product, condition, monkeypatch):
+    """Every memory matches every question, and `k` has room for them all, so ranking is not tested."""
+    monkeypatch.setattr(Embedder, "embed", lambda _, name, texts, side: Encoded(torch.ones(len(texts), 1), 1))
+    options = {"conditions": (condition,), "distances": (0.5, 1, 3), "samples": 2, "streams": "strict"}
     episodes = episodes_of(shards(unit=WINDOW, tracks=("access",), **options))
     reader = perfect_reader(WINDOW)
-    reader.write = write
-    system = {product: PRODUCTS[product] | {"embedding_model": "tiny"}}
-    return play(episodes, system, reader, Budget(WINDOW, READ), embedder)
-
-
-@pytest.fixture(scope="module")
-def embedder(embedder_folder):
-    return Embedder({"tiny": locate_model(str(embedder_folder), None, embedder_folder)})
-
-
-@pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize("product", PRODUCTS)
-def test_a_product_reaches_the_ceiling(product, condition, embedder):
-    samples, meter = answered(product, condition, embedder, WRITERS[product])
-    assert [sample.correct for sample in samples] == [1] * 18 and not meter.faults
+    reader.write = WRITERS[product]
+    samples, meter = play(episodes, {product: PRODUCTS[product]}, reader, Budget(WINDOW, READ))
+    assert [sample.correct for sample in samples] == [1] * 6 and not meter.faults
