@@ -91,8 +91,9 @@ class Manager(Unmetered):
         connection: dict[str, Any] = {"base_url": self._endpoint.url, "api_key": self._endpoint.key}
         connection |= {"http_client": self._http, "timeout": None, "max_retries": 0}
         self._store = _Store(index={"dims": dimensions, "embed": _Embeddings(openai.OpenAI(**connection))})
+        connection |= {"openai_proxy": None, "http_socket_options": ()}  # or it warns about a proxy
         self._manager = create_memory_store_manager(
-            ChatOpenAI(model="memory", use_responses_api=False, openai_proxy=None, **connection),
+            ChatOpenAI(model="memory", use_responses_api=False, **connection),
             namespace=(_ROOT, "{user}"),
             enable_deletes=deletes,
             store=self._store,
