@@ -271,16 +271,17 @@ def test_odd_text_stays_text(opened, name):
 
 @both
 @pytest.mark.parametrize("condition", control.CONDITIONS)
-def test_with_a_perfect_writer_it_reaches_the_ceiling(name, condition):
+def test_with_a_perfect_writer_it_reaches_the_ceiling(name, condition, monkeypatch):
     """A control. The searches may return as many facts as there is room for."""
     skip_unless_installed(name)
+    monkeypatch.setattr(scripted, "Embedder", lambda _: WordEmbedder())
     reader = perfect_reader(control.WINDOW)
     reader.write = WRITERS[name]
     options = {"conditions": (condition,), "distances": (3,), "samples": 2, "streams": "strict"}
     episodes = scripted.episodes_of(scripted.shards(unit=control.WINDOW, tracks=("access",), **options))
     system = {name: {"k": 32} | ({"hops": 3} if name == "graphiti" else {})}
     budget = Budget(control.WINDOW, control.READ)
-    samples, meter = scripted.play(episodes, system, reader, budget, WordEmbedder())
+    samples, meter = scripted.play(episodes, system, reader, budget)
     assert ([sample.correct for sample in samples], meter.faults) == ([True, True], {})
 
 
