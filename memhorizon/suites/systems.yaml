@@ -1,4 +1,4 @@
-# Every built-in memory but proactive, mem0 and http, on a small sample of each family. Its intervals are very wide.
+# The slot memories and the simpler stores, on a small sample of each family. Its intervals are very wide.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 seed: 0
 budget: {window: 256, read_tokens: 64, external_bytes: 1MB, write_tokens: 8}
