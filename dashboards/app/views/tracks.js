@@ -169,7 +169,8 @@ function scorerNote(track, overall) {
       (row) =>
         `It passes ${percent(row.value)} of the wrong answers put to it for ${plural(row.n, "question")}.`,
     ),
-    floor?.always_abstain != null && `Always abstaining would earn ${percent(floor.always_abstain)}${unique(higher).join("")}.`,
+    floor?.always_abstain != null &&
+      `Always abstaining would earn ${percent(floor.always_abstain)}${unique(higher).join("")}.`,
   ]).join(" ");
 }
 
