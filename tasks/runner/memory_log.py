@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 from memhorizon.core.episode import Decision, Note
@@ -36,6 +37,15 @@ class MemoryLog:
     def decision(self, part: str, action: str, text: str, reason: str) -> None:
         self.entries.append(Entry(self.history, self.probe, part, str(action), str(text), str(reason)))
         self._decisions.append(Decision(str(action), str(text)[:_EXCERPT_CHARACTERS], str(reason)))
+
+    @contextmanager
+    def at_probe(self, probe: int | None) -> Iterator[None]:
+        """Logs decisions under an earlier probe, as those of its later trials are."""
+        current, self.probe = self.probe, self.probe if probe is None else probe
+        try:
+            yield
+        finally:
+            self.probe = current
 
     def pop_decisions(self) -> tuple[Decision, ...]:
         """Returns the latest decisions since the last call."""

@@ -208,7 +208,7 @@ class Runner:
 
     def _retry_probe(self, step: steps.RetryProbe) -> list[bool | None]:
         answer, outcomes = step.failed, list[bool | None]()
-        with self._stores.forked():
+        with self._stores.forked(), self.log.at_probe(step.failed.probe):
             while len(outcomes) < step.trials and outcomes[-1:] in ([], [False]):
                 self._checkpoint()
                 self._stores.end_trial(_turn_events(step.question, answer))

@@ -19,12 +19,12 @@ _PHRASE = re.compile(
     rf"""\b(?:(?P<bound>{_BOUNDS}|in|during)\s+(?:the\s+)?)?
     (?: (?P<date>{_YEAR}-\d\d-\d\d
           | (?:{_DAY}\s+(?:of\s+)?{_MONTH} | {_MONTH}\s+{_DAY}\b) (?:,?\s+{_YEAR})?
-          | {_MONTH},?\s+{_YEAR}
+          | {_MONTH}(?:,|\s+of)?\s+{_YEAR}
           | (?(bound)(?:{_MONTH}|{_YEAR})|(?!)))
       | (?:past|last)\s+(?P<past>{_AMOUNT}\s+{_UNIT}s?) | (?:past|(?<=the\s)last)\s+(?P<past_one>{_UNIT})
       | (?P<relative>yesterday | today | (?:last|this)\s+(?:week|month|year) | {_AMOUNT}\s+{_UNIT}s?\s+ago)
       | last\s+(?P<weekday>{_WEEKDAY})
-    )\b(?!['\N{{RIGHT SINGLE QUOTATION MARK}}]s)""",
+    )\b(?!['\N{{RIGHT SINGLE QUOTATION MARK}}]s) (?(date)|(?!\s+of\b))""",
     re.I | re.X,
 )
 
@@ -44,6 +44,9 @@ def named_period(text: str, now: datetime | None) -> Period | None:
     periods = [period for found in _PHRASE.finditer(text) if (period := _resolve(found, now))]
     if not periods:
         return None
+    start, end = max(period.start for period in periods), min(period.end for period in periods)
+    if start < end and all(each.start == date.min or each.end == date.max for each in periods):
+        return Period(start, end)  # as in "after May and before August"
     return Period(min(period.start for period in periods), max(period.end for period in periods))
 
 

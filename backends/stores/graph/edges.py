@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from typing import TypeAlias
 
@@ -12,10 +12,16 @@ from memhorizon.core.text.transcript import format_time
 
 Entity: TypeAlias = str  # a name's normalized words, so "The Louvre" and "louvre" are one entity
 _MAX_NAME_WORDS = 8
+_REPEATS_SHOWN = 2
 
 
 def entity(name: str) -> Entity:
     return " ".join(content_words(name)) or name
+
+
+def wording_of(fact: str) -> str:
+    """Leaves out only case and articles, since a tense, a sign or a symbol can make it another fact."""
+    return " ".join(word for word in fact.casefold().split() if word not in ("a", "an", "the"))
 
 
 def possible_names(text: str) -> set[Entity]:
@@ -28,12 +34,13 @@ def possible_names(text: str) -> set[Entity]:
 @dataclass(eq=False)
 class Edge:
     subject: Entity
-    relation: str
     object: Entity
+    wording: str  # as `wording_of` gives it
     since: date | None  # None if nobody said when it began
     until: date | None
     learnt: date | None
     superseded_by: "Edge | None" = None
+    repeated: list[date] = field(default_factory=list)  # the later days on which it was said
 
     @property
     def start(self) -> date | None:
@@ -41,7 +48,11 @@ class Edge:
 
     @property
     def end(self) -> date | None:
-        return self.until or (self.superseded_by.start if self.superseded_by else None)
+        return min(filter(None, (self.until, self.superseded_by and self.superseded_by.start)), default=None)
+
+    def is_open(self, day: date | None) -> bool:
+        """Whether nothing has superseded it, and any end that was stated is after this day."""
+        return not self.superseded_by and (not self.until or bool(day and self.until > day))
 
     def holds(self, now: datetime | None) -> bool:
         """An update that is dated after `now` has not yet ended it, and does not hold itself."""
@@ -63,6 +74,7 @@ class Edge:
             bounds.append(f"until {_day(self.end)}")
         elif self.superseded_by:
             bounds.append("no longer")
+        bounds += [f"said again on {_day(day)}" for day in self.repeated[-_REPEATS_SHOWN:]]
         return f" ({', '.join(bounds)})" if bounds else ""
 
 

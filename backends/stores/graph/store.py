@@ -4,9 +4,11 @@ Unlike Zep, it merges entities by their names alone, and keeps no summaries of e
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from datetime import date
+from itertools import groupby, zip_longest
 from typing import Annotated
 
 from pydantic import Field
@@ -24,7 +26,7 @@ from memhorizon.backends.stores.common.record_index import (
 from memhorizon.backends.stores.common.records import Record, first_sources, fit_notes
 from memhorizon.backends.stores.common.replies import whole_lines
 from memhorizon.backends.stores.graph import prompts
-from memhorizon.backends.stores.graph.edges import Edge, entity, possible_names, shortest_paths
+from memhorizon.backends.stores.graph.edges import Edge, entity, possible_names, shortest_paths, wording_of
 from memhorizon.core.episode import Event
 from memhorizon.core.store import Note, Query, Services
 from memhorizon.core.suite.registry import store
@@ -47,6 +49,7 @@ class Graph(BatchingStore):
     every: Length | None = None  # tokens between extractions in a long conversation
 
     _edges: list[Edge] = field(default_factory=list, init=False)  # each at the place of its record
+    _compared_up_to: int = field(default=0, init=False)  # later edges have yet to supersede any
 
     def embedding_models(self) -> Sequence[str]:
         return () if self.search == "bm25" else (self.embedding_model,)
@@ -56,14 +59,18 @@ class Graph(BatchingStore):
         self._index = RecordIndex(self.search, self.embedding_model, services)
 
     def process(self, events: list[Event]) -> None:
-        triples, first = self._extract(format_events(events)), len(self._edges)
+        triples = self._extract(format_events(events))
         self.services.tally("writes")
         self.services.tally("empty writes", not triples)
+        self._compared_up_to = len(self._edges)
         for triple in triples:
-            self._add(triple, trace_record(triple.text, events))
-        self._index.flush()
-        for index in range(first, len(self._edges)):
-            self._supersede(index)
+            record = trace_record(triple.text, events)
+            if triple.since or triple.until:  # any of the events may have given the date
+                record = replace(record, origins=(*{}.fromkeys([*record.origins, *(e.id for e in events)]),))
+            if self._repeated_edge(triple, record) is not None:
+                self._supersede_by_new_edges()  # one of them may end the edge that this would repeat
+            self._add(triple, record)
+        self._supersede_by_new_edges()
 
     def end_conversation(self) -> None:
         self.process_queue()
@@ -93,7 +100,7 @@ class Graph(BatchingStore):
         room = 2 * self.services.count(text) + 16
         reply = self.services.fill(prompts.for_extraction(text), room, prompts.TRIPLES)
         triples = []
-        for line in dict.fromkeys(whole_lines(reply)):
+        for line, _ in groupby(whole_lines(reply)):
             is_example = line in prompts.EXAMPLE_LINES and line.split(" | ")[2] not in text
             if line.lower().strip(".") == prompts.NOTHING or is_example:
                 continue
@@ -101,24 +108,43 @@ class Graph(BatchingStore):
                 triples.append(triple)
             else:
                 self._reject(line)
-        # A year that the text does not have, in a time stamp or in words, is made up.
-        dated = any(character.isdigit() for character in text)
-        return [triple if dated else triple._replace(since=None, until=None) for triple in triples]
+        years = {int(year) for year in re.findall(r"\b\d{4}\b", text)}
+
+        def supported(day: date | None) -> date | None:
+            """A date is made up unless the text, with its time stamps, has that year or one next to it."""
+            return day if day and years & {day.year - 1, day.year, day.year + 1} else None
+
+        return [each._replace(since=supported(each.since), until=supported(each.until)) for each in triples]
+
+    def _repeated_edge(self, triple: prompts.Triple, record: Record) -> int | None:
+        wording, day = wording_of(triple.text), record.time and record.time.date()
+        for index, edge in enumerate(self._edges):
+            same = edge.wording == wording and triple.since in (None, edge.since)
+            if same and edge.is_open(day) and self._index.records[index].user == record.user:
+                return index
+        return None
 
     def _add(self, triple: prompts.Triple, record: Record) -> None:
         learnt = record.time.date() if record.time else None
-        names = entity(triple.subject), entity(triple.relation), entity(triple.object)
-        for index, edge in enumerate(self._edges):
-            same = (edge.subject, edge.relation, edge.object) == names and triple.since in (None, edge.since)
-            if same and edge.holds(None) and (old := self._index.records[index]).user == record.user:
-                sources, origins = old.sources + record.sources, old.origins + record.origins
-                self._index.records[index] = replace(old, sources=(*{}.fromkeys(sources),), origins=origins)
-                edge.until = triple.until
-                return
+        if (index := self._repeated_edge(triple, record)) is not None:
+            edge, old = self._edges[index], self._index.records[index]
+            sources, origins = old.sources + record.sources, old.origins + record.origins
+            self._index.records[index] = replace(old, sources=(*{}.fromkeys(sources),), origins=origins)
+            edge.until = triple.until or edge.until
+            if learnt and learnt not in (edge.learnt, *edge.repeated):
+                edge.repeated.append(learnt)
+            return
+        names = entity(triple.subject), entity(triple.object), wording_of(triple.text)
         self._edges.append(Edge(*names, triple.since, triple.until, learnt))
         self._index.add(record)
         self.services.log("add", record.text)
         self.services.tally("facts written")
+
+    def _supersede_by_new_edges(self) -> None:
+        self._index.flush()
+        for index in range(self._compared_up_to, len(self._edges)):
+            self._supersede(index)
+        self._compared_up_to = len(self._edges)
 
     def _supersede(self, index: int) -> None:
         """Asks the model which of the subject's older facts this one contradicts, and ends the earlier."""
@@ -127,10 +153,10 @@ class Graph(BatchingStore):
             other
             for other, edge in enumerate(self._edges[:index])
             if edge.subject == new.subject
-            and edge.holds(None)
+            and edge.is_open(new.learnt)
             and self._index.records[other].user == record.user
         }
-        if not older or new.until:
+        if not older or not new.is_open(new.learnt):
             return
         matches = best_first(self._index.scores(Query(record.text, user=record.user)))
         for other in sorted([other for other in matches if other in older][: self.compared]):

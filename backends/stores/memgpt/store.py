@@ -138,13 +138,16 @@ class MemGPT(Store):
         self.services.tally("memory pressure warnings")
         text = format_events([event for event, _ in context.queue])
         messages = prompts.for_pressure(_texts(context.core), _texts(summary), text)
+        done: set[prompts.ToolCall] = set()  # a model that corrects one call may repeat the others
         for _ in range(self.steps):
             reply = self.services.fill(messages, 2 * context.queued_tokens + 16, prompts.WRITE_CALLS)
             errors = []
             for line in dict.fromkeys(whole_lines(reply)):
                 try:
-                    if call := self._parse(line, prompts.APPEND, prompts.REPLACE, prompts.INSERT):
+                    call = self._parse(line, prompts.APPEND, prompts.REPLACE, prompts.INSERT)
+                    if call and call not in done:
                         self._save(call, context, summary)
+                        done.add(call)
                 except ToolError as error:
                     errors.append(f"{line} failed: {error}")
                     self.services.log("rejected", line, str(error))

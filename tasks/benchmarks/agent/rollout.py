@@ -117,7 +117,8 @@ class Rollout:
             if not world.is_open(request):
                 return None
         world.step_in(request)
-        event = Event(f"I ran {request.action.format()} myself. {request.result}", role="user")
+        # Naming the call would give it away to a later trial, through the stores.
+        event = Event(f"I did that myself. {request.result}", role="user")
         self._pending += self._track(number, [event])
         return None
 

@@ -135,3 +135,44 @@ def test_a_fact_that_joins_two_messages_cites_both():
     events = [Event(text, str(number), "Evan") for number, text in enumerate(texts)]
     assert set(trace_record(f"{texts[0]} {texts[2]}", events).sources) == {"0", "2"}
     assert trace_record("Evan has a new Prius.", events).sources == ("0",)
+
+
+def test_a_return_within_one_batch_holds_again():
+    back = said("Ada | lives in | Lyon", JUNE)[:1] + said("Ada | lives in | Ghent", JUNE)
+    assert read("Where is Ada?", MOVED[0], back, time=LATER, k=1)[0] == ["Ada lives in Ghent."]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("is married to | Bo", "was married to | Bo"), ("has | 50", "has | -50"), ("uses | C++", "uses | C#")],
+)
+def test_facts_that_differ_in_a_tense_or_a_symbol_are_both_kept(pair):
+    assert len(read("Ada", *(said(f"Ada | {each}") for each in pair))[0]) == 2
+
+
+def test_a_repeat_keeps_its_day():
+    notes, _ = read("Ada", *(said("Ada | visited | Oslo", day) for day in (MARCH, JUNE)), time=LATER)
+    assert notes == ["Ada visited Oslo (said again on 9 June 2023)."]
+
+
+def test_deleting_the_message_with_a_date_removes_the_date():
+    history = said("Ada is in remission.", JUNE)[:1] + said("That began in February 2021.", JUNE, "date")
+    reply = "Ada | is in | remission | since 2021-02-01"
+    assert "2021" in read("Ada", history, write=lambda _: reply)[0][0]
+    assert read("Ada", history, [Forget("date")], write=lambda _: reply)[0] == []
+
+
+def test_a_time_stamp_does_not_support_a_date_of_another_year():
+    notes, _ = read(
+        "Ada", said("Ada likes tea.", JUNE), write=lambda _: "Ada | likes | tea | until 2019-06-01"
+    )
+    assert notes == ["Ada likes tea."]
+
+
+def test_an_edge_with_a_future_end_supersedes_and_is_superseded():
+    def lease(day):
+        return said("Ada | lives in | Lyon | until 2030-01-01", day)
+
+    assert OLD in read("Ada", MOVED[0], lease(JUNE), time=LATER)[0]
+    notes, _ = read("Ada", lease(MARCH), said("Ada | lives in | Ghent", JUNE), time=LATER)
+    assert notes == ["Ada lives in Ghent.", "Ada lives in Lyon (until 9 June 2023)."]

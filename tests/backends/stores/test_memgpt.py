@@ -98,3 +98,9 @@ def test_its_examples_are_calls_that_a_constrained_model_can_make():
 def test_a_core_memory_that_fills_the_read_is_refused():
     with pytest.raises(InputError, match="leave no room for search results"):
         MemGPT(core_tokens=60).check(Budget(160, 60))
+
+
+def test_a_retry_does_not_make_a_successful_edit_again():
+    edit = 'core_memory_replace("a cat", "a cat and a dog")'
+    saves = [f'core_memory_append("Ada has a cat.")\n{edit}\nnonsense', edit]
+    assert Played(saves).write("Ada has a cat and a dog.", count=6).read() == ["Ada has a cat and a dog."]

@@ -97,6 +97,9 @@ def test_the_named_period_comes_first_even_after_reranking():
         ("on 2023-05-07", "2023-05-07", "2023-05-08"),
         ("the 3rd of March", "2024-03-03", "2024-03-04"),
         ("in May 2023", "2023-05-01", "2023-06-01"),
+        ("in May of 2022", "2022-05-01", "2022-06-01"),
+        ("in the last week of May 2023", "2023-05-01", "2023-06-01"),
+        ("after May 2023 and before August 2023", "2023-06-01", "2023-08-01"),
         ("in december", "2023-12-01", "2024-01-01"),
         ("in March", "2024-03-01", "2024-04-01"),
         ("in 2022", "2022-01-01", "2023-01-01"),
@@ -122,7 +125,13 @@ def test_a_period_is_read_from_the_question(text, start, end):
 
 @pytest.mark.parametrize(
     "text",
-    ["May I order 2000 units?", "What is in June's bag?", "Is it in the market?", "on 31 February 2023"],
+    [
+        "May I order 2000 units?",
+        "What is in June's bag?",
+        "Is it in the market?",
+        "on 31 February 2023",
+        "the last day of the trip",
+    ],
 )
 def test_other_words_name_no_period(text):
     assert named_period(text, NOW) is None

@@ -51,12 +51,12 @@ def test_trials_change_nothing_in_the_first_and_start_with_an_empty_context():
     assert meter.stream_tokens == sum(each.length for each in reader.sessions) > one_meter.stream_tokens
 
 
-def test_the_user_who_does_the_last_step_gives_no_store_the_answer():
+def test_the_user_who_does_a_step_gives_no_store_its_call():
     silent = ScriptedReader(lambda history, prompt: "no call", lambda messages: "Try again.")
     samples, _ = agent("reflexion", silent, trials=2)
     assert len(silent.prompts) == len(samples) == 20
     for sample, (message,) in zip(samples, silent.prompts, strict=True):
-        assert sample.question in message["content"] and sample.expected not in message["content"]
+        assert sample.question in message["content"] and not re.search(r"\w\(\w+=", message["content"])
 
 
 def test_chance_is_that_of_a_guesser_who_never_repeats():
