@@ -38,7 +38,8 @@ def with_trials(sample: Sample, later: Sequence[bool | None], trials: int) -> Sa
     outcomes += outcomes[-1:] * (trials - len(outcomes))
     names = [f"passed_by_trial_{number}" for number in range(1, trials + 1)]
     passed = {name: None if each is None else float(each) for name, each in zip(names, outcomes, strict=True)}
-    chances = {name: min(1, n * sample.chance) for n, name in enumerate(names, 1) if sample.chance}
+    chance = sample.chance
+    chances = {} if chance is None else {name: min(1, n * chance) for n, name in enumerate(names, 1)}
     return replace(
         sample, metrics=(sample.metrics or {}) | passed, chances=(sample.chances or {}) | chances or None
     )

@@ -57,7 +57,10 @@ def trace_fact(fact: str, events: Sequence[Event], earlier: Sequence[Record]) ->
     """Makes a record of a fact that a model wrote from these events, or from earlier facts that it saw."""
     said = [replace(event, text=as_message(event)["content"]) for event in events]
     known = [Event(each.text, each.sources[0], time=each.time, user=each.user) for each in earlier]
-    return trace_record(fact, said + known, [Note(each.text, each.origins) for each in earlier])
+    record = trace_record(fact, said + known, [Note(e.text, e.sources + e.origins) for e in earlier])
+    merged = (each for each in earlier if each.sources[0] in record.sources)
+    sources = [*record.sources, *(source for each in merged for source in each.sources)]
+    return replace(record, sources=tuple(dict.fromkeys(sources)))
 
 
 @contextmanager

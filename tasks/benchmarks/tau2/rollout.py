@@ -15,6 +15,7 @@ from memhorizon.core.tools import Call, Tool
 from memhorizon.tasks.benchmarks.tau2.package import load_domain
 from memhorizon.tasks.benchmarks.tau2.simulation import (
     AGENT_ERROR,
+    RESPOND_TOOL,
     USER_STOP,
     Simulation,
     as_call,
@@ -25,7 +26,7 @@ from memhorizon.tasks.benchmarks.trials import play_trials
 
 # A reader that has tools is asked for a call, and a local one can write nothing else.
 RESPOND = Tool(
-    "respond",
+    RESPOND_TOOL,
     "Send a message to the user, and wait for their reply.",
     json.dumps({"type": "object", "properties": {"message": {"type": "string"}}, "required": ["message"]}),
 )
@@ -126,8 +127,8 @@ class Rollout:
         if answer.text is None and answer.status != "unclear":
             raise _NoReplyError(answer.recorded()["status"], "the agent", answer.detail)
         words, calls = _words_and_calls(answer)
-        results = self._simulation.call("assistant", calls, words) if calls else []
-        if words and not calls:
+        results = self._simulation.call("assistant", calls) if calls else []
+        if words:
             self._simulation.say("assistant", words)
         elif not calls:
             self._simulation.end = AGENT_ERROR
@@ -188,13 +189,10 @@ class Rollout:
 
 
 def _words_and_calls(answer: Answer) -> tuple[str, list[Call]]:
-    """Returns what the agent says, in plain text or through `respond`, and its other calls."""
+    """Returns what the agent says, in plain text or through `respond`, or else its calls."""
     if answer.call is None:
         return (answer.text or "").strip(), []
-    words, calls = [], []
-    for call in (answer.call, *answer.other_calls):
-        if call.name == RESPOND.name and isinstance(message := (call.values or {}).get("message"), str):
-            words.append(message)
-        else:
-            calls.append(call)
-    return "\n".join(words).strip(), calls
+    calls = [answer.call, *answer.other_calls]
+    messages = [(call.values or {}).get("message") if call.name == RESPOND.name else None for call in calls]
+    words = [each for each in messages if isinstance(each, str)]
+    return ("\n".join(words).strip(), []) if len(words) == len(calls) else ("", calls)

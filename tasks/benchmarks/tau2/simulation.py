@@ -11,6 +11,7 @@ from memhorizon.core.tools import Call
 from memhorizon.tasks.benchmarks.tau2.package import Domain, load_domain, tau2
 
 Role = Literal["assistant", "user"]
+RESPOND_TOOL = "respond"
 USER_STOP, AGENT_ERROR = "user_stop", "agent_error"
 MAX_STEPS, TOO_MANY_ERRORS = "max_steps", "too_many_errors"
 _EARLY_ENDS = {
@@ -131,6 +132,8 @@ def passes_untouched(domain: str, task_id: str) -> bool:
 def _refusal(call: Call) -> str | None:
     if (values := call.values) is None:
         return "the arguments are not a JSON object"
+    if call.name == RESPOND_TOOL:  # a valid one is a message, and is never made as a call
+        return "nothing was sent; give respond a message, in a reply without other calls"
     # The calculator runs eval(), which would never finish 9**9**9**9. Its description lists no such operator.
     if call.name == "calculate" and "**" in str(values.get("expression")):
         return "powers are not supported"

@@ -7,18 +7,22 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import date, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
+import openai
 import psutil
 import pytest
 
 from memhorizon import Event
 from memhorizon.backends.stores.metering.wire import PARSE_FAILURES
 from memhorizon.backends.stores.products.documents import FAILED_WRITES
+from memhorizon.backends.stores.products.hindsight import router
 from memhorizon.backends.stores.products.hindsight.router import RerankingEndpoint
 from memhorizon.backends.stores.products.hindsight.store import NOT_CONSOLIDATED
 from memhorizon.core.budget import Budget
@@ -194,7 +198,36 @@ def test_graphiti_forgets_a_fact_that_its_model_took_from_an_earlier_message(ope
     say(store, "Remember that", "other")
     assert read(store, "Ada") == ["Ada keeps quokkas."]
     store.forget("secret")
-    assert store.contents() == []
+    assert store.contents() == [] and "quokkas" not in str(store._client.query("MATCH (n) RETURN n"))
+
+
+def test_graphiti_reopens_a_fact_whose_update_is_forgotten(opened):
+    store = opened("graphiti")
+    say(store, "Ada lives in Ghent.", "old", MARCH)
+    say(store, "Ada lives in Lyon.", "new", JUNE)
+    store.forget("new")
+    assert [re.sub(r"^\[.*?\] ", "", note) for note in read(store, "Ada lives in")] == ["Ada lives in Ghent."]
+
+
+def test_another_users_facts_do_not_take_the_places_of_graphitis_keyword_search(opened):
+    store = opened("graphiti")
+    say(store, " ".join(f"P{number}x keeps geckos." for number in range(30)), user="other")
+    say(store, "Annabel keeps geckos.", user="me")
+    notes = store.read(Query("Who has the geckos at home these days?", user="me"), 999)
+    assert [note.text for note in notes] == ["Annabel keeps geckos."]
+
+
+def test_a_request_that_waits_for_a_slow_model_does_not_time_out(monkeypatch):
+    def slowly(body):
+        time.sleep(1.5)
+        return 200, {"done": True}
+
+    monkeypatch.setattr(router, "_KEEP_ALIVE_SECONDS", 0.05)
+    with serving(slowly) as model, router.Router() as front:
+        front.endpoints["bank"] = SimpleNamespace(url=model.url, key="key")
+        api = openai.OpenAI(base_url=front.url, api_key=front.key, timeout=1, max_retries=0)
+        assert api.post("/chat/completions", cast_to=object, body={"user": "bank"}) == {"done": True}
+        front.shutdown()
 
 
 def test_hindsight_forgets_an_observation_that_quotes_a_fact_without_citing_it(opened):
@@ -216,8 +249,8 @@ def test_hindsight_forgets_an_observation_that_quotes_a_fact_without_citing_it(o
 )
 def test_graphiti_ends_a_fact_that_is_superseded(opened, times, end):
     store = opened("graphiti")
-    for city, time in zip(("Ghent", "Lyon"), times, strict=True):
-        say(store, f"Ada lives in {city}.", time=time)
+    for city, day in zip(("Ghent", "Lyon"), times, strict=True):
+        say(store, f"Ada lives in {city}.", time=day)
     notes = sorted(re.sub(r"^\[.*?\] ", "", note) for note in read(store, "Ada lives in"))
     assert notes == [f"Ada lives in Ghent. ({end})", "Ada lives in Lyon."]
 

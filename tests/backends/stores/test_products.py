@@ -9,6 +9,7 @@ import pytest
 from memhorizon import Event
 from memhorizon.backends.engine.decoding.text import json_grammar
 from memhorizon.backends.stores.metering.wire import PARSE_FAILURES, ChatRequest
+from memhorizon.backends.stores.products.common import trace_fact
 from memhorizon.core.episode import EndConversation, Forget, Probes, Question
 from memhorizon.core.errors import ServiceError
 from tests import services, tiny
@@ -162,3 +163,10 @@ def test_llamaindexs_vector_block_needs_no_model(run):
     answers, meter, bodies = run("llamaindex", [*steps, QUESTIONS], blocks="vector")
     assert (bodies, meter.write_model_tokens) == ([], 0) and meter.embedded_tokens
     assert all(answer.sources and "<message role='user'>" in answer.notes for answer in answers)
+
+
+def test_a_fact_that_was_merged_twice_comes_from_all_its_events():
+    texts, earlier = ["Ada keeps geckos.", "Bram takes lithium.", "Cleo plays oboe."], []
+    for count, text in enumerate(texts, 1):
+        earlier = [trace_fact(" ".join(texts[:count]), [Event(text, str(count))], earlier)]
+    assert sorted(earlier[0].sources) == ["1", "2", "3"]

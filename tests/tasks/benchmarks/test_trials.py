@@ -1,6 +1,7 @@
 """Repeated trials of agent tasks and tool calls, and the lessons that `reflexion` draws from them."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from memhorizon.core.suite.schema import load_suite
 from memhorizon.core.tools import Call
 from memhorizon.tasks.benchmarks.agent.benchmark import Agent
 from memhorizon.tasks.benchmarks.toolargs.benchmark import ToolArgs
+from memhorizon.tasks.benchmarks.trials import with_trials
 from memhorizon.tasks.planning.plan import make_plan
 from tests.actors import VALUES, actor, mentioned
 from tests.scripted import ScriptedReader, episodes_of, play, shards_of
@@ -103,3 +105,8 @@ def test_a_bad_later_reply_fails_and_a_failed_request_is_missing(status, value):
 def test_reflexion_without_trials_is_refused(suite):
     with pytest.raises(InputError, match="reflexion learns only from failed trials; set trials"):
         make_plan(load_suite(suite | {"systems": ["reflexion"]}))
+
+
+def test_a_chance_of_zero_is_not_missing():
+    sample = replace(agent("sinks", actor(), trials=1, samples=2)[0][0], chance=0.0, chances=None)
+    assert with_trials(sample, [], 2).chances == {"passed_by_trial_1": 0, "passed_by_trial_2": 0}

@@ -165,4 +165,7 @@ def _open_database() -> Any:
         connection.execute(index)
     driver.client = kuzu.AsyncConnection(driver.db, max_concurrent_queries=1)
     driver._database = ""  # `add_episode` reads it, and this driver does not set it
+    execute = driver.execute_query
+    # All users share the index, so its matches must be filtered by user before the query's own LIMIT.
+    driver.execute_query = lambda cypher, **values: execute(cypher.replace(", TOP := $limit", ""), **values)
     return driver

@@ -27,6 +27,14 @@ _EDGES = """
 _EPISODE = "MATCH (e:Episodic) WHERE e.name = $name RETURN e.uuid AS uuid, e.content AS content"
 _CLEAR_SUMMARIES_BY_EPISODE = "MATCH (:Episodic {uuid: $uuid})-[:MENTIONS]->(n:Entity) SET n.summary = ''"
 _CLEAR_SUMMARIES_BY_EDGE = "MATCH (:RelatesToNode_ {uuid: $uuid})-[:RELATES_TO]-(n:Entity) SET n.summary = ''"
+_REOPEN = "MATCH (e:RelatesToNode_ {uuid: $uuid}) SET e.invalid_at = NULL, e.expired_at = NULL"
+_ENTITIES_OF_EDGE = "MATCH (:RelatesToNode_ {uuid: $uuid})-[:RELATES_TO]-(n:Entity) RETURN n.uuid AS uuid"
+_DELETE_IF_UNUSED = """
+    MATCH (n:Entity {uuid: $uuid})
+    WHERE NOT EXISTS { MATCH (n)-[:RELATES_TO]-(:RelatesToNode_) }
+        AND NOT EXISTS { MATCH (e:Episodic)-[:MENTIONS]->(n) WHERE lower(e.content) CONTAINS lower(n.name) }
+    DETACH DELETE n
+"""
 
 
 @store("graphiti")
@@ -45,6 +53,7 @@ class Graphiti(DocumentStore):
 
     # Where each edge came from, by its uuid. Its text is in the graph.
     _traces: dict[str, Record] = field(default_factory=dict, init=False)
+    _ended_by: dict[str, int] = field(default_factory=dict, init=False)  # a later document, by edge
 
     def check(self, budget: Budget) -> None:
         found = find_spec("graphiti_core") and find_spec("kuzu")
@@ -66,6 +75,7 @@ class Graphiti(DocumentStore):
             for episode in self._client.episodes_shown(group, time)
             for event in self.events_in(int(episode.name), episode.content)
         ]
+        open_edges = {row["uuid"] for row in self._client.query(_EDGES) if not row["invalid_at"]}
         try:
             added = run(
                 graphiti.add_episode(str(document.number), document.text, "chat", time, group_id=group)
@@ -74,6 +84,8 @@ class Graphiti(DocumentStore):
             return None  # it saves an episode only at the end, so nothing of this one is left
         facts = []
         for edge in added.edges:
+            if edge.invalid_at and edge.uuid in open_edges:
+                self._ended_by[edge.uuid] = document.number
             if (known := self._traces.get(edge.uuid)) is None:
                 self._traces[edge.uuid] = replace(trace_fact(edge.fact, document.events, earlier), text="")
                 facts.append(edge.fact)
@@ -83,6 +95,9 @@ class Graphiti(DocumentStore):
         return facts
 
     def remove(self, number: int, user: str | None) -> str | None:
+        for uuid in [uuid for uuid, ended_by in self._ended_by.items() if ended_by == number]:
+            self._client.query(_REOPEN, uuid=uuid)  # Graphiti would leave it ended, with this document's date
+            del self._ended_by[uuid]
         for episode in self._client.query(_EPISODE, name=str(number)):
             # Graphiti has its model write these again, but keeps the old ones if that fails.
             self._client.query(_CLEAR_SUMMARIES_BY_EPISODE, uuid=episode["uuid"])
@@ -102,12 +117,16 @@ class Graphiti(DocumentStore):
         return [*map(self._record, self._client.query(_EDGES))]
 
     def forget(self, event_id: str) -> None:
+        entities = []
         # Graphiti would keep an edge that another episode repeats, or that its model wrote in a later one.
         for uuid in [uuid for uuid, trace in self._traces.items() if trace.came_from(event_id)]:
             self._client.query(_CLEAR_SUMMARIES_BY_EDGE, uuid=uuid)
+            entities += self._client.query(_ENTITIES_OF_EDGE, uuid=uuid)
             self._client.delete_edge(uuid)
             del self._traces[uuid]
         super().forget(event_id)
+        for entity in entities:
+            self._client.query(_DELETE_IF_UNUSED, uuid=entity["uuid"])
 
     def size(self) -> int:
         return self._client.stored_bytes()

@@ -3,6 +3,7 @@
 import json
 import secrets
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
@@ -18,6 +19,8 @@ from memhorizon.core.store import Services
 # Hindsight puts these before the texts that it embeds. The endpoint adds the model's own prompts instead.
 QUERY_PREFIX, DOCUMENT_PREFIX = "query|", "document|"
 _BANK_HEADER = "X-Hindsight-Bank-Id"
+# Its embedding client sends a request again after 60 s of silence, and a slow model can hold one up longer.
+_KEEP_ALIVE_SECONDS = 20.0
 
 
 class RerankingEndpoint(MeteringEndpoint):
@@ -71,8 +74,13 @@ class _Handler(BaseHTTPRequestHandler):
                 body |= {"model": prefix[:-1], "input": [text.removeprefix(prefix) for text in body["input"]]}
                 break
         url, key = endpoint.url + self.path.removeprefix("/v1"), f"Bearer {endpoint.key}"
-        with suppress(OSError, httpx.TransportError):  # the history or the server has ended
-            reply = self.server.client.post(url, content=json.dumps(body), headers={"Authorization": key})
+        # An error means that the history or the server has ended.
+        with suppress(OSError, httpx.TransportError), ThreadPoolExecutor(1) as pool:
+            post = self.server.client.post
+            pending = pool.submit(post, url, content=json.dumps(body), headers={"Authorization": key})
+            while wait([pending], _KEEP_ALIVE_SECONDS).not_done:
+                self.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
+            reply = pending.result()
             self.send_response(reply.status_code)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(reply.content)))

@@ -159,7 +159,9 @@ def test_the_policy_and_the_state_are_checked_at_every_step():
 
     idle, session = freely(lambda calls: [calls[0], "no", "no", *calls[2:]], attempts=2)
     assert idle.correct is False and idle.detail.startswith("not done: diagnose(")
-    assert any(re.match(r"I did that myself\. Device \d+ has a faulty", event.text) for event in session.events)
+    assert any(
+        re.match(r"I did that myself\. Device \d+ has a faulty", event.text) for event in session.events
+    )
 
 
 def test_a_reply_that_cannot_be_scored_leaves_the_task_unscored():

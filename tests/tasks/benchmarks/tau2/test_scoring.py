@@ -122,7 +122,7 @@ def test_the_error_limit_falls_where_sierras_does(max_errors, passes):
     [
         (Call("calculate", '{"expression": "9**9**9**9"}'), "powers are not supported"),
         (Call("get_customer_by_id", '{"customer_id": '), "the arguments are not a JSON object"),
-        (Call("respond", '{"text": "Hello"}'), "not found"),
+        (Call("respond", '{"text": "Hello"}'), "nothing was sent"),
     ],
 )
 def test_a_call_that_cannot_be_made_is_an_error_and_the_task_goes_on(call, error):
