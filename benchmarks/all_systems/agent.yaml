@@ -4,4 +4,5 @@ seed: 0
 budget: {window: 192, read_tokens: 64}
 systems: [sinks, retrieval, proactive, reflexion]
 benchmarks:
-  - agent: {distances: [2], samples: 20, counterfactual: false, timings: 0, trials: [1, 3]}
+  - agent: {distances: [2], samples: 20, counterfactual: false, timings: 0, systems: [retrieval, proactive]}
+  - agent: {distances: [2], samples: 20, counterfactual: false, timings: 0, trials: 3, systems: [sinks, reflexion]}
