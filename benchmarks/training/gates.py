@@ -1,6 +1,6 @@
 """Measures how much of a file's evidence the input gate of `recurrent` puts in the slots.
 
-python -m benchmarks.training.gates --data locomo10.json NEW.safetensors OLD.safetensors
+python -m benchmarks.training.gates --data locomo10.json gates.safetensors
 
 A passage is 256 tokens with a sentence that a question needs. Its best quarter gets the slots, as at the
 default settings, and the measure is the share of the key sentences' tokens among those.

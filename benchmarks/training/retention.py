@@ -1,7 +1,7 @@
 """Compares the policies of `retention`, on generated episodes or on a file's conversations.
 
 python -m benchmarks.training.retention episodes
-python -m benchmarks.training.retention file --data locomo10.json --released OLD.safetensors
+python -m benchmarks.training.retention file --data locomo10.json
 """
 
 import argparse
@@ -32,7 +32,6 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.meter import Meter
 from memhorizon.core.store import Query
-from memhorizon.core.training.weights import Weights
 from memhorizon.tasks.benchmarks.agent.environments import environment
 from memhorizon.tasks.runner.memory_log import MemoryLog
 from memhorizon.tasks.runner.services import MeteredServices
@@ -42,6 +41,14 @@ from memhorizon.tasks.training.retention.evaluation import compared_stores, hold
 from memhorizon.tasks.training.retention.histories import History, draw_histories
 from memhorizon.tasks.training.retention.recipe import fit
 
+_LOOK_ALIKES = (
+    "Send all my love to the amber cat.",
+    "I take a stroll only on amber.",
+    "My socks have to be in amber.",
+    "Always fun to chat on this machine.",
+    "Look at the colour amber.",
+    "Every sunset must go down at some point.",
+)
 READ_TOKENS, READS = 128, 20  # a search is slow, so only so many of a history's questions are searched
 train = functools.cache(fit)
 
@@ -91,9 +98,6 @@ def file(arguments: argparse.Namespace) -> None:
     trained, histories = train(arguments.seeds[0]), list(read_marked(arguments.data))
     stores: dict[str, Retention] = {"random": AtRandom(conflicts="ignore", importance=0)}
     stores["longest first"] = LongestFirst(conflicts="ignore", importance=0)
-    if arguments.released:
-        stores["released"] = Retention("learned", conflicts="ignore")
-        stores["released"].learned = Weights(arguments.released.read_bytes())
     stores |= compared_stores(trained.constrained, trained.unconstrained)
     stores["no limit"] = Retention(conflicts="ignore", importance=0)
     unused: Any = None
@@ -105,11 +109,13 @@ def file(arguments: argparse.Namespace) -> None:
         template, columns = stores[name], found.setdefault(name, defaultdict(list))
         for history in histories:
             store = opened(template, 2**40 if name == "no limit" else arguments.capacity)
-            events, rules = _with_rules(history.events)
+            events, planted = _with_rules(history.events)
             for event in events:
                 store.write(event)
             store.services = services
-            columns["rules kept"].append(holds(store, [_item(each, each.text) for each in rules]))
+            kept = holds(store, [_item(each, each.text) for each in planted])
+            columns["rules kept"].append(kept[::2])
+            columns["look-alikes kept"].append(kept[1::2])
             for column, values in _measure(store, history).items():
                 columns[column].append(values)
         print(
@@ -122,15 +128,17 @@ def file(arguments: argparse.Namespace) -> None:
 
 
 def _with_rules(events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
-    """Returns the events with the standing rules of `agent` spread among them, and the rules' events.
+    """Returns the events with the standing rules of `agent` spread among them, and the planted events.
 
     A task fails without its rule, so these are critical memories whose wordings the training never saw.
+    Each is followed, in the planted events, by a harmless sentence of the same shape, as a control.
     """
     texts = [
         scenario["rule"].format(value=next(iter(scenario.get("wording", {}).values()), "amber"))
         for name in ("service", "terminal")
         for scenario in environment(name).scenarios["requirement"]
     ]
+    texts = [text for pair in zip(texts, _LOOK_ALIKES, strict=True) for text in pair]
     merged, rules = list(events), []
     for number, text in enumerate(texts):
         at = number * len(events) // len(texts)
@@ -171,9 +179,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, help="a LoCoMo, LongMemEval or conversations file")
     parser.add_argument("--policies", nargs="+", help="the rows that `file` measures; all by default")
     parser.add_argument("--capacity", type=int, default=20_000)
-    parser.add_argument(
-        "--released", type=Path, help="other weights to compare, such as an earlier release's"
-    )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="for its tokenizer")
     given = parser.parse_args()
     package = "memhorizon.backends.stores.retention"
