@@ -33,7 +33,7 @@ from memhorizon.core.suite.registry import store
 
 PARSE_FAILURES = "lines of its model that could not be parsed"
 _FIRST_PERSON = {"i", "me", "my", "mine"}
-_VERDICT_TOKENS = 4
+_VERDICT_TOKENS, _MIN_BATCH_TOKENS = 4, 512
 
 
 @store("graph")
@@ -96,8 +96,12 @@ class Graph(BatchingStore):
         return first_sources(map(self._record, self._search(query)), count)
 
     def _extract(self, text: str) -> list[prompts.Triple]:
-        """The model has room for twice the text, since each line repeats its subject."""
-        room = 2 * self.services.count(text) + 16
+        """The model has room for twice the text, since each line repeats its subject.
+
+        A huge message gets no more than a usual batch, or the reply could overflow the model's context.
+        """
+        usual = max(self.every or self.services.budget.window // 2, _MIN_BATCH_TOKENS)
+        room = 2 * min(self.services.count(text), usual) + 16
         reply = self.services.fill(prompts.for_extraction(text), room, prompts.TRIPLES)
         triples = []
         for line, _ in groupby(whole_lines(reply)):

@@ -37,7 +37,7 @@ def test_a_key_changes_with_all_that_decides_the_result_and_nothing_else(suite, 
     (tmp_path / "a.txt").write_text("\n\n".join(list(default_text())[:100]), encoding="utf-8")
     suite["benchmarks"][0]["threeh"]["text"] = str(tmp_path / "a.txt")
     before = keys(suite)
-    assert len(before) == 3
+    assert len(before) == sum(job.info.system == "retrieval" for job in jobs(suite)) >= 3
     copy = shutil.copytree(suite["model"], tmp_path / "copy")
     for same in ("name=other", "threeh.threshold=0.5", "systems=[retrieval, window]", f"model={copy}"):
         assert keys(suite, same) == before, same

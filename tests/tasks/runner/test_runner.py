@@ -28,7 +28,12 @@ def slow_unless(quick, names):
 
 
 def without_embedder(name):
-    return {"retention": {"conflicts": "ignore"}} if name == "retention" else name
+    options = {
+        "retention": {"conflicts": "ignore"},
+        "graph": {"search": "bm25"},
+        "memgpt": {"search": "bm25"},
+    }
+    return {name: options[name]} if name in options else name
 
 
 def reachable_text(*roots):
