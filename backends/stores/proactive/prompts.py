@@ -23,11 +23,12 @@ Otherwise reply {SILENT}."""
 # Without examples, a small model fills in all four edits like a form, and echoes the next step as a reminder.
 _EXAMPLE_FACTS = ("Room 12 is booked under the name Ilka.", "Pay only with the blue card.")
 _EXAMPLE_BANK = f"Bank:\n1. knowledge: {_EXAMPLE_FACTS[0]}\n2. knowledge: {_EXAMPLE_FACTS[1]}"
-_RAIN = "user: Is it raining?\nassistant: weather()\ntool: It is 9 degrees. The wind is light."
+_NOON, _COLD, _WIND = _EXAMPLE_CHATTER = ("It is noon.", "It is 9 degrees.", "The wind is light.")
+_RAIN = f"user: Is it raining?\nassistant: weather()\ntool: {_COLD} {_WIND}"
 _EDIT_EXAMPLES = (
     "Bank:\n(empty)\n\nNew steps:\nuser: Book room 12.\nassistant: book(room=12)\n"
     f"tool: {_EXAMPLE_FACTS[0]}\nuser: {_EXAMPLE_FACTS[1]} Is it late?\n"
-    "assistant: clock()\ntool: It is noon.",
+    f"assistant: clock()\ntool: {_NOON}",
     "\n".join(f"knowledge: {fact}" for fact in _EXAMPLE_FACTS),
     f"{_EXAMPLE_BANK}\n\nNew steps:\n{_RAIN}",
     NOTHING,
@@ -76,7 +77,8 @@ def without_examples(messages: Messages) -> Messages:
 
 
 def copies_example(text: str, messages: Messages) -> bool:
-    return any(fact in text and fact not in messages[-1]["content"] for fact in _EXAMPLE_FACTS)
+    steps = messages[-1]["content"]
+    return any(each in text and each not in steps for each in _EXAMPLE_FACTS + _EXAMPLE_CHATTER)
 
 
 def _any_of(numbers: Collection[int]) -> str:

@@ -159,8 +159,8 @@ def test_a_constrained_reply_can_name_only_the_entries_that_exist():
     assert not re.fullmatch(prompts.edits_pattern([]), "delete: 1")
 
 
-def test_a_fact_from_the_prompts_examples_is_saved_only_if_the_steps_have_it():
-    fact = "Pay only with the blue card."
+@pytest.mark.parametrize("fact", ["Pay only with the blue card.", "It is noon.", "The wind is light."])
+def test_a_fact_from_the_prompts_examples_is_saved_only_if_the_steps_have_it(fact):
     reply = f"knowledge: {fact}\nknowledge: port 80"
     assert Watched(reply, ablation="whole_bank").step().read() == ["port 80"]
     assert Watched(reply, ablation="whole_bank").step(fact).read() == [fact, "port 80"]
