@@ -48,7 +48,8 @@ class Edge:
 
     @property
     def end(self) -> date | None:
-        return min(filter(None, (self.until, self.superseded_by and self.superseded_by.start)), default=None)
+        superseded = self.superseded_by.start if self.superseded_by else None
+        return min((day for day in (self.until, superseded) if day), default=None)
 
     def is_open(self, day: date | None) -> bool:
         """Whether nothing has superseded it, and any end that was stated is after this day."""
