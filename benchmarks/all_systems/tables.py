@@ -80,8 +80,9 @@ def writer_rows(home: Home, costs: pl.DataFrame, samples: pl.DataFrame) -> Itera
     for system in costs.filter(pl.col("write_tokens") > 0)["system"].unique().sort():
         asked = samples.filter(system=system, condition="paraphrase").iter_rows(named=True)
         stages = [fact_stages(sample, log_of(sample["mlflow_run_id"])) for sample in asked]
-        faults = " ".join(filter(None, costs.filter(system=system)["faults"]))
-        yield [f"`{system}`", len(stages), *map(sum, zip(*stages, strict=True)), faults]
+        faults = costs.filter(system=system)["faults"].sum()
+        counts = [*map(sum, zip(*stages, strict=True))] or ["–"] * 4
+        yield [f"`{system}`", len(stages), *counts, faults]
 
 
 def main() -> None:
