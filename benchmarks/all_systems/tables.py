@@ -81,7 +81,7 @@ def writer_rows(home: Home, costs: pl.DataFrame, samples: pl.DataFrame) -> Itera
         asked = samples.filter(system=system, condition="paraphrase").iter_rows(named=True)
         stages = [fact_stages(sample, log_of(sample["mlflow_run_id"])) for sample in asked]
         faults = costs.filter(system=system)["faults"].sum()
-        counts = [*map(sum, zip(*stages, strict=True))] or ["–"] * 4
+        counts = [str(sum(each)) for each in zip(*stages, strict=True)] or ["–"] * 4
         yield [f"`{system}`", len(stages), *counts, faults]
 
 
