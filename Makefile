@@ -25,7 +25,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p memhorizon
-	$(BIN)/mypy benchmarks examples scripts --exclude 'benchmarks/(all_systems|engine|logs|questions|scale|testbed|training)'
+	$(BIN)/mypy benchmarks examples scripts $(BENCHMARK_PACKAGES:%=--exclude benchmarks/%)
 	$(BIN)/mypy $(BENCHMARK_PACKAGES:%=-p benchmarks.%)
 	$(BIN)/lint-imports
 	@# The dashboard's scripts share one scope, so they are linted as one file. This needs Node.js.

@@ -1,4 +1,4 @@
-"""Finds the period that a question names, such as "in May 2023" or "last week". It knows only English."""
+"""Finds the period that a question names, such as "in May 2023", and words a day. It knows only English."""
 
 import re
 from datetime import date, datetime, timedelta
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import MO, relativedelta
 
-from memhorizon.core.text.transcript import MONTHS
+from memhorizon.core.text.transcript import MONTHS, format_time
 
 _MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + ")"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
@@ -48,6 +48,10 @@ def named_period(text: str, now: datetime | None) -> Period | None:
     if start < end and all(each.start == date.min or each.end == date.max for each in periods):
         return Period(start, end)  # as in "after May and before August"
     return Period(min(period.start for period in periods), max(period.end for period in periods))
+
+
+def format_day(day: date) -> str:
+    return format_time(datetime(day.year, day.month, day.day)).strip("[]")
 
 
 def _resolve(found: re.Match[str], now: datetime | None) -> Period | None:

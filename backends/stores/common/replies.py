@@ -1,5 +1,7 @@
 """Builds the chats of a memory model, and reads its replies."""
 
+from collections.abc import Mapping, Sequence
+
 from memhorizon.core.reader import Completion, Messages
 
 
@@ -17,3 +19,8 @@ def chat_turns(rule: str, *turns: str) -> Messages:
         {"role": "system", "content": rule},
         *({"role": roles[index % 2], "content": text} for index, text in enumerate(turns)),
     ]
+
+
+def format_sections(sections: Mapping[str, Sequence[str]]) -> str:
+    """Puts each section's lines under its title, and leaves out the empty sections."""
+    return "\n\n".join("\n".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)

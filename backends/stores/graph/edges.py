@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import date, datetime
 from typing import TypeAlias
 
-from memhorizon.backends.stores.common.periods import Period
+from memhorizon.backends.stores.common.periods import Period, format_day
 from memhorizon.backends.stores.common.text import content_words
-from memhorizon.core.text.transcript import format_time
 
 Entity: TypeAlias = str  # a name's normalized words, so "The Louvre" and "louvre" are one entity
 _MAX_NAME_WORDS = 8
@@ -70,12 +69,12 @@ class Edge:
 
     def validity(self) -> str:
         """Words its times for a note, whose own stamp is the day on which it was learnt."""
-        bounds = [f"since {_day(self.since)}"] if self.since and self.since != self.learnt else []
+        bounds = [f"since {format_day(self.since)}"] if self.since and self.since != self.learnt else []
         if self.end:
-            bounds.append(f"until {_day(self.end)}")
+            bounds.append(f"until {format_day(self.end)}")
         elif self.superseded_by:
             bounds.append("no longer")
-        bounds += [f"said again on {_day(day)}" for day in self.repeated[-_REPEATS_SHOWN:]]
+        bounds += [f"said again on {format_day(day)}" for day in self.repeated[-_REPEATS_SHOWN:]]
         return f" ({', '.join(bounds)})" if bounds else ""
 
 
@@ -100,7 +99,3 @@ def shortest_paths(edges: Mapping[int, Edge], starts: Iterable[Entity], hops: in
                     to_entity[other] = paths[index]
                     frontier.append(other)
     return paths
-
-
-def _day(day: date) -> str:
-    return format_time(datetime.combine(day, time())).strip("[]")

@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from memhorizon.backends.stores.common.replies import chat_turns, format_sections
+from memhorizon.core.reader import Messages
+
 DONE = "done"
 APPEND, REPLACE, INSERT = "core_memory_append", "core_memory_replace", "archival_memory_insert"
 RECALL_SEARCH, ARCHIVE_SEARCH = "conversation_search", "archival_memory_search"
@@ -42,17 +45,17 @@ class ToolCall(NamedTuple):
     page: int = 1
 
 
-def for_pressure(core: Sequence[str], summary: Sequence[str], messages: str) -> list[dict[str, str]]:
+def for_pressure(core: Sequence[str], summary: Sequence[str], messages: str) -> Messages:
     sections = {"Core memory": core, "Summary of older messages": summary, "Messages": [messages]}
-    return _chat(_PRESSURE_RULE, _PRESSURE_EXAMPLE, sections)
+    return chat_turns(_PRESSURE_RULE, *_PRESSURE_EXAMPLE, format_sections(sections))
 
 
-def for_search(core: Sequence[str], summary: Sequence[str], message: str) -> list[dict[str, str]]:
+def for_search(core: Sequence[str], summary: Sequence[str], message: str) -> Messages:
     sections = {"Core memory": core, "Summary of older messages": summary, "Message": [message]}
-    return _chat(_SEARCH_RULE, _SEARCH_EXAMPLE, sections)
+    return chat_turns(_SEARCH_RULE, *_SEARCH_EXAMPLE, format_sections(sections))
 
 
-def with_result(messages: list[dict[str, str]], calls: str, result: str) -> list[dict[str, str]]:
+def with_result(messages: Messages, calls: str, result: str) -> Messages:
     return [*messages, {"role": "assistant", "content": calls}, {"role": "user", "content": result}]
 
 
@@ -68,9 +71,3 @@ def parse_call(line: str) -> ToolCall | None:
     page = re.search(r"(\d{1,6})\s*$", found[2])
     is_valid = len(texts) == _ARGUMENTS.get(found[1]) and texts[0]
     return ToolCall(found[1], texts, max(1, int(page[1])) if page else 1) if is_valid else None
-
-
-def _chat(rule: str, example: tuple[str, str], sections: dict[str, Sequence[str]]) -> list[dict[str, str]]:
-    blocks = ("\n".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
-    start = [{"role": "system", "content": rule}, {"role": "user", "content": example[0]}]
-    return with_result(start, example[1], "\n\n".join(blocks))

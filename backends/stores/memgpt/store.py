@@ -31,6 +31,7 @@ from memhorizon.backends.stores.memgpt.main_context import MainContext, ToolErro
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import require
+from memhorizon.core.reader import Messages
 from memhorizon.core.store import Note, Query, Services, Store
 from memhorizon.core.suite.registry import store
 
@@ -186,7 +187,7 @@ class MemGPT(Store):
         self.services.log(call.name, text)
         self.services.tally("facts written")
 
-    def _search(self, query: Query, messages: list[dict[str, str]]) -> list[Record]:
+    def _search(self, query: Query, messages: Messages) -> list[Record]:
         """Lets the model search until it is done. Returns the first result of each page, then the second."""
         pages: dict[prompts.ToolCall, list[Record]] = {}
         for _ in range(self.steps):

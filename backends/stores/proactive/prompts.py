@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from memhorizon.backends.stores.common.replies import chat_turns
+from memhorizon.backends.stores.common.replies import chat_turns, format_sections
 from memhorizon.core.reader import Messages
 
 NOTHING, SILENT = "none", "silent"
@@ -86,5 +86,4 @@ def _any_of(numbers: Collection[int]) -> str:
 
 
 def _messages(rule: str, sections: dict[str, Sequence[str]], examples: Sequence[str] = ()) -> Messages:
-    blocks = ("\n".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
-    return chat_turns(rule, *examples, "\n\n".join(blocks))
+    return chat_turns(rule, *examples, format_sections(sections))

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from importlib.util import find_spec
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from memhorizon.backends.stores.common.options import Count, Length, ReplyTokens
+from memhorizon.backends.stores.common.periods import format_day
 from memhorizon.backends.stores.common.records import Record
 from memhorizon.backends.stores.products.common import EMBEDDING_MODEL, trace_fact, user_name
 from memhorizon.backends.stores.products.documents import Document, DocumentStore, storable
@@ -17,7 +17,6 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.errors import require
 from memhorizon.core.store import Query, Services
 from memhorizon.core.suite.registry import store
-from memhorizon.core.text.transcript import format_time
 
 _EDGES = """
     MATCH (e:RelatesToNode_)
@@ -141,10 +140,6 @@ class Graphiti(DocumentStore):
         if trace.time is None:
             held = ["no longer true"] if end else []
         else:
-            held = [f"from {_day(start)}"] if start and start.date() != trace.time.date() else []
-            held += [f"until {_day(end)}"] if end else []
+            held = [f"from {format_day(start)}"] if start and start.date() != trace.time.date() else []
+            held += [f"until {format_day(end)}"] if end else []
         return replace(trace, text=edge["fact"] + (f" ({' '.join(held)})" if held else ""))
-
-
-def _day(time: datetime) -> str:
-    return format_time(datetime(time.year, time.month, time.day)).strip("[]")
