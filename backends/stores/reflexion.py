@@ -10,7 +10,7 @@ from memhorizon.backends.stores.common.batching import as_notes, check_may_write
 from memhorizon.backends.stores.common.options import Count, Length, ReplyTokens
 from memhorizon.backends.stores.common.origins import trace_origins
 from memhorizon.backends.stores.common.records import Record, fit_notes
-from memhorizon.backends.stores.common.text import split_chunks
+from memhorizon.backends.stores.common.text import split_if_long
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
 from memhorizon.core.store import Note, Query, Store
@@ -53,8 +53,7 @@ class Reflexion(Store):
     def write(self, event: Event) -> None:
         if self._trial_ended:  # the task has started again
             self._trajectory, self._tokens, self._trial_ended = deque(), 0, False
-        is_long = len(event.text) > _MAX_CHUNK_CHARS
-        for text in split_chunks(event.text, _MAX_CHUNK_CHARS) if is_long else [event.text]:
+        for text in split_if_long(event.text, _MAX_CHUNK_CHARS):
             tokens = self.services.count(f"{event.role or ''} {text}")
             self._trajectory.append((replace(event, text=text), tokens))
             self._tokens += tokens

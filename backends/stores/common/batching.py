@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from memhorizon.backends.stores.common.text import split_chunks
+from memhorizon.backends.stores.common.text import split_if_long
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event, Note
 from memhorizon.core.errors import require
@@ -35,8 +35,7 @@ class BatchingStore(Store):
 
     def write(self, event: Event) -> None:
         every = self.every or self.services.budget.window // 2
-        is_long = len(event.text) > _MAX_CHUNK_CHARS
-        chunks = split_chunks(event.text, _MAX_CHUNK_CHARS) if is_long else [event.text]
+        chunks = split_if_long(event.text, _MAX_CHUNK_CHARS)
         for text in filter(str.strip, chunks):
             self._queue.append((replace(event, text=text), self.services.count(f"{event.role or ''} {text}")))
             # A long event has left the window anyway, so it is processed in fewer calls.

@@ -18,6 +18,11 @@ _LAST_PAUSE = regex.compile(r".*[\s[\p{Terminal_Punctuation}--\p{ASCII}]]", rege
 _CHARACTER = regex.compile(r"\X")
 
 
+def split_if_long(text: str, max_chars: int) -> list[str]:
+    """Returns a text that fits as it is, where `split_chunks` would split it into sentences."""
+    return split_chunks(text, max_chars) if len(text) > max_chars else [text]
+
+
 def split_chunks(text: str, max_chars: int) -> list[str]:
     """Returns the sentences, with each longer one cut into several chunks."""
     return [part for sentence in split_sentences(text) for part in _wrap(sentence.strip(), max_chars)]

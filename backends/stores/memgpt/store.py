@@ -24,7 +24,7 @@ from memhorizon.backends.stores.common.record_index import (
 )
 from memhorizon.backends.stores.common.records import Record, fit_notes
 from memhorizon.backends.stores.common.replies import whole_lines
-from memhorizon.backends.stores.common.text import content_words, split_chunks
+from memhorizon.backends.stores.common.text import content_words, split_chunks, split_if_long
 from memhorizon.backends.stores.compaction import Compaction
 from memhorizon.backends.stores.memgpt import prompts
 from memhorizon.backends.stores.memgpt.main_context import MainContext, ToolError
@@ -90,7 +90,7 @@ class MemGPT(Store):
         capacity = max(2, budget.window - (budget.read_tokens or 0))
         # A long message is queued in parts, so that the model's prompt stays near the window's size.
         max_chars = max(_RECALL_CHARS, 2 * capacity)
-        texts = split_chunks(event.text, max_chars) if len(event.text) > max_chars else [event.text]
+        texts = split_if_long(event.text, max_chars)
         for text in filter(str.strip, texts):
             context.queue.append(
                 (replace(event, text=text), self.services.count(f"{event.role or ''} {text}"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from memhorizon.backends.stores.common.batching import as_notes, check_may_write
 from memhorizon.backends.stores.common.options import Count, Length, ReplyTokens
 from memhorizon.backends.stores.common.records import Record, first_sources, fit_notes
-from memhorizon.backends.stores.common.text import split_chunks
+from memhorizon.backends.stores.common.text import split_if_long
 from memhorizon.backends.stores.products.common import EMBEDDING_MODEL
 from memhorizon.core.budget import Budget
 from memhorizon.core.episode import Event
@@ -70,10 +70,7 @@ class LlamaIndex(Store):
                 memory.empty_queue()
         if event.user not in self._users:
             self._users[event.user] = UserMemory(self, self._runtime, event.user)
-        is_long = len(event.text) > _MAX_MESSAGE_CHARS
-        for text in filter(
-            str.strip, split_chunks(event.text, _MAX_MESSAGE_CHARS) if is_long else [event.text]
-        ):
+        for text in filter(str.strip, split_if_long(event.text, _MAX_MESSAGE_CHARS)):
             self._users[event.user].put(replace(event, text=text))
 
     def end_conversation(self) -> None:
