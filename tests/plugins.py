@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from memhorizon import Note, Store
+from memhorizon.core.process import heartbeat
 
 
 @dataclass
@@ -228,10 +229,13 @@ class Spinning(Broken):
 
 @dataclass
 class Gluttonous(Broken):
+    """Reports progress while it grows, so that slow page faults do not pass for a hang."""
+
     def write(self, event):
         self._held = []
         for _ in range(300):
             self._held.append(b"x" * 10**7)
+            heartbeat.beat()
             time.sleep(0.005)
         time.sleep(3600)
 
