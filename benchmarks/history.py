@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 
 import memhorizon
 from memhorizon.analysis.mlflow_metrics import job_metrics
-from memhorizon.analysis.regression.compare import compare
+from memhorizon.analysis.regression.compare import compare_in
 from memhorizon.backends import warehouse
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.run.home import Home
@@ -73,9 +73,9 @@ def fill(home: Home, nights: int) -> None:
         if not changes:  # every night stores as many tests, so one night's serve for all
             rebuild(home, tracker)
             with warehouse.reading(home) as db:
-                changes = [asdict(row) for row in compare(db, real.name, suite_run.name).rows]
+                changes = [asdict(row) for row in compare_in(db, real.name, suite_run.name).rows]
         suite_run.log_verdict("no_regression", real.name, changes)
-        suite_run.close(infos)
+        suite_run.close()
 
 
 def time_report(home: Home, *options: str) -> float:

@@ -3,8 +3,10 @@
 The flows are imported late, since Prefect chooses its folder on import, and that folder is in the home.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +14,13 @@ import httpx
 
 from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.cluster.servers import Server
-from memhorizon.backends.orchestration.driver import start_driver
-from memhorizon.core.errors import error_context, first_line
+from memhorizon.backends.orchestration.driver import Driver, start_driver
+from memhorizon.core.errors import error_context, first_line, require_known
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import Workload
 from memhorizon.core.run.patience import patience_seconds
 from memhorizon.core.run.progress import ProgressListener
+from memhorizon.core.suite.options import option_types
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.planning.plan import Plan, make_plan
@@ -26,7 +29,9 @@ from memhorizon.tasks.training.recipes import Training
 
 if TYPE_CHECKING:
     from memhorizon.analysis.results import Results
-    from memhorizon.flows.run import Run
+    from memhorizon.backends.tracking.pick import Pick
+    from memhorizon.flows.run import Night, Run
+    from memhorizon.tasks.pick.options import PickOptions
 
 
 def run(
@@ -74,7 +79,7 @@ def run_plan(
     fresh: bool,
     prefect: Server | None = None,
 ) -> "Results":
-    with launch_run(plan, home, progress, placement, fresh=fresh, night=False, prefect=prefect) as run:
+    with launch_run(plan, home, progress, placement, fresh=fresh, prefect=prefect) as run:
         return run.results
 
 
@@ -86,10 +91,70 @@ def launch_run(
     placement: Placement,
     *,
     fresh: bool,
-    night: bool,
+    night: "Night | None" = None,
     prefect: Server | None = None,
 ) -> Iterator["Run"]:
     """Starts or resumes the run of a plan. It yields when the flow has ended, and holds the run's lock."""
+    with _started(plan, home, progress, placement, prefect) as driver:
+        from memhorizon.flows.run import Run, run_suite
+
+        run = Run(plan, placement, fresh=fresh, night=night)
+        _call_flow(lambda: run_suite(run, driver, driver.lease), run, progress)
+        yield run
+
+
+def pick(
+    model: str | Mapping[str, Any] | None = None,
+    logs: str | Path | None = None,
+    *,
+    home: str | Path | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    cluster: str | Path | None = None,
+    fresh: bool = False,
+    **options: Any,
+) -> "Pick":
+    """Finds the memory to ship. `options` are those of `memhorizon pick`, such as `window` and `suite`."""
+    from memhorizon.tasks.pick.options import PickOptions
+
+    started = time.monotonic()
+    load_catalog()
+    require_known("option", options, option_types(PickOptions))
+    placement = Placement(scheduler, workers, str(cluster) if cluster else None)
+    wanted = PickOptions(model=model, logs=logs, **options)
+    return launch_pick(wanted, Home.find(home), ProgressListener(), placement, fresh=fresh, started=started)
+
+
+def launch_pick(
+    options: "PickOptions",
+    home: Home,
+    progress: ProgressListener,
+    placement: Placement,
+    *,
+    fresh: bool,
+    started: float,
+    prefect: Server | None = None,
+) -> "Pick":
+    """The time limit counts from `started`, on the monotonic clock."""
+    from memhorizon.tasks.pick.rounds import Rounds
+
+    rounds = Rounds.of(options, functools.cache(placement.has_gpu))
+    with _started(rounds.first, home, progress, placement, prefect) as driver:
+        from memhorizon.flows.pick import Picking, pick_system
+        from memhorizon.flows.run import Run
+
+        run, picking = (
+            Run(rounds.first, placement, fresh=fresh),
+            Picking(rounds, started + 60 * rounds.minutes),
+        )
+        _call_flow(lambda: pick_system(run, picking, driver, driver.lease), run, progress)
+    assert run.results.pick
+    return run.results.pick
+
+
+def _started(
+    plan: Plan, home: Home, progress: ProgressListener, placement: Placement, prefect: Server | None
+) -> AbstractContextManager[Driver]:
     check_plan(plan, placement)
     for file, repairs in plan.repairs.items():
         progress.note(f"{file}: " + "; ".join(f"{count:,} {name}" for name, count in repairs.items()))
@@ -98,18 +163,19 @@ def launch_run(
 
         OfflineScorer().check()
     work: list[Workload] = [*plan.trainings, *plan.jobs]
-    with start_driver(home, work, placement, progress, prefect) as driver:
-        from memhorizon.flows.run import JobsFailedError, Run, run_suite
+    return start_driver(home, work, placement, progress, prefect)
 
-        run = Run(plan, placement, fresh=fresh, night=night)
-        try:
-            with suppress(JobsFailedError):
-                run_suite(run, driver, driver.lease)
-        except httpx.HTTPError as error:
-            if not hasattr(run, "results"):
-                raise
-            progress.note(f"Prefect went away ({first_line(error)}), so its record of this run is incomplete")
-        yield run
+
+def _call_flow(flow: Callable[[], None], run: "Run", progress: ProgressListener) -> None:
+    from memhorizon.flows.run import JobsFailedError
+
+    try:
+        with suppress(JobsFailedError):
+            flow()
+    except httpx.HTTPError as error:
+        if not hasattr(run, "results"):
+            raise
+        progress.note(f"Prefect went away ({first_line(error)}), so its record of this run is incomplete")
 
 
 def launch_training(

@@ -15,7 +15,7 @@ from prefect.states import Cancelled, Completed, Failed
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from memhorizon.analysis.regression.baseline_check import (
-    PASSING_VERDICTS,
+    QUIET_VERDICTS,
     check_against_baseline,
     markdown_summary,
 )
@@ -33,7 +33,7 @@ from memhorizon.core.run.progress import Activity, ProgressListener
 from memhorizon.core.suite.schema import load_suite
 from memhorizon.flows.launch import launch_run
 from memhorizon.flows.report import report
-from memhorizon.flows.run import Run
+from memhorizon.flows.run import Night, Run
 from memhorizon.tasks.catalog import load_catalog
 from memhorizon.tasks.planning.plan import Plan, make_plan
 from memhorizon.tasks.planning.provenance import run_signature
@@ -101,8 +101,10 @@ def _run_nights(config: NightlyConfig, progress: ProgressListener, *, afresh: bo
         if not expected:
             raise
     message = "; ".join(notice.title for notice in outcomes) or "no night was interrupted"
-    if bad := [notice for notice in outcomes if notice.verdict not in PASSING_VERDICTS]:
+    if bad := [notice for notice in outcomes if notice.verdict not in QUIET_VERDICTS]:
         return Failed(message=message, name="Regression" if bad[-1].verdict == "regression" else "Failed")
+    if any(notice.verdict == "too_few_samples" for notice in outcomes):
+        return Completed(message=message, name="TooFewSamples")
     return Completed(message=message)
 
 
@@ -115,7 +117,8 @@ def _run_night(
     config: NightlyConfig, plan: Plan, tracker: Tracker, progress: ProgressListener
 ) -> Notification:
     """Runs the suite as a subflow, compares it with its baseline, and publishes the outcome."""
-    with launch_run(plan, config.home, progress, config.placement, fresh=True, night=True) as run:
+    night = Night(config.min_effect, config.reserve)
+    with launch_run(plan, config.home, progress, config.placement, fresh=True, night=night) as run:
         notice, changes = check_against_baseline(config.home, config.name, run.results, config.min_effect)
         page = tracker.mlflow.page(run.mlflow_run.run_id)
         notice = replace(notice, links=_links(config, run.mlflow_run.name, page))
@@ -139,7 +142,7 @@ def _publish(
     config: NightlyConfig, notice: Notification, markdown: str, progress: ProgressListener
 ) -> Notification:
     """Notifies of a failure, and stores the summary in Prefect. Failed deliveries are added to the title."""
-    undelivered = [] if notice.verdict in PASSING_VERDICTS else notify(config.blocks, notice)
+    undelivered = [] if notice.verdict in QUIET_VERDICTS else notify(config.blocks, notice)
     for line in (notice.subject, *undelivered):
         progress.note(line)
     with suppress(ServiceError):  # MLflow has the verdict, which stands without Prefect

@@ -1,8 +1,9 @@
 """Rebuilds DuckDB and the dashboard from MLflow."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from memhorizon.analysis.results import Results, read_results
 from memhorizon.analysis.views.build import derive_views
@@ -10,8 +11,11 @@ from memhorizon.backends import warehouse
 from memhorizon.backends.disk import explain_full_disk, file_lock
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.backends.warehouse import build
+from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.home import Home
 from memhorizon.dashboards.page import Dashboard
+
+_REFRESH_SECONDS = 10
 
 
 def report(
@@ -34,6 +38,24 @@ def report(
         if attach:
             attach(dashboard.single_file())
     return results
+
+
+class PageRefresher:
+    """Rebuilds the dashboard while a run is in progress. It takes at most a tenth of the time."""
+
+    def __init__(self, home: Home, tracker: Tracker) -> None:
+        self._home, self._tracker = home, tracker
+        self._shown: object = {}
+        self._due = time.monotonic()
+
+    def poll(self) -> None:
+        if (started := time.monotonic()) < self._due:
+            return
+        with suppress(ServiceError, InputError):  # MLflow may be away, or the run may have no plan yet
+            if (progress := self._tracker.progress_of_running()) != self._shown:
+                report(self._home, self._tracker)
+                self._shown = progress
+        self._due = started + max(_REFRESH_SECONDS, 10 * (time.monotonic() - started))
 
 
 def rebuild(home: Home, tracker: Tracker, run: str | None = None) -> Results:

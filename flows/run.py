@@ -1,10 +1,12 @@
 """The Prefect flow that runs a suite. `launch.py` starts the services for it, and calls it."""
 
+import math
+import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from prefect import flow
 from prefect.client.orchestration import get_client
@@ -18,11 +20,13 @@ from memhorizon.backends.orchestration.driver import Driver
 from memhorizon.backends.orchestration.remote_call import RemoteCall
 from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
 from memhorizon.backends.tracking.suite_run import SuiteRun
+from memhorizon.core.errors import InputError
 from memhorizon.core.run.bundle import JobBundle, jobs_of
 from memhorizon.core.run.job import Job, JobFailure, JobResult
 from memhorizon.flows.train import train_missing_weights
 from memhorizon.tasks.bundles.run import run_work
 from memhorizon.tasks.monitor import RunMonitor
+from memhorizon.tasks.planning.draws import reserve_plan
 from memhorizon.tasks.planning.job_order import job_queues
 from memhorizon.tasks.planning.plan import Plan
 from memhorizon.tasks.planning.provenance import run_details, run_signature
@@ -39,30 +43,45 @@ class JobsFailedError(Exception):
     """Marks the flow run as failed in Prefect. The jobs' own errors are in MLflow."""
 
 
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Night(NamedTuple):
+    """How a night looks for regressions."""
+
+    min_effect: float
+    has_reserve: bool
+
+
 class Run:
     """A plan to run, and what the flow has made of it, which stays here even if Prefect goes away."""
 
     # Prefect would store a `__dict__`.
-    __slots__ = ("fresh", "gateway", "mlflow_run", "night", "placement", "plan", "results")
+    __slots__ = ("fresh", "gateway", "is_cut_short", "mlflow_run", "night", "placement", "plan", "results")
     gateway: Gateway
     mlflow_run: SuiteRun
     results: "Results"
 
-    def __init__(self, plan: Plan, placement: Placement, *, fresh: bool, night: bool) -> None:
+    def __init__(self, plan: Plan, placement: Placement, *, fresh: bool, night: Night | None = None) -> None:
         self.plan, self.placement = plan, placement
         self.fresh, self.night = fresh, night
+        self.is_cut_short = False  # by a limit, so that the same command would add to it
 
     def close(self) -> None:
         """Marks the run as complete. Until then, the same command resumes it."""
-        self.mlflow_run.close([job.info for job in self.plan.jobs])
+        self.mlflow_run.close()
 
 
 @flow(name=RUN_FLOW, task_runner=job_threads(), persist_result=False, validate_parameters=False)
 def run_suite(run: Run, driver: Driver, lease: str) -> None:
     """Runs a suite. By its `lease`, a later command tells whether this flow's driver was killed."""
     train_missing_weights(run.plan.trainings, driver, run.plan.suite.bounds)
-    with ExitStack() as services, plan_jobs(run, driver, services.enter_context) as recorder:
-        run_jobs(run, recorder, driver)
+    with ExitStack() as services, open_run(run, driver, services.enter_context) as recorder:
+        run.mlflow_run.leave_out()
+        run_jobs(run, recorder.queue(dict(enumerate(run.plan.jobs))), recorder, driver)
+        if run.night and run.night.has_reserve:
+            ask_reserve(run, run.night.min_effect, recorder, driver)
         driver.stop_workers()  # the rest needs no GPU, and may wait long for a judge or for MLflow
         with_retries(record, driver.progress, recorder.backlog)(recorder)
     run.results = with_retries(build_report, driver.progress)(run, driver)
@@ -71,16 +90,16 @@ def run_suite(run: Run, driver: Driver, lease: str) -> None:
 
 
 @step
-def plan_jobs(run: Run, driver: Driver, keep_open: Callable[[Gateway], Gateway]) -> Recorder:
-    """Starts or resumes the run in MLflow, tests its judge, and finds the jobs that have no result."""
+def open_run(run: Run, driver: Driver, keep_open: Callable[[Gateway], Gateway]) -> Recorder:
+    """Starts or resumes the run in MLflow, and tests its judge."""
     run.plan = plan = with_stored_weights(run.plan, driver.home)
     run.mlflow_run = driver.tracker.open_run(
         plan.suite.name,
         [job.info for job in plan.jobs],
         run_details(plan),
-        signature=run_signature(plan, fresh=run.fresh, night=run.night),
+        signature=run_signature(plan, fresh=run.fresh, night=bool(run.night)),
         lease=driver.lease,
-        night=run.night,
+        night=bool(run.night),
     )
     if run.mlflow_run.resumed:
         driver.progress.note(f"resuming {run.mlflow_run.name}")
@@ -98,10 +117,17 @@ def plan_jobs(run: Run, driver: Driver, keep_open: Callable[[Gateway], Gateway])
 
 
 @step
-def run_jobs(run: Run, recorder: Recorder, driver: Driver) -> None:
-    """Runs the unfinished jobs on Dask. Each result goes to the outbox as it arrives."""
-    if not (jobs := recorder.unfinished):
-        return
+def run_jobs(
+    run: Run, jobs: Sequence[Job], recorder: Recorder, driver: Driver, deadline: float = math.inf
+) -> bool:
+    """Runs jobs on Dask, and returns whether all ended in time. Each result goes to the outbox at once."""
+    if not jobs:
+        return True
+
+    def may_start() -> bool:
+        if time.monotonic() > deadline:
+            raise _OutOfTimeError
+        return recorder.has_room()
 
     def submit(work: Job | JobBundle, call: RemoteCall) -> object:
         tasks = [
@@ -118,8 +144,9 @@ def run_jobs(run: Run, recorder: Recorder, driver: Driver) -> None:
     queues = job_queues(jobs, max(1, workers), pool.wants_gpu)
     singly: deque[Job | JobBundle] = deque()  # the jobs of bundles that failed
     queues.append(singly)
-    with dispatcher, RunMonitor(jobs, running, run.gateway, workers, driver.progress, path) as monitor:
-        for work, results in dispatcher.results(queues, recorder.has_room):
+    monitor = RunMonitor(jobs, running, run.gateway, workers, driver.progress, path)
+    with suppress(_OutOfTimeError), dispatcher, monitor:
+        for work, results in dispatcher.results(queues, may_start):
             if isinstance(work, JobBundle) and isinstance(results, JobFailure):
                 driver.progress.note(f"{work.name} failed together, so each runs alone: {results.reason}")
                 singly += work.jobs
@@ -128,6 +155,39 @@ def run_jobs(run: Run, recorder: Recorder, driver: Driver) -> None:
             for job, result in zip(jobs_of(work), listed, strict=True):
                 monitor.ended(job, succeeded=isinstance(result, JobResult))
                 recorder.add(job, result)
+        return True
+    return False
+
+
+@step
+def ask_reserve(run: Run, min_effect: float, recorder: Recorder, driver: Driver) -> None:
+    """Asks a night's further questions. They are extra, so one that fails does not fail the night."""
+    from memhorizon.analysis.regression.baseline_check import reserve_filter
+    from memhorizon.flows.report import rebuild
+
+    wait = with_retries(wait_for_mlflow, driver.progress, recorder.backlog)
+    wait(recorder)
+    results = with_retries(step(rebuild), driver.progress)(driver.home, driver.tracker, run.mlflow_run.name)
+    is_wanted = reserve_filter(driver.home, run.plan.suite.name, results, min_effect)
+    try:
+        planned = with_stored_weights(reserve_plan(run.plan, run.placement.has_gpu), driver.home).jobs
+    except InputError as error:
+        driver.progress.note(f"the reserve cannot be planned, so the night goes without it: {error}")
+        return
+    if jobs := [job for job in planned if is_wanted(job.info)]:
+        driver.progress.stage("asking the reserve's questions")
+        failed, indexes = recorder.failed, run.mlflow_run.add_jobs([job.info for job in jobs])
+        run_jobs(run, recorder.queue(dict(zip(indexes, jobs, strict=True))), recorder, driver)
+        wait(recorder)
+        if recorder.failed > failed:
+            driver.progress.note("some of the reserve's jobs have no result, so the night goes without it")
+            run.mlflow_run.leave_out()
+            recorder.failed = failed
+
+
+@step
+def wait_for_mlflow(recorder: Recorder) -> None:
+    recorder.wait_until_logged()
 
 
 @step
@@ -157,7 +217,7 @@ def build_report(run: Run, driver: Driver) -> "Results":
     run.mlflow_run.log(run_metrics(results) | ({"spent": run.gateway.spent} if run.gateway.spent else {}), {})
     # A new run would pay again, so one with gaps stays open to be resumed.
     would_pay_again = run.gateway.has_endpoints or not (run.fresh or all(map(is_pinned, run.plan.jobs)))
-    if not run.night and results.unfinished.height and would_pay_again:
+    if not run.night and (run.is_cut_short or (results.unfinished.height and would_pay_again)):
         run.mlflow_run.leave_open()
     elif not run.night:
         run.close()

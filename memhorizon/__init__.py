@@ -29,19 +29,21 @@ from memhorizon.core.tools import Call, Tool
 from memhorizon.telemetry import turn_telemetry_off
 
 if TYPE_CHECKING:
+    from memhorizon.analysis.regression.compare import compare
+    from memhorizon.analysis.regression.sources import open_run
     from memhorizon.backends.contexts.head_policy import HeadEviction
     from memhorizon.backends.contexts.slot_policy import Eviction
     from memhorizon.backends.engine.cache.slot_cache import Block
     from memhorizon.backends.engine.compression.cached_layer import CachedLayer
     from memhorizon.backends.losses import stream_losses
     from memhorizon.core.text.words import search_terms
-    from memhorizon.flows.launch import run
+    from memhorizon.flows.launch import pick, run
     from memhorizon.tasks.benchmarks.cases import Case, CaseBenchmark
 
 __version__ = VERSION
 # fmt: off
 __all__ = [  # noqa: RUF022
-    "InputError", "run", "stream_losses",
+    "InputError", "pick", "run", "open_run", "compare", "stream_losses",
     # For a store.
     "Event", "Note", "Query", "Services", "Store", "search_terms", "store",
     # For a KV cache eviction policy.
@@ -62,6 +64,9 @@ _LAZY = {
     "CaseBenchmark": "memhorizon.tasks.benchmarks.cases",
     "Eviction": "memhorizon.backends.contexts.slot_policy",
     "HeadEviction": "memhorizon.backends.contexts.head_policy",
+    "compare": "memhorizon.analysis.regression.compare",
+    "open_run": "memhorizon.analysis.regression.sources",
+    "pick": "memhorizon.flows.launch",
     "run": "memhorizon.flows.launch",
     "search_terms": "memhorizon.core.text.words",
     "stream_losses": "memhorizon.backends.losses",

@@ -4,7 +4,7 @@ import functools
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
@@ -62,28 +62,30 @@ class Recorder:
     ) -> None:
         """`hardware` describes this run's workers. It is called only if a result might be reused."""
         self.failed = 0
-        self.unfinished: list[Job] = []
+        self._tracker, self._fresh = tracker, fresh
         self._plan, self._suite_run, self._progress = plan, suite_run, progress
         self._judge, self._gateway, self._hardware = judge, gateway, functools.cache(hardware)
         self._outbox = Outbox(tracker.mlflow.home, suite_run.run_id)
-        # By job key, the positions in the plan that are still to be logged.
-        self._indexes: dict[str, deque[int]] = defaultdict(deque)
+        # By job key, the jobs that are still to be logged, with their indexes in the run.
+        self._to_log: dict[str, deque[tuple[int, Job]]] = {}
         self._unlogged: list[_Unlogged] = []
         self._outage: ServiceError | None = None
         self._paused_at: float | None = None
         self._crash: Exception | None = None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._log_continually, daemon=True)
-        self._find_stored_results(tracker, fresh=fresh)
 
-    def _find_stored_results(self, tracker: Tracker, *, fresh: bool) -> None:
-        jobs = self._plan.jobs
-        logged = self._suite_run.logged_jobs([job.info for job in jobs])
-        for index, job in enumerate(jobs):
-            self._indexes[job.info.job_key].append(index)
-        for key, indexes in self._indexes.items():
-            job, stored = jobs[indexes[0]], logged[indexes[0]]
-            done = all(logged[index].outcome.status in ("finished", "over_budget") for index in indexes)
+    def queue(self, jobs: Mapping[int, Job]) -> list[Job]:
+        """Takes jobs by their indexes in the run, and returns those for which no result is stored."""
+        logged = self._suite_run.logged_jobs({index: job.info for index, job in jobs.items()})
+        by_key: dict[str, dict[int, Job]] = defaultdict(dict)
+        for index, job in jobs.items():
+            by_key[job.info.job_key][index] = job
+        unfinished = []
+        for key, same in by_key.items():
+            first, job = next(iter(same.items()))
+            stored, self._to_log[key] = logged[first], deque(same.items())
+            done = all(logged[index].outcome.status in ("finished", "over_budget") for index in same)
             waiting = None if done else self._outbox.get(key)
             if job.billed_model:  # another home, with another journal, may have begun the run
                 unknown = max(0.0, stored.outcome.spent - self._spent_on(job))
@@ -94,16 +96,17 @@ class Recorder:
                 continue
             if result := waiting or stored.complete_result():
                 self._unlogged.append(_Unlogged(job, result))
-            elif not fresh and (result := self._from_earlier_run(job, tracker)):
+            elif not self._fresh and (result := self._from_earlier_run(job)):
                 self._unlogged.append(_Unlogged(job, result, reused=True))
             else:
-                self.unfinished.append(job)
-        self._progress.queued(self.unfinished, len(self._indexes) - len(self.unfinished))
+                unfinished.append(job)
+        self._progress.queued(unfinished, len(by_key) - len(unfinished))
+        return unfinished
 
-    def _from_earlier_run(self, job: Job, tracker: Tracker) -> JobResult | None:
+    def _from_earlier_run(self, job: Job) -> JobResult | None:
         if not is_pinned(job):
             return None
-        result = tracker.find_result(job.info) or self._outbox.get_from_any_run(job.info.job_key)
+        result = self._tracker.find_result(job.info) or self._outbox.get_from_any_run(job.info.job_key)
         return result and for_hardware(job, result, () if job.billed_model else self._hardware())
 
     def _spent_on(self, job: Job) -> float:
@@ -117,7 +120,7 @@ class Recorder:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind and issubclass(kind, Exception):  # the jobs that did end are logged, except after Ctrl-C
             with suppress(Exception):
-                self._wait_until_logged()
+                self.wait_until_logged()
         self._stop.set()
         self._thread.join(2 if kind is KeyboardInterrupt else 10)
         if kind:
@@ -151,14 +154,15 @@ class Recorder:
         """Ends the run in MLflow once every result is there. Raises ServiceError while MLflow is away."""
         if self._unlogged:
             self._progress.stage("scoring and recording the last results")
-        self._wait_until_logged()
+        self.wait_until_logged()
         self._gateway.check()
         if summary := self._gateway.summary():
             self._progress.note(summary)
         self._suite_run.end("FAILED" if self.failed else "FINISHED")
         self._outbox.clear()
 
-    def _wait_until_logged(self) -> None:
+    def wait_until_logged(self) -> None:
+        """Raises ServiceError while MLflow is away."""
         while self._unlogged:
             if error := self._crash or self._outage:
                 raise error
@@ -205,10 +209,9 @@ class Recorder:
                 failure, entry.judging, entry.judging_error = entry.judging_error, None, None
                 raise failure or AssertionError
             result = entry.result if isinstance(entry.result, JobResult) else None
-            while indexes := self._indexes[key]:
-                metrics = job_metrics(result) if result else {}
-                self._suite_run.log_job(indexes[0], self._plan.jobs[indexes[0]], outcome, result, metrics)
-                indexes.popleft()
+            while waiting := self._to_log[key]:
+                self._suite_run.log_job(*waiting[0], outcome, result, job_metrics(result) if result else {})
+                waiting.popleft()
         except ServiceError as error:
             if not self._outage:
                 self._progress.note(f"{error}; results wait until it is back")

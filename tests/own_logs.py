@@ -84,3 +84,10 @@ def _unpacked(content):
     else:
         for packed in re.findall(rb'[">](eA[\w+/=]{16,})["<]', content):  # a page's data, as zlib in base64
             yield zlib.decompress(base64.b64decode(packed))
+
+
+def choose_what_is_shown(body):
+    """A reader that names the option which its prompt holds, and else none."""
+    seen, _, listed = body["messages"][-1]["content"].rpartition("nothing else: ")
+    found = [option for option in json.loads(f"[{listed}]") if re.search(rf"\b{re.escape(option)}\b", seen)]
+    return completion(found[0] if found else "No idea.")

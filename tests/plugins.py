@@ -1,6 +1,7 @@
 """Stores that misbehave, named in suites as `tests.plugins:Class`."""
 
 import os
+import random
 import re
 import threading
 import time
@@ -256,3 +257,28 @@ class Echoing(Store):
 
     def read(self, query, max_tokens):
         return [Note(self._file.read_text())]
+
+
+@dataclass
+class Recalling(Store):
+    """Keeps this share of the facts that are planted in `tests.own_logs`, and is charged `padding` bytes."""
+
+    share: float = 1.0
+    padding: int = 0
+    _facts: list = field(default_factory=list, init=False)
+
+    def write(self, event):
+        if "zqxmark" not in event.text and random.Random(event.text).random() < self.share:
+            self._facts.append(event)
+
+    def read(self, query, max_tokens):
+        return [Note(event.text, (event.id,)) for event in self._facts]
+
+    def contents(self):
+        return self.read(None, 0)
+
+    def fork(self):
+        return self
+
+    def size(self):
+        return self.padding

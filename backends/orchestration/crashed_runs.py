@@ -17,6 +17,7 @@ from memhorizon.core.errors import ServiceError, first_line
 from memhorizon.core.run.home import Home
 
 RUN_FLOW = "memhorizon-run"
+PICK_FLOW = "memhorizon-pick"
 TRAIN_FLOW = "memhorizon-train"
 UNDER_WAY = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 
@@ -33,7 +34,7 @@ def crash_abandoned_runs(url: str, home: Home) -> None:
     try:
         with client_of(url) as client:
             for run in client.read_flow_runs(
-                flow_filter=FlowFilter.model_validate({"name": {"any_": [RUN_FLOW, TRAIN_FLOW]}}),
+                flow_filter=FlowFilter.model_validate({"name": {"any_": [RUN_FLOW, PICK_FLOW, TRAIN_FLOW]}}),
                 flow_run_filter=FlowRunFilter.model_validate({"state": UNDER_WAY}),
             ):
                 if driver_is_alive(home, str(run.parameters.get("lease"))) is False:

@@ -32,6 +32,7 @@ class NightlyConfig:
     timezone: str
     min_effect: float
     blocks: list[str]  # Prefect's notification blocks, as TYPE/NAME
+    reserve: bool = True
     pages: dict[str, str] = field(default_factory=dict)  # the addresses of the dashboard, MLflow and Prefect
 
     @property

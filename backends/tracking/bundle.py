@@ -35,10 +35,10 @@ def encode_bundle(jobs: Sequence[StoredJob]) -> bytes:
     return file.getvalue()
 
 
-def read_bundle(path: Path, infos: Sequence[JobInfo]) -> list[StoredJob] | None:
+def read_bundle(source: Path | io.BytesIO, infos: Sequence[JobInfo]) -> list[StoredJob] | None:
     """Returns the jobs, or None if the file is missing or damaged."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(source, page_checksum_verification=True) as file:
             table, entries = file.read(use_threads=False), file.metadata.metadata[b"memhorizon.jobs"]
         jobs, start = [], 0
         for info, entry in zip(infos, json.loads(entries), strict=True):

@@ -82,6 +82,9 @@ class Change:
     high: float | None = None
     p: float | None = None
     detectable: float | None = None
+    largest_fall: float | None = None  # that the interval leaves open, for a whole condition's score
+    lost: int = 0  # samples that got worse
+    suspect: bool = False  # whether it fell enough for a night to ask its reserve
     headline: bool = False
     verdict: str = "same"  # or unconfirmed, slight, worse or better
     reused: bool = False  # the second run did not measure this track, but took a stored result
@@ -103,6 +106,8 @@ class StoredRun:
     baseline: str | None = None  # what a night was compared with
     verdict: str | None = None
     changes: list[dict[str, Any]] = field(default_factory=list)
+    gate: str | None = None  # the suite's, as JSON
+    pick: str | None = None  # the decision of `pick`, as JSON
 
 
 def decode_samples(table: pa.Table) -> list[Sample]:

@@ -6,9 +6,10 @@ import math
 import re
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ import pyarrow.parquet as pq
 from mlflow.entities import Run
 
 from memhorizon.backends.models.endpoint.gateway.journal import without_private_replies
+from memhorizon.backends.tracking.additions import Additions
 from memhorizon.backends.tracking.arrow_tables import from_row
-from memhorizon.backends.tracking.bundle import BUNDLE, encode_bundle
+from memhorizon.backends.tracking.bundle import BUNDLE, encode_bundle, read_bundle
 from memhorizon.backends.tracking.connection import Connection, get_tag, our_tags
-from memhorizon.backends.tracking.records import StoredJob, encode_json, encode_samples
+from memhorizon.backends.tracking.records import StoredJob, StoredRun, encode_json, encode_samples
 from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobInfo, JobOutcome, JobResult
 
@@ -52,12 +54,85 @@ class SuiteRun:
 
     @property
     def job_count(self) -> int:
-        return int(self._run.data.params.get("jobs", 0))
+        added = len(self._additions.jobs) - len(self._additions.left_out)
+        return int(self._run.data.params.get("jobs", 0)) + added
 
     def job_statuses(self) -> list[str]:
-        return [
-            get_tag(run, "status") for run in _latest_by_index(_children(self._mlflow, self.run_id)).values()
-        ]
+        latest = _latest_by_index(_children(self._mlflow, self.run_id))
+        return [get_tag(run, "status") for at, run in latest.items() if at not in self._additions.left_out]
+
+    @cached_property
+    def _additions(self) -> Additions:
+        return Additions.read(self._mlflow, self._run)
+
+    @cached_property
+    def _plan(self) -> dict[str, Any] | None:
+        plan: dict[str, Any] | None = self._read_json("plan.json")
+        return plan
+
+    def _infos(self) -> list[JobInfo]:
+        """Returns the jobs by their indexes, those that are left out included."""
+        return [from_row(JobInfo, row) for row in (self._plan or {}).get("jobs", ())] + self._additions.jobs
+
+    def add_jobs(self, jobs: Sequence[JobInfo]) -> list[int]:
+        """Adds jobs to the plan, and returns their indexes. One that is there already keeps its own."""
+        infos = self._infos()
+        known = {replace(info, options=None): index for index, info in enumerate(infos)}
+        indexes = []
+        for job in jobs:
+            if (index := known.get(replace(job, options=None))) is None:
+                index = len(infos)
+                infos.append(job)
+                self._additions.jobs.append(job)
+            indexes.append(index)
+        self._additions.left_out = sorted(set(self._additions.left_out) - set(indexes))
+        self._additions.save(self._mlflow, self._run)
+        return indexes
+
+    def leave_out(self, indexes: Iterable[int] | None = None) -> None:
+        """Takes added jobs out of the results until they are added again. By default it takes them all."""
+        total = len(self._infos())
+        added = set(range(total - len(self._additions.jobs), total))
+        if chosen := added if indexes is None else added & set(indexes):
+            self._additions.left_out = sorted(chosen | set(self._additions.left_out))
+            self._additions.save(self._mlflow, self._run)
+
+    def log_pick(self, decision: dict[str, Any]) -> None:
+        self._additions.pick = decision
+        self._additions.save(self._mlflow, self._run)
+        self._mlflow.log(self._run, pick=decision["pick"] or "", pick_outcome=decision["outcome"])
+
+    def read(self, deleted_jobs: Container[str] = ()) -> StoredRun | None:
+        """Returns the run with its jobs, or None if it stopped before it had a plan."""
+        if not self._plan:
+            return None
+        mlflow, run, additions, infos = self._mlflow, self._run, self._additions, self._infos()
+        jobs = read_bundle(mlflow.artifact_path(run, BUNDLE), infos) if get_tag(run, "closed") else None
+        counted = sorted(set(range(len(infos))) - set(additions.left_out))
+        # The children are the record, and the bundle is only a copy.
+        if jobs is None or any(not (id_ := jobs[i].mlflow_run_id) or id_ in deleted_jobs for i in counted):
+            jobs = read_jobs(mlflow, self.run_id, infos)
+        verdict = get_tag(run, "verdict")
+        return StoredRun(
+            self.name,
+            get_tag(run, "suite"),
+            self.run_id,
+            self.status,
+            run.info.start_time,
+            [jobs[index] for index in counted],
+            code=self._plan.get("versions", {}).get("code"),
+            night=get_tag(run, "night") == "true",
+            pinned_ms=int(get_tag(run, "pinned", 0)) or None,
+            baseline=get_tag(run, "baseline") or None,
+            verdict=verdict,
+            changes=(verdict and self._read_json("changes.json")) or [],
+            gate=self._plan.get("gate") and json.dumps(self._plan["gate"]),
+            pick=json.dumps(additions.pick) if additions.pick else None,
+        )
+
+    def _read_json(self, name: str) -> Any:
+        path = self._mlflow.artifact_path(self._run, name)
+        return json.loads(path.read_bytes()) if path.is_file() else None
 
     def journal_lines(self) -> Iterator[bytes]:
         """Reads the journal in the home, or else the copy that the run stored when it was closed."""
@@ -70,9 +145,10 @@ class SuiteRun:
         ):
             yield from stored
 
-    def logged_jobs(self, jobs: Sequence[JobInfo]) -> list[StoredJob]:
-        """Returns what the run already holds for each planned job."""
-        return read_jobs(self._mlflow, self.run_id, jobs) if self.resumed else list(map(StoredJob, jobs))
+    def logged_jobs(self, jobs: Mapping[int, JobInfo]) -> dict[int, StoredJob]:
+        """Returns what an earlier attempt logged for the jobs with these indexes."""
+        children = _latest_by_index(_children(self._mlflow, self.run_id)) if self.resumed else {}
+        return {index: read_job(self._mlflow, info, children.get(index)) for index, info in jobs.items()}
 
     def log_job(
         self,
@@ -132,9 +208,9 @@ class SuiteRun:
         if not get_tag(self._run, "open_until"):
             self._mlflow.log(self._run, open_until=round(time.time() + OPEN_SECONDS))
 
-    def close(self, jobs: Sequence[JobInfo]) -> None:
+    def close(self) -> None:
         """Makes the run's results final. Until then, the same command resumes it."""
-        bundle = encode_bundle(read_jobs(self._mlflow, self.run_id, jobs))
+        bundle = encode_bundle(read_jobs(self._mlflow, self.run_id, self._infos()))
         self._mlflow.save_artifact(self._run, BUNDLE, bundle)
         if self.journal_path.is_file():
             journal = without_private_replies(self.journal_path.read_bytes())

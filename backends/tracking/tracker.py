@@ -1,6 +1,5 @@
 """Starts, resumes and reads the runs of suites."""
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +10,10 @@ from typing import Any
 
 from mlflow.entities import Run, ViewType
 
-from memhorizon.backends.tracking.arrow_tables import from_row
-from memhorizon.backends.tracking.bundle import BUNDLE, read_bundle
 from memhorizon.backends.tracking.connection import Connection, get_tag, our_tags
 from memhorizon.backends.tracking.driver_lock import driver_is_alive
 from memhorizon.backends.tracking.records import StoredRun, encode_json
-from memhorizon.backends.tracking.suite_run import SuiteRun, read_job, read_jobs
+from memhorizon.backends.tracking.suite_run import SuiteRun, read_job
 from memhorizon.core.errors import require, unknown_name
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import JobInfo, JobResult
@@ -76,6 +73,18 @@ class Tracker:
             raise unknown_name("run", name, list(runs)[:20])
         return SuiteRun(self.mlflow, runs[name or next(iter(runs))], resumed=True)
 
+    def progress_of_running(self) -> dict[str, tuple[int, str | None]]:
+        """Returns, for each run in progress, what changes whenever it has more to show."""
+        self._end_abandoned_runs()
+        running = (run for run in self._suite_runs() if run.info.status == "RUNNING")
+        return {
+            get_tag(run, "run"): (
+                len(SuiteRun(self.mlflow, run, resumed=True).job_statuses()),
+                get_tag(run, "additions"),
+            )
+            for run in running
+        }
+
     def find_result(self, job: JobInfo) -> JobResult | None:
         """Returns the newest complete result under the job's key, of those stored before the first call."""
         results = (
@@ -101,36 +110,10 @@ class Tracker:
             self.mlflow.log(runs[name], pinned=max(round(time.time() * 1000), last_pin + 1))
 
     def runs(self) -> Iterator[StoredRun]:
-        """Yields every run of a suite, newest first."""
+        """Returns every run of a suite, newest first."""
         mlflow = self.mlflow
         deleted = {run.info.run_id for run in mlflow.search(our_tags(kind="job"), ViewType.DELETED_ONLY)}
-        for run in self._suite_runs():
-            if not (plan := self._read_json(run, "plan.json")):
-                continue  # it stopped before it had a plan
-            infos = [from_row(JobInfo, row) for row in plan["jobs"]]
-            jobs = read_bundle(mlflow.artifact_path(run, BUNDLE), infos) if get_tag(run, "closed") else None
-            # The children are the record, and the bundle is only a copy.
-            if jobs is None or any(job.mlflow_run_id in deleted or not job.mlflow_run_id for job in jobs):
-                jobs = read_jobs(mlflow, run.info.run_id, infos)
-            verdict = get_tag(run, "verdict")
-            yield StoredRun(
-                get_tag(run, "run"),
-                get_tag(run, "suite"),
-                run.info.run_id,
-                run.info.status.lower(),
-                run.info.start_time,
-                jobs,
-                code=plan.get("versions", {}).get("code"),
-                night=get_tag(run, "night") == "true",
-                pinned_ms=int(get_tag(run, "pinned", 0)) or None,
-                baseline=get_tag(run, "baseline") or None,
-                verdict=verdict,
-                changes=(verdict and self._read_json(run, "changes.json")) or [],
-            )
-
-    def _read_json(self, run: Run, name: str) -> Any:
-        path = self.mlflow.artifact_path(run, name)
-        return json.loads(path.read_bytes()) if path.is_file() else None
+        return filter(None, (SuiteRun(mlflow, run, resumed=True).read(deleted) for run in self._suite_runs()))
 
     def _new_name(self, suite: str) -> str:
         stem = f"{suite}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"

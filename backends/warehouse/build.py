@@ -38,6 +38,8 @@ _RUNS = arrow_schema(
     pinned_ms=int,
     baseline=str,
     verdict=str,
+    gate=str,
+    pick=str,
 )
 _CHANGES = arrow_schema(Change, run=str, baseline=str)
 _JOBS = arrow_schema(JobInfo, JobOutcome, Meter, run=str, job=int, mlflow_run_id=str)
@@ -45,7 +47,7 @@ _SAMPLES = arrow_schema(Sample, run=str, job=int)
 _VIEWS = f"""
 CREATE VIEW runs AS
     SELECT run, suite, status, make_timestamp(started_ms * 1000) AS started, mlflow_run_id, code, night,
-        baseline, verdict,
+        baseline, verdict, gate, pick,
         coalesce(pinned_ms = max(pinned_ms) OVER (PARTITION BY suite), false) AS is_baseline
     FROM stored.runs;
 CREATE VIEW jobs AS SELECT * FROM stored.jobs;
@@ -80,6 +82,9 @@ CREATE VIEW samples AS
     LEFT JOIN (SELECT * FROM stored.job_samples WHERE system = '{ACCURACY_REFERENCE}') o
     USING (run, model, budget, benchmark, variant, track, sample_id);
 """
+_PREFIX_IDS = """
+UPDATE stored.samples s SET sample_id = id_prefix || sample_id, cluster = id_prefix || cluster
+FROM stored.jobs j WHERE s.run = j.run AND s.job = j.job AND id_prefix != ''"""
 # A reader that lacks a fact may rightly hold back a call. One that calls under no system, not even when it
 # is handed the evidence, cannot use tools, and its replies say nothing about memory.
 _MARK_NO_CALLS = f"""
@@ -125,6 +130,7 @@ def load(db: Database, runs: Iterable[StoredRun]) -> None:
             written.result()
             written = writer.submit(_store, db, batch)
         written.result()
+    db.execute(_PREFIX_IDS)
     db.execute(_VIEWS)
     db.execute(_MARK_NO_CALLS)
     db.commit()

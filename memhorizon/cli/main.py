@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memhorizon import __version__
-from memhorizon.cli.commands import gc, proxy, regressions, samples, status, train
+from memhorizon.cli.commands import gc, pick, proxy, regressions, samples, status, train
 from memhorizon.cli.options import (
+    REGRESSION,
     SMALL_MODEL,
     ClusterOption,
+    FreshOption,
     HomeOption,
     JsonOption,
     ModelOption,
@@ -50,6 +52,9 @@ def about(version: Annotated[bool, typer.Option("--version", help="Print the ver
         raise typer.Exit
 
 
+app.command()(pick.pick)
+
+
 @app.command()
 def run(
     suite: SuiteArgument,
@@ -63,9 +68,7 @@ def run(
     pilot: Annotated[
         bool, typer.Option("--pilot", help="With --dry-run, send a sample of the requests to measure them.")
     ] = False,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Run even the jobs that have finished before.")
-    ] = False,
+    fresh: FreshOption = False,
     home: HomeOption = None,
 ) -> None:
     """Run a suite, and print its scores and horizons."""
@@ -88,7 +91,7 @@ def run(
 
         results = run_plan(plan, place, reporter, placement, fresh=fresh, prefect=prefect)
     output.show_results(results, place)
-    raise typer.Exit(1 if results.unfinished.height else 0)
+    raise typer.Exit(1 if results.unfinished.height else REGRESSION if results.failed_checks else 0)
 
 
 def _plan(suite: str, overrides: Sequence[str], placement: "Placement") -> "Plan":

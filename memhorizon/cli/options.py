@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REGRESSION, TOO_FEW_SAMPLES = 3, 4  # exit statuses
 _SUITES = sorted(path.stem for path in Path(__file__).parents[1].glob("suites/*.yaml"))
 
 SuiteArgument = Annotated[
@@ -25,6 +26,15 @@ ModelOption = Annotated[
 ]
 FilterOption = Annotated[str | None, typer.Option(metavar="LABEL", help="Needed if the run has several.")]
 RunOption = Annotated[str | None, typer.Option(metavar="NAME", help="The run; else the newest.")]
+UrlOption = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="The model's API, such as http://127.0.0.1:8000/v1."),
+]
+TokenizerOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Counts an endpoint's tokens, if its name is not on the hub."),
+]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Run even the jobs that have finished before.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 WorkersOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="The size of the local cluster.")]

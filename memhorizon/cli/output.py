@@ -7,6 +7,7 @@ from memhorizon.core.run.home import Home
 
 if TYPE_CHECKING:
     from memhorizon.analysis.results import Results
+    from memhorizon.backends.tracking.pick import Pick
 
 
 def show_results(results: "Results", home: Home) -> None:
@@ -15,6 +16,9 @@ def show_results(results: "Results", home: Home) -> None:
     from memhorizon.analysis.summary import result_groups, title_of
     from memhorizon.analysis.tables import agent_cost_table, networks_table, overall_note, overall_table
 
+    if results.pick:
+        show_pick(results.pick, home)
+        return
     for group in result_groups(results):
         for track, scores in group.overall().items():
             say(f"\n{track.replace('_', ' ').capitalize()}: {group.title}\n")
@@ -38,6 +42,16 @@ def show_results(results: "Results", home: Home) -> None:
         say("".join(f"\n! {warning}" for warning in warnings))
     for verdict in results.verdicts.iter_rows(named=True):
         say(f"\nVerdict: {title_of(verdict)}\n\n{verdict['headline']} {verdict['reasons']}")
+    if results.checks:
+        passed = len(results.checks) - len(results.failed_checks)
+        say(
+            "\n".join(
+                [
+                    f"\nGate: {passed} of {len(results.checks)} checks passed.",
+                    *(f"! {check}" for check in results.failed_checks),
+                ]
+            )
+        )
     say()
     costs = [results.costs[column] for column in ("cost", "aside_cost", "judge_cost")]
     if any(column.count() for column in costs):
@@ -46,3 +60,14 @@ def show_results(results: "Results", home: Home) -> None:
         say(f"Cost:      {total:.4g} at the suite's prices, as if each system ran alone{reused}")
     say(f"Run:       {results.run}")
     say(f"Dashboard: {home.dashboard}")
+
+
+def show_pick(decision: "Pick", home: Home) -> None:
+    from memhorizon.analysis.pick.wording import candidate_table
+
+    say(f"\nLimits: {decision.limits}.\n")
+    show_table(*candidate_table(decision))
+    say("\n".join(["", f"{decision.headline} {decision.reason}", *decision.details]))
+    if decision.command:
+        say(f"\nTo serve it, with the model's API as the upstream:\n  {decision.command}")
+    say(f"\nRun:       {decision.run}\nDashboard: {home.dashboard}")

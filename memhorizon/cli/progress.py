@@ -60,7 +60,7 @@ class Reporter(ProgressListener):
         self._console.print(literal(text), soft_wrap=True)
 
     def queued(self, jobs: Sequence[Job], reused: int) -> None:
-        self._jobs = len(jobs)
+        self._jobs, self._ended = len(jobs), 0
         super().queued(jobs, reused)
 
     def active(self, activity: Activity) -> None:

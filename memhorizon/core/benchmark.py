@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from memhorizon.core.engine import Tokenizer
 from memhorizon.core.episode import Episode
@@ -38,6 +38,8 @@ class BenchmarkSetup:
     local: bool = True  # False if the reader is an endpoint
     repairs: dict[str, dict[str, int]] = field(default_factory=dict)  # by file
     files: set[Path] = field(default_factory=set)  # the data files that were read
+    skip: int = 0  # of a file's questions, how many earlier rounds of `pick` have drawn
+    cache: dict[object, Any] = field(default_factory=dict)  # keeps a large file from one round to the next
 
     def report(self, path: Path, repairs: Mapping[str, int]) -> None:
         """Has the run record a data file's hash, and show the counts of what was repaired in it."""
@@ -96,3 +98,10 @@ class Benchmark(ABC):
 
     def thresholds(self) -> Thresholds:
         return Thresholds()
+
+    def facts(self) -> int | None:
+        """Returns the number of independent facts behind a score, if each seed generates new ones.
+
+        With this and an option `samples`, `detect` can size it, and `pick` and the night can draw more.
+        """
+        return None

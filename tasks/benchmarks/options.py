@@ -12,6 +12,11 @@ Distractors: TypeAlias = Annotated[int, Field(ge=0, le=4)]
 DEFAULT_DISTANCES = (1.0, 2.0, 4.0, 8.0)  # for generated chat histories
 
 
+def twin_pairs(samples: int) -> int:
+    """Returns the number of facts behind `samples`. Each is asked in two twins."""
+    return (samples + 1) // 2
+
+
 class HorizonBenchmark(Benchmark):
     """A benchmark whose `threshold` option, and `tolerance` if it has one, say where horizons are drawn."""
 

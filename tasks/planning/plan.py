@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from memhorizon.backends.models.devices import gpu_count
 from memhorizon.backends.models.files import load_tokenizer
@@ -27,6 +28,7 @@ from memhorizon.tasks.planning.dtypes import with_dtypes
 from memhorizon.tasks.planning.estimate import estimated_tokens
 from memhorizon.tasks.planning.job_keys import data_digest, job_key, shard_key
 from memhorizon.tasks.planning.planned_model import PlannedModel, pin_model, pin_store_models
+from memhorizon.tasks.planning.power import with_detect
 from memhorizon.tasks.planning.window_fit import fitted_budget
 from memhorizon.tasks.scoring.official.scoring import OfficiallyScoredShard
 from memhorizon.tasks.training.network.checks import check_scratch_benchmark, check_size
@@ -57,19 +59,29 @@ class Plan:
         return any(each.name == "longmemeval" and each.options["data"] for each in benchmarks)
 
 
-def make_plan(suite: Suite, has_gpu: Callable[[], bool] = lambda: gpu_count() > 0) -> Plan:
-    """Returns a job for each model, benchmark shard, budget and system. `has_gpu` speaks for the workers."""
-    suite = with_dtypes(suite, has_gpu)
+def make_plan(
+    suite: Suite,
+    has_gpu: Callable[[], bool] = lambda: gpu_count() > 0,
+    *,
+    is_part: bool = False,
+    cache: dict[object, Any] | None = None,
+) -> Plan:
+    """Returns a job for each model, benchmark shard, budget and system. `has_gpu` speaks for the workers.
+
+    With `is_part`, the suite has only some of the benchmarks that the user gave it. A `cache` keeps
+    data files in memory for the next plan.
+    """
+    suite = with_detect(with_dtypes(suite, has_gpu))
     forget_class_versions()
     values = (value for variant in suite.variants for value in variant.benchmark.options.values())
     paths = (find_path(value, suite.folder) for value in values if isinstance(value, str))
     plan = Plan(suite, [], {}, {path for path in paths if path and path.is_file()})
     with error_context(suite.source):
         for model in suite.models:
-            for job in _jobs(plan, model):
+            for job in _jobs(plan, model, {} if cache is None else cache):
                 plan.jobs.append(with_named_weights(job, suite.folder))
         require(
-            not suite.system_prompt.text or any(job.system_prompt for job in plan.jobs),
+            is_part or not suite.system_prompt.text or any(job.system_prompt for job in plan.jobs),
             "system_prompt: no benchmark here has a conversation that would follow it; add one, or remove it",
         )
     if suite.system_prompt.path:
@@ -77,7 +89,7 @@ def make_plan(suite: Suite, has_gpu: Callable[[], bool] = lambda: gpu_count() > 
     return plan
 
 
-def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Job]:
+def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint], cache: dict[object, Any]) -> Iterator[Job]:
     suite = plan.suite
     with error_context("model"):
         model = pin_model(component, suite.folder)
@@ -97,7 +109,7 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
         with error_context(f"{variant.place}: {variant.benchmark.name}"):
             check_scratch_benchmark(benchmark, scratch=model.scratch)
             require(suite.judge or not benchmark.needs_judge, "only a model can score it; add a judge")
-            shards = benchmark.shards(replace(setup, seed=variant.seed))
+            shards = benchmark.shards(replace(setup, seed=variant.seed, skip=variant.skip, cache=cache))
             _check_shards(shards, named, model)
         check_jobs(len(plan.jobs) + len(shards) * len(suite.budgets) * len(named))
         timed_shard = _timed_shard(shards)
@@ -144,6 +156,8 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint]) -> Iterator[Jo
                     memory_output_price=memory_options.get("output_price"),
                     options=json.dumps(variant.settings, default=str),
                     data=data,
+                    round=variant.round,
+                    id_prefix=variant.id_prefix,
                 )
                 tokens = estimated_tokens(model, system, fitted, shard.work)
                 # A local model reads the system prompt once for a history, and a server with each request.

@@ -17,7 +17,7 @@ def run_signature(plan: Plan, *, fresh: bool, night: bool) -> str:
     judge = plan.suite.judge and plan.suite.judge.label
     # The options that matter are in a job's key, and a writer's max_cost may be raised for a resumed run.
     jobs = [asdict(job.info) | {"options": None} for job in plan.jobs]
-    return digest(plan.suite.name, jobs, judge, fresh, night)
+    return digest(plan.suite.name, jobs, judge, asdict(plan.suite.gate), fresh, night)
 
 
 def run_details(plan: Plan) -> dict[str, Any]:
@@ -41,6 +41,7 @@ def run_details(plan: Plan) -> dict[str, Any]:
         },
         "data": {str(path): _sha256(path) for path in sorted({path.resolve() for path in plan.files})},
         "repairs": plan.repairs,
+        "gate": asdict(suite.gate),
         "versions": versions | library_versions(),
         "packages": dict(sorted((str(found.name), str(found.version)) for found in distributions())),
         "hardware": describe_machine(),  # the driver's; each job records its worker's

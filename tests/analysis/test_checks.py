@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 from memhorizon.analysis.problems import problems
-from memhorizon.analysis.regression.compare import compare
+from memhorizon.analysis.regression.compare import compare_in
 from memhorizon.analysis.regression.wording import change_table
 from memhorizon.analysis.tables import overall_table
 from memhorizon.backends import warehouse
@@ -67,7 +67,7 @@ def test_a_reused_result_names_the_run_that_measured_it(tmp_path):
     with warehouse.reading(home) as db:
         rows = db.sql("SELECT run, track, reused, measured_in FROM trends").fetchall()
         costs = db.sql("SELECT run, reused, reused_jobs FROM cost_trends WHERE run[1] = 't'").fetchall()
-        changes = compare(db, "one", "two")
+        changes = compare_in(db, "one", "two")
     assert {(run, track): origin for run, track, reused, origin in rows if reused} == {
         ("orphan", "access"): None,
         ("orphan", "utility"): None,

@@ -7,7 +7,7 @@ import pytest
 from memhorizon.analysis.mlflow_metrics import job_metrics, run_metrics
 from memhorizon.analysis.problems import problems
 from memhorizon.analysis.regression.baseline_check import check_against_baseline
-from memhorizon.analysis.regression.compare import NotComparableError, compare
+from memhorizon.analysis.regression.compare import NotComparableError, compare_in
 from memhorizon.analysis.results import read_results
 from memhorizon.backends import warehouse
 from memhorizon.core.meter import Meter
@@ -104,9 +104,9 @@ def test_scores_of_two_scorer_versions_are_never_compared(tmp_path):
         assert db.sql("FROM pairs").fetchall() == []
         assert db.sql("SELECT count(DISTINCT series) FROM trends WHERE system = 'a'").fetchall() == [(2,)]
         with pytest.raises(NotComparableError, match=r"offline 2.*memhorizon baseline new"):
-            compare(db, "baseline", "new")
+            compare_in(db, "baseline", "new")
         with pytest.raises(NotComparableError, match="offline 2"):
-            compare(db, "a", "b", "mixed")
+            compare_in(db, "a", "b", "mixed")
 
 
 @pytest.mark.parametrize("made", [0, 1])
@@ -147,7 +147,7 @@ def test_mlflow_gets_no_accuracy_for_a_job_without_calls():
 def test_a_model_that_stops_calling_tools_is_a_fall_in_answers_and_not_in_accuracy(tmp_path):
     home = home_with(tmp_path, old=[calls("a", 12, 12)], new=[calls("a", 0)])
     with warehouse.reading(home) as db:
-        changes = compare(db, "old", "new")
+        changes = compare_in(db, "old", "new")
     assert {row.metric: row.change for row in changes.rows} == {"answered": -1, "evidence_recall": 0}
 
 

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 from scipy.stats import binom, binomtest
 
-from benchmarks.calibration.false_alarms import detections, false_alarms
+from benchmarks.calibration.false_alarms import World, claimed_fall, detections, false_alarms
 from memhorizon.analysis.statistics.paired import detectable, family_size, interval, sign_flip
 
 
@@ -44,11 +44,12 @@ def test_the_detectable_effect_has_the_power_that_it_claims():
     # Six of the facts must go for p = 2 / 2**6 to be under 5%.
     assert detectable([0] * 5, [1] * 5, 0.05, 0.02) is None
     assert binom.sf(5, 100, detectable([0] * 100, [1] * 100, 0.05, 0.02)) == pytest.approx(0.8, abs=0.03)
-    _, found = detections(systems=2, facts=48, tied=False, nights=40)
-    assert found >= 32
+    world = World(1000, systems=2, facts=48, tied=False)
+    assert detections(world, 40, claimed_fall(world)) >= 32
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tied", [False, True])
 def test_unchanged_systems_seldom_raise_an_alarm(tied):
-    assert false_alarms(systems=3, facts=24, tied=tied, nights=120, min_effect=0) <= 6
+    world = World(1000, systems=3, facts=24, tied=tied, logprobs=tied, reserve=tied)
+    assert false_alarms(world, nights=120, min_effect=0)[0] <= 9

@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.calibration import paired_intervals
 from benchmarks.calibration.intervals import World, coverage
-from memhorizon.analysis.regression.compare import compare
+from memhorizon.analysis.regression.compare import compare_in
 from memhorizon.analysis.statistics.paired import holm_level, interval
 from memhorizon.analysis.statistics.serial import Mean
 from memhorizon.backends import warehouse
@@ -37,7 +37,7 @@ def test_a_pair_counts_only_what_both_scored_and_reads_the_same_from_both_sides(
         {"n": 5, "wins": 0, "verdict": None}
     ]
     with warehouse.reading(home) as db:
-        (by_hand,) = [row for row in compare(db, "b", "a").rows if row.headline]
+        (by_hand,) = [row for row in compare_in(db, "b", "a").rows if row.headline]
     assert (by_hand.change, by_hand.low, by_hand.p) == pytest.approx((0.2, first["low"], first["p"]))
 
 

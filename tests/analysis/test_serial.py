@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from memhorizon.analysis.regression.compare import compare
+from memhorizon.analysis.regression.compare import compare_in
 from memhorizon.analysis.statistics.serial import Mean
 from memhorizon.backends import warehouse
 from memhorizon.tasks.benchmarks.threeh.stability import loss_blocks
@@ -76,7 +76,7 @@ def correlated(tmp_path_factory):
     home = home_with(tmp_path_factory.mktemp("home"), first=[*night(first)], second=[*night(second)])
     with warehouse.reading(home) as db:
         found = {view: warehouse.frame(db, f"FROM {view}") for view in ("scores", "totals", "pairs")}
-        changes = compare(db, "first", "second")
+        changes = compare_in(db, "first", "second")
     found["changes"] = pl.DataFrame(map(asdict, changes.rows), infer_schema_length=None)
     return found
 

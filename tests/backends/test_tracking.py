@@ -77,7 +77,7 @@ def test_a_run_is_resumed_only_once_its_driver_is_gone(home):
     assert next(Tracker(home).runs()).status == "killed"
     second = opened(tracker, [info("a")], "other")
     assert (first.resumed, second.resumed, second.name) == (False, True, first.name)
-    second.close([info("a")])
+    second.close()
     assert tracker.find_interrupted("other") is None
 
 
@@ -139,7 +139,7 @@ def test_a_closed_run_reads_the_same_from_its_bundle_or_without_it(home):
     )
     suite_run.end("FAILED")
     (before,) = tracker.runs()
-    suite_run.close(infos)
+    suite_run.close()
     (bundle,) = home.artifacts.rglob("results.parquet")
     read = [(job.row(), job.complete_result()) for job in read_bundle(bundle, infos)]
     assert read == [(job.row(), job.complete_result()) for job in before.jobs]

@@ -43,7 +43,7 @@ def store(tracker, name, suite="suite", lease="0" * 32, *, closed=True):
     run.log_job(0, job, JobOutcome("finished"), RESULT, {"accuracy": 0.75})
     if closed:
         run.end("FINISHED")
-        run.close([job.info])
+        run.close()
     return run.run_id
 
 

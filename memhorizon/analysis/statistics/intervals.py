@@ -92,7 +92,7 @@ def _effective_size(sums: Sums) -> Any:
     return np.maximum(clusters, np.minimum(sums.size, discount * share * (1 - share) / variance))
 
 
-def proportion(hits: Sequence[float], sizes: Sequence[int]) -> Estimate:
+def proportion(hits: Sequence[float], sizes: Sequence[float]) -> Estimate:
     return Estimate(*map(float, wilson_interval(Sums.of(hits, sizes))))
 
 

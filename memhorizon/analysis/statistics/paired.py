@@ -16,6 +16,8 @@ from memhorizon.analysis.statistics.intervals import FACT_SAMPLES, Sums
 
 ALPHA = 0.05  # for all the tests of a comparison together
 POWER = 0.8
+# Two-sided levels for the falls of a comparison, each of which gives false alarms half as often.
+HEADLINE_ALPHA, PARTS_ALPHA = 0.06, 0.03
 _LEVELS = 64
 _MAX_EXACT = 1000  # clusters that changed; beyond this the normal curve is as good
 
@@ -44,13 +46,13 @@ def sign_flip(totals: Sequence[float]) -> tuple[float, float]:
     return min(1.0, float(ways.sum()) * 2.0 ** (1 - len(steps))), min_p
 
 
-def family_size(min_p: Sequence[float]) -> int:
+def family_size(min_p: Sequence[float], alpha: float = ALPHA) -> int:
     """Returns Bonferroni's divisor, without the tests that cannot reach the level (Tarone's rule)."""
     ordered = sorted(min_p)
-    return next((k for k in range(1, len(ordered)) if ordered[k] > ALPHA / k), max(1, len(ordered)))
+    return next((k for k in range(1, len(ordered)) if ordered[k] > alpha / k), max(1, len(ordered)))
 
 
-def fdr_level(p_values: Sequence[float], min_p: Sequence[float]) -> float:
+def fdr_level(p_values: Sequence[float], min_p: Sequence[float], alpha: float) -> float:
     """Returns the p-value that a change must reach, given those of tests that moved in one direction.
 
     It is Bonferroni's for a change that stands alone, and rises with the number that agree, as in Benjamini
@@ -60,9 +62,9 @@ def fdr_level(p_values: Sequence[float], min_p: Sequence[float]) -> float:
     passing = (
         p
         for rank, p in enumerate(sorted(p_values), 1)
-        if p * bisect_right(ordered, p * (1 + 1e-9)) <= ALPHA * rank
+        if p * bisect_right(ordered, p * (1 + 1e-9)) <= alpha * rank
     )
-    return max([ALPHA / family_size(min_p), *(p for p in passing if p <= ALPHA)])
+    return max([alpha / family_size(min_p, alpha), *(p for p in passing if p <= alpha)])
 
 
 def holm_level(p_values: Sequence[float], min_p: Sequence[float]) -> float:
@@ -104,17 +106,25 @@ def interval(totals: Sequence[float], sizes: Sequence[float]) -> tuple[float, fl
 def detectable(
     totals: Sequence[float], sizes: Sequence[float], alpha: float, min_effect: float
 ) -> float | None:
-    """Returns the minimum detectable effect at 80% power, or None if no fall would be detected.
-
-    A proportion is assumed to fall in the way that is hardest to see: whole clusters go wrong, amid noise.
-    """
-    needed = math.ceil(math.log2(2 / alpha))  # clusters that must change for p to get that small
-    if len(sizes) < needed:
-        return None
-    count, z_level, z_power = sum(sizes), -float(ndtri(alpha / 2)), float(ndtri(POWER))
-    clusters = count**2 / sum(size**2 for size in sizes)
+    """Returns the `detectable_fall` of samples that vary as much as these."""
+    count = sum(sizes)
     squares = sum(total**2 / size for total, size in zip(totals, sizes, strict=True)) / count
     noise = max(0.0, squares - abs(sum(totals)) / count)
+    return detectable_fall(len(sizes), count**2 / sum(size**2 for size in sizes), noise, alpha, min_effect)
+
+
+def detectable_fall(
+    count: int, clusters: float, noise: float, alpha: float, min_effect: float
+) -> float | None:
+    """Returns the minimum detectable effect at 80% power, or None if no fall would be detected.
+
+    The `count` clusters are worth `clusters` of one size. A proportion is assumed to fall in the way that is
+    hardest to see: whole clusters go wrong, while the share `noise` of them change by chance.
+    """
+    needed = math.ceil(math.log2(2 / alpha))  # clusters that must change for p to get that small
+    if count < needed:
+        return None
+    z_level, z_power = -float(ndtri(alpha / 2)), float(ndtri(POWER))
 
     def margin(fall: float) -> float:
         level = max(z_level * math.sqrt((noise + fall) / clusters), min_effect)
@@ -122,5 +132,5 @@ def detectable(
 
     if margin(1) < 0:
         return None
-    enough = float(betaincinv(needed, len(sizes) - needed + 1, POWER))
+    enough = float(betaincinv(needed, count - needed + 1, POWER))
     return max(enough, float(brentq(margin, 1e-12, 1)))

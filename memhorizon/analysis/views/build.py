@@ -14,6 +14,7 @@ from memhorizon.analysis.views.costs import costs
 from memhorizon.analysis.views.horizons import capacities, horizons
 from memhorizon.analysis.views.pairs import pairs
 from memhorizon.analysis.views.pareto import pareto, usage
+from memhorizon.analysis.views.picks import with_picks
 from memhorizon.analysis.views.ranking import ENTRY, MATCH, Views, ranking
 from memhorizon.analysis.views.scores import scores, totals
 from memhorizon.analysis.views.verdicts import verdicts
@@ -51,7 +52,7 @@ def derive_views(db: Database, cache: Path | None = None) -> None:
     parts += [_derive_batch(db, runs) for runs in batches(db, keys.keys() - cached_runs)]
     parts = parts or [_derive_batch(db, [])]
     views = {name: pl.concat([part[name] for part in parts]) for name in parts[0]}
-    for name, rows in views.items():
+    for name, rows in with_picks(db, views).items():
         add_view(db, name, rows)
     db.execute(_CHANGES)
     db.execute(TREND_VIEWS)

@@ -17,7 +17,8 @@ from memhorizon.backends.warehouse.read import Database
 
 # A job's samples never change under its MLflow id.
 _CONTENT = """
-SELECT run, list(hash(j)::VARCHAR ORDER BY job), any_value(samples) FROM stored.jobs j
+SELECT run, list(hash(j)::VARCHAR ORDER BY job), any_value(samples), any_value(r.state) FROM stored.jobs j
+JOIN (SELECT run, hash(status = 'running', pick)::VARCHAR AS state FROM stored.runs) r USING (run)
 LEFT JOIN (SELECT run, count(*) AS samples FROM stored.samples GROUP BY run) USING (run) GROUP BY run"""
 _KEYS = "keys.json"
 

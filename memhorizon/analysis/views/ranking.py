@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from memhorizon.core.conditions import MAIN
+from memhorizon.core.run.job import RESERVE
 from memhorizon.core.sample import RETRIEVAL_SCORER, UNANSWERED
 
 Row = dict[str, Any]
@@ -17,6 +18,7 @@ MATCH = [*SCOPE, "benchmark", "variant"]
 ENTRY = [*MATCH, "system"]
 
 DONE = pl.col("status").is_in(["finished", "over_budget"])
+IS_RESERVE = pl.col("variant").str.contains(f"(^|, ){RESERVE}$")
 # Nothing but its role, if that, keeps an entry from being ranked.
 VALID = pl.col("unranked").is_null() | (pl.col("unranked") == pl.col("role"))
 # The reasons for not ranking an entry that say nothing about its memory.

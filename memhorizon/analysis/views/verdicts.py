@@ -3,6 +3,7 @@
 A system is picked if it alone is behind on no track, and is ahead on some. Behind and ahead are the paired
 tests of the `pairs` view, and cost plays no part. A system that was measured on only a part of another's
 tracks is not picked. A benchmark on which the scorer or the reader failed every system is left out.
+`picks.py` replaces the verdict of a run that `pick` made.
 
     run, model, budget
     variant    a swept variant, or ""; a track that lacks it takes part with its nearest one

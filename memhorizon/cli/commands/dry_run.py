@@ -20,6 +20,7 @@ from memhorizon.tasks.dry_run.writing import describe_writing
 from memhorizon.tasks.planning.bundling import with_shared_streams
 from memhorizon.tasks.planning.estimate import SECONDS_PER_REQUEST, estimated_seconds
 from memhorizon.tasks.planning.plan import Plan
+from memhorizon.tasks.planning.power import NOISE, power_of
 from memhorizon.tasks.run_services import open_pilot
 
 
@@ -74,11 +75,26 @@ def dry_run(plan: Plan, home: Home, placement: Placement, *, pilot: bool) -> Non
     if has_endpoints:
         _show_endpoints(plan, found, workers)
         _show_basis(replies)
+    _show_power(plan)
     for line in describe_writing(jobs):
         say(line)
     for recipe, times in Counter(training.recipe for training in plan.trainings).items():
         what = f"{times} {recipe}s are" if times > 1 else f"{recipe} is"
         say(f"Before them {what} trained, unless the home has {'their' if times > 1 else 'its'} weights.")
+
+
+def _show_power(plan: Plan) -> None:
+    found = [
+        f"{f'{100 * fall:.0f} points' if fall else 'no fall at all'} on {name} ({facts:,} facts)"
+        for name, facts, fall in power_of(plan.suite, plan.jobs)
+    ]
+    if found:
+        say(
+            f"Detectable: {'; '.join(found)}. `compare` finds such a fall in accuracy four times in five, "
+            f"if two runs differ by chance on {NOISE:.0%} of the facts."
+        )
+    if found and plan.suite.detect is None:
+        say("`detect: 0.05` in the suite sizes it for 5 points.")
 
 
 def _local_cells(jobs: list[Job]) -> list[str]:

@@ -17,6 +17,7 @@ from memhorizon.core.suite.system import ORACLE, System
 # The references for the other systems' accuracy and perplexity.
 ACCURACY_REFERENCE = ORACLE
 PERPLEXITY_REFERENCE = "recompute"
+RESERVE = "reserve"  # names the further questions that a night asks where it suspects a fall
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +48,15 @@ class JobInfo:
     memory_output_price: float | None = None
     options: str | None = None  # the benchmark's, and the seed, as JSON
     data: str | None = None  # a hash of the shard's content; equal hashes mean equal questions
+    round: int | None = None  # of `pick`
+    id_prefix: str = ""  # DuckDB puts it before the ids of samples and clusters, which each seed uses again
 
     @property
     def name(self) -> str:
         condition = "" if self.condition == "plain" else f"/{self.condition}"
         shard = f" #{self.shard + 1}" if self.shard else ""
-        return f"{self.system} {self.benchmark}/{self.track}{condition}{shard}"
+        draw = f", round {self.round}" if self.round else f", {self.id_prefix[:-1]}" * bool(self.id_prefix)
+        return f"{self.system} {self.benchmark}/{self.track}{condition}{shard}{draw}"
 
 
 class Workload(Protocol):

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import ByteSize, Field, PositiveInt
 
@@ -13,6 +13,7 @@ from memhorizon.core.budget import Budget
 from memhorizon.core.errors import error_context, require, require_known
 from memhorizon.core.suite import registry
 from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.core.suite.gate import Gate
 from memhorizon.core.suite.limits import (
     MAX_SUITE_BYTES,
     JobBounds,
@@ -24,6 +25,7 @@ from memhorizon.core.suite.limits import (
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.options import (
     Component,
+    Share,
     expand_sweep,
     format_options,
     no_repeats,
@@ -34,6 +36,7 @@ from memhorizon.core.suite.options import (
 )
 from memhorizon.core.suite.registry import is_built_in
 from memhorizon.core.suite.system import (
+    ORACLE,
     System,
     expand_entry,
     expand_models,
@@ -48,7 +51,17 @@ T = TypeVar("T")
 L = TypeVar("L", bound="Component[Any] | Budget | System | Variant")  # all have a label
 
 _REQUIRED = ("model", "budget", "systems", "benchmarks")
-_KEYS = (*_REQUIRED, "name", "seed", "distance_unit", "judge", "system_prompt", "job_timeout", "job_memory")
+_KEYS: tuple[str, ...] = (
+    *_REQUIRED,
+    "name",
+    "seed",
+    "distance_unit",
+    "judge",
+    "system_prompt",
+    "job_timeout",
+    "job_memory",
+)
+_KEYS += ("detect", "gate")
 _TIMINGS = 80  # the interval of a 95th percentile has an upper edge from 72 timings up
 
 
@@ -62,10 +75,17 @@ class Variant:
     timings: int  # how often each system's latency is measured
     seed: int = 0
     place: str = ""  # where the suite names it, for errors
+    # These are set on further draws of its questions, and are as in JobInfo and BenchmarkSetup.
+    round: int | None = None
+    id_prefix: str = ""
+    skip: int = 0
 
     @property
     def settings(self) -> dict[str, Any]:
         return self.benchmark.options | {"seed": self.seed}
+
+    def with_options(self, **changes: object) -> Self:
+        return replace(self, benchmark=replace(self.benchmark, options=self.benchmark.options | changes))
 
 
 @dataclass(frozen=True)
@@ -84,6 +104,8 @@ class Suite:
     judge: Component[Endpoint] | None = None
     bounds: JobBounds = field(default_factory=JobBounds)
     system_prompt: SystemPrompt = field(default_factory=SystemPrompt)
+    detect: float | None = None  # the fall that its samples must be enough to find
+    gate: Gate = field(default_factory=Gate)
 
 
 def load_suite(suite: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Suite:
@@ -141,10 +163,24 @@ def _validate(document: dict[str, Any], default_name: str, source: str, folder: 
     variants = [replace(variant, label=_variant_label(variant, variants)) for variant in variants]
     with error_context("system_prompt"):
         prompt = read_system_prompt(document.get("system_prompt"), folder)
-    bounds = _bounds(document)
-    return Suite(
-        name, source, folder, document, models, budgets, unit, systems, variants, judge, bounds, prompt
-    )
+    with error_context("detect"):
+        detect = _unswept(sweep_values(Share | None, document.get("detect")))
+    with error_context("gate"):
+        gate = _gate(document.get("gate"), systems, variants)
+    suite = Suite(name, source, folder, document, models, budgets, unit, systems, variants, judge)
+    gate = replace(gate, tolerance=gate.tolerance or detect)
+    return replace(suite, bounds=_bounds(document), system_prompt=prompt, detect=detect, gate=gate)
+
+
+def _gate(given: object, systems: list[System], variants: list[Variant]) -> Gate:
+    gate = Gate.parse(given)
+    rules = (*gate.floors, *gate.must_pass)
+    meanings = [each for system in systems for each in (system, system.on_endpoint or system)]
+    known = {text for system in meanings for text in (system.name, system.label)} | {ORACLE}
+    require_known("entry of the suite's systems named", filter(None, (r.system for r in rules)), known)
+    names = {variant.benchmark.name for variant in variants}
+    require_known("benchmark of the suite named", filter(None, (rule.benchmark for rule in rules)), names)
+    return gate
 
 
 def _bounds(document: dict[str, Any]) -> JobBounds:

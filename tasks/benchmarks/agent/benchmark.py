@@ -15,7 +15,7 @@ from memhorizon.core.suite.registry import benchmark
 from memhorizon.tasks.benchmarks.agent.environments import Name, Pattern, environment
 from memhorizon.tasks.benchmarks.agent.generated import TaskGenerator
 from memhorizon.tasks.benchmarks.agent.rollout import TRACK, AgentShard, PlacedTask
-from memhorizon.tasks.benchmarks.options import HorizonBenchmark
+from memhorizon.tasks.benchmarks.options import HorizonBenchmark, twin_pairs
 from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.benchmarks.trials import Trials
 
@@ -42,6 +42,9 @@ class Agent(HorizonBenchmark):
     counterfactual: bool = True
     threshold: Share = 0.75
 
+    def facts(self) -> int:
+        return twin_pairs(self.samples)
+
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         longest, shards = max(self.distances) * setup.unit, list[Shard]()
         require(longest <= _MAX_DISTANCE, f"a distance is over {_MAX_DISTANCE:,} tokens; shorten it")
@@ -54,7 +57,7 @@ class Agent(HorizonBenchmark):
         for distance in self.distances:
             tokens = round(distance * setup.unit)
             generators = self.task_generators(setup.seed, setup.tokenizer)
-            for pairs in split_evenly(range((self.samples + 1) // 2), _PAIRS_PER_SHARD):
+            for pairs in split_evenly(range(self.facts()), _PAIRS_PER_SHARD):
                 tasks = (task for each in islice(generators, len(pairs)) for task in each.twins(tokens))
                 plays = tuple(
                     PlacedTask(t, distance, tokens, self.attempts, self.counterfactual) for t in tasks

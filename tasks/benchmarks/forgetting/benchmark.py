@@ -17,7 +17,7 @@ from memhorizon.tasks.benchmarks.chat.answers import TRACK, make_timeline, score
 from memhorizon.tasks.benchmarks.chat.generator import twin_generators
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, Timeline, event_at
 from memhorizon.tasks.benchmarks.forgetting.generated import Condition, Twin, twin_histories
-from memhorizon.tasks.benchmarks.options import HorizonBenchmark
+from memhorizon.tasks.benchmarks.options import HorizonBenchmark, twin_pairs
 from memhorizon.tasks.benchmarks.sharding import total_work
 
 
@@ -32,6 +32,9 @@ class Forgetting(HorizonBenchmark):
     distances: Distances = (1.0, 4.0)
     samples: PositiveInt = 96
     threshold: Share = 0.75
+
+    def facts(self) -> int:
+        return twin_pairs(self.samples)
 
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         grid, shards = Grid(self.distances, setup.unit), list[Shard]()

@@ -29,7 +29,7 @@ from memhorizon.tasks.benchmarks.logs.shards import LogShard
 from memhorizon.tasks.benchmarks.logs.templates import built_in_templates, read_templates
 from memhorizon.tasks.benchmarks.logs.timeline import LogTimeline
 from memhorizon.tasks.benchmarks.logs.written import CONDITION, QUESTION_TOKENS, WrittenShard
-from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, HorizonBenchmark
+from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, HorizonBenchmark, twin_pairs
 from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.datasets.history import History
 from memhorizon.tasks.datasets.io.documents import find_document
@@ -72,6 +72,9 @@ class OwnLogs(HorizonBenchmark):
         with error_context("writer"):
             return None if self.writer is None else parse_judge(self.writer)
 
+    def facts(self) -> int:
+        return twin_pairs(self.samples)
+
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         grid = Grid(self.distances, setup.unit)
         with error_context("templates"):
@@ -82,7 +85,9 @@ class OwnLogs(HorizonBenchmark):
             )
         with error_context("data"):
             path = find_document(self.data, setup.folder)
-            logs = self._read(path)
+            if (key := ("logs", path, repr(self.columns))) not in setup.cache:
+                setup.cache[key] = self._read(path)
+            logs: Logs = setup.cache[key]
         builder = _Builder(self, setup, grid, HistoryPool(logs.histories, setup.tokenizer, setup.seed))
         shards: list[Shard] = []
         for condition in self.conditions:
@@ -135,7 +140,7 @@ class _Builder:
         )
 
     def planted(self, planter: Planter) -> Iterator[Shard]:
-        each, numbers = STATEMENTS[planter.condition], range((self._options.samples + 1) // 2)
+        each, numbers = STATEMENTS[planter.condition], range(self._options.facts())
         needs = replace(self._needs, min_anchors=each, max_anchors=each * self._needs.max_anchors)
         pairs: list[tuple[History, History]] = []
         for excerpt in self._excerpts(needs, planter.condition):

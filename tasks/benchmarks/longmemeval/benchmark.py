@@ -30,7 +30,7 @@ from memhorizon.tasks.benchmarks.official.locomo import LoCoMoProtocol
 from memhorizon.tasks.benchmarks.official.longmemeval import LongMemEvalProtocol, Reading
 from memhorizon.tasks.benchmarks.official.protocol import OfficialProtocol
 from memhorizon.tasks.benchmarks.official.shards import official_shards
-from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark
+from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark, twin_pairs
 from memhorizon.tasks.benchmarks.sharding import total_work
 from memhorizon.tasks.datasets.conversations import CALL_QUESTIONS
 from memhorizon.tasks.datasets.errata import Errata
@@ -84,6 +84,9 @@ class LongMemEval(HorizonBenchmark):
         else:
             unused = ("samples", "abilities", "conditions", "wordings", "answers", "distractors")
             check_unused(self, unused, "is for generated histories; remove it, and size a file with limit")
+
+    def facts(self) -> int | None:
+        return None if self.data else twin_pairs(self.samples)
 
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         if self.data is None:
@@ -174,4 +177,4 @@ def scan_file(
     require(
         kinds, f"{errata.path} leaves out every question" if errata.excluded else f"{path} holds no questions"
     )
-    return with_questions(records, stratified_sample(kinds, limit, setup.seed))
+    return with_questions(records, stratified_sample(kinds, limit, setup.seed, setup.skip))

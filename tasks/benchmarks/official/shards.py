@@ -89,7 +89,7 @@ def official_shards(
     require(kinds, f"{path} holds no questions")
     require_known("subset in this file named", subsets, set(kinds.values()))
     kinds = {name: kind for name, kind in kinds.items() if kind in subsets or not subsets}
-    chosen = stratified_sample(kinds, limit, setup.seed)
+    chosen = stratified_sample(kinds, limit, setup.seed, setup.skip)
 
     title, deviations = protocol.standing(path, asks=True)
     if len(chosen) < len(kinds):

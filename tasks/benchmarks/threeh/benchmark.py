@@ -11,7 +11,7 @@ from memhorizon.core.benchmark import BenchmarkSetup, Shard, Work
 from memhorizon.core.errors import error_context, require
 from memhorizon.core.suite.options import Distances, OneOrMore, Share, check_unused
 from memhorizon.core.suite.registry import benchmark
-from memhorizon.tasks.benchmarks.options import AtLeastOne, HorizonBenchmark
+from memhorizon.tasks.benchmarks.options import AtLeastOne, HorizonBenchmark, twin_pairs
 from memhorizon.tasks.benchmarks.threeh.corpus import Corpus
 from memhorizon.tasks.benchmarks.threeh.sampling.single_fact import MAX_LOAD
 from memhorizon.tasks.benchmarks.threeh.stability import StabilityShard
@@ -82,6 +82,10 @@ class ThreeH(HorizonBenchmark):
             check_unused(self, ["wordings"], "picks built-in wordings, which templates replaces; remove it")
         if "load" not in self.conditions:
             check_unused(self, ["loads"], "is for the condition load; add that to conditions")
+
+    def facts(self) -> int | None:
+        """Each distance has facts of its own."""
+        return None if self.tracks == ("stability",) else twin_pairs(self.samples) * len(self.distances)
 
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         require(setup.unit >= 2, "a distance unit of one token is too short; raise distance_unit")

@@ -19,7 +19,7 @@ from memhorizon.core.tools import Tool
 from memhorizon.tasks.benchmarks.chat.generator import Condition, Wordings, twin_generators
 from memhorizon.tasks.benchmarks.chat.sampling import stratified_sample
 from memhorizon.tasks.benchmarks.chat.timeline import Grid, MaxTokens, Timeline
-from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark
+from memhorizon.tasks.benchmarks.options import DEFAULT_DISTANCES, Distractors, HorizonBenchmark, twin_pairs
 from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.benchmarks.toolargs.generated import TaskOptions, twin_histories
 from memhorizon.tasks.benchmarks.toolargs.own_calls import read_task_histories
@@ -77,6 +77,9 @@ class ToolArgs(HorizonBenchmark):
         else:
             unused = ("samples", "kinds", "conditions", "wordings", "distractors")
             check_unused(self, unused, "is for generated tasks; remove it, and size a file with limit")
+
+    def facts(self) -> int | None:
+        return None if self.data else twin_pairs(self.samples)
 
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:
         groups: dict[str, list[Sequence[TaskHistory]]]  # each shard's histories, by condition
@@ -171,7 +174,9 @@ class ToolArgs(HorizonBenchmark):
         with error_context("errata"):
             errata = Errata(None if self.errata is None else find_data(self.errata, setup.folder))
         with error_context("data"):
-            histories = list(read_task_histories(path, tools, errata, self.limit, setup.seed, repairs))
+            histories = list(
+                read_task_histories(path, tools, errata, self.limit, setup.seed, repairs, setup.skip)
+            )
         setup.report(path, repairs)
         if errata.path:
             setup.report(errata.path, errata.counts)
@@ -189,7 +194,7 @@ class ToolArgs(HorizonBenchmark):
             found = list(mem2actbench.read_tasks(path, sessions, repairs))
         setup.report(path, repairs)
         setup.files.add(turns)
-        ids = stratified_sample({task.id: task.kind for task, _ in found}, self.limit, setup.seed)
+        ids = stratified_sample({task.id: task.kind for task, _ in found}, self.limit, setup.seed, setup.skip)
         tools = {task.tool.name: task.tool for task, _ in found}
         chosen = [
             (replace(task, offered=self._offer(f"{setup.seed}/{task.id}", task.tool, tools)), numbers)

@@ -19,7 +19,13 @@ _SENTENCE_WORDS = 4  # prose of this length is never written the same way twice
 
 
 def read_task_histories(
-    path: Path, tools: tuple[Tool, ...], errata: Errata, limit: int | None, seed: int, repairs: Repairs
+    path: Path,
+    tools: tuple[Tool, ...],
+    errata: Errata,
+    limit: int | None,
+    seed: int,
+    repairs: Repairs,
+    skip: int = 0,
 ) -> Iterator[TaskHistory]:
     """Yields the histories that hold a sample of `limit` tasks. `tools` serve the records that list none."""
     kinds = dict[str, str]()
@@ -32,7 +38,7 @@ def read_task_histories(
         repairs.pop(CALL_QUESTIONS, 0), f"no question in {path} has a tool_call; give the file to longmemeval"
     )
     require(kinds, f"{errata.path} leaves out every question that expects a call")
-    chosen = stratified_sample(kinds, limit, seed)
+    chosen = stratified_sample(kinds, limit, seed, skip)
     for history in read_histories(path, errata=Errata(errata.path)):
         if calls := [each for each in history.calls if each.question.id in chosen]:
             yield TaskHistory(history.conversations, tuple(make_task(c, tools, Counter()) for c in calls))

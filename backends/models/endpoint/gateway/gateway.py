@@ -113,6 +113,10 @@ class Gateway:
     def spent(self) -> float:
         return sum(cap.spent for cap in list(self.caps.values()))
 
+    @property
+    def has_reached_a_cap(self) -> bool:
+        return any(reply.status == "capped" for reply in list(self._given_up.values()))
+
     def summary(self) -> str | None:
         """Says what this command sent, and what the whole run has spent."""
         if not (counts := self.counts).total():

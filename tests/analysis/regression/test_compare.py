@@ -6,7 +6,7 @@ import duckdb
 import pytest
 from typer.testing import CliRunner
 
-from memhorizon.analysis.regression.compare import compare
+from memhorizon.analysis.regression.compare import compare_in
 from memhorizon.analysis.regression.wording import conclusion
 from memhorizon.backends import warehouse
 from memhorizon.backends.tracking.records import StoredRun
@@ -30,7 +30,7 @@ def compared(before, after, **options):
         )
         for view in ("scores", "horizons", "costs"):  # a comparison reads none of them, and deriving is slow
             db.execute(f"CREATE VIEW {view} AS SELECT '' AS run")
-        return compare(db, "old", "new", **options)
+        return compare_in(db, "old", "new", **options)
 
 
 def test_a_fall_is_a_regression_and_a_rise_is_not():

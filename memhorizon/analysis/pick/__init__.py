@@ -1,0 +1,1 @@
+"""Decides which candidate of `pick` to ship."""

@@ -1,0 +1,1 @@
+"""Plans `pick`: its suite, its rounds, and the command that serves a candidate."""
