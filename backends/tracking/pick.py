@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 Outcome: TypeAlias = Literal["running", "settled", "too_few_samples", "weak_reader", "no_candidate"]
 Stop: TypeAlias = Literal["time", "spend", "questions", "failure"]
-Status: TypeAlias = Literal["picked", "close", "undecided", "behind", "same", "over_limit", "failed"]
+Status: TypeAlias = Literal["picked", "no_better", "undecided", "behind", "same", "over_limit", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -111,20 +111,20 @@ def _survivor_status(standing: Standing, name: str, choice: str) -> tuple[Status
     if not standing.gaps[choice, name].exceeds(-standing.margin, standing.alpha):
         return "undecided", f"it may yet be {margin} better"
     if standing.cheapest([choice, name]) == choice:
-        return "close", f"it is not {margin} better, and is no cheaper"
+        return "no_better", f"it is not {margin} better, and is no cheaper"
     if standing.is_probably_behind(name):
-        return "close", "it is cheaper, but probably behind"
+        return "no_better", "it is cheaper, but probably behind"
     return "undecided", f"it is cheaper, but may be {margin} behind"
 
 
 def _rank(candidate: Candidate) -> tuple[int, float]:
-    order = {"picked": 0, "undecided": 1, "close": 1, "behind": 2, "same": 3}.get(candidate.status, 4)
+    order = {"picked": 0, "undecided": 1, "no_better": 1, "behind": 2, "same": 3}.get(candidate.status, 4)
     return order, -(candidate.gap if candidate.gap is not None else candidate.accuracy or 0)
 
 
 def _with_runner_up(pick: Pick, selection: Selection, choice: str) -> Pick:
     for rival in pick.candidates[1:]:
-        if rival.status in ("undecided", "close", "behind") and rival.gap is not None:
+        if rival.status in ("undecided", "no_better", "behind") and rival.gap is not None:
             both = selection.answers.filter(pl.col("system").is_in([choice, rival.system]))
             paired = both.height - both.n_unique(["fact", "condition", "sample_id"])
             edges = {"low": -(rival.high or 0), "high": -(rival.low or 0)}

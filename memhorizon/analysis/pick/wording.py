@@ -32,7 +32,7 @@ _FAILURES = {
     "no_source": "the data lacks the evidence",
     "unknown": "the cause could not be traced",
 }
-_STATUSES = {"picked": "pick", "over_limit": "over a limit", "same": "duplicate"}
+STATUS_NAMES = {"picked": "pick", "over_limit": "over a limit", "same": "duplicate", "no_better": "no better"}
 _MIN_PART = 12  # answers
 
 
@@ -83,7 +83,7 @@ def _verdict(pick: Pick, selection: Selection) -> tuple[str, str]:
     elif len(standing.survivors) == 1:
         reason = f"It is surely the most accurate {among}."
     else:
-        reason = f"It is the cheapest {among} that is surely within {margin} of the best."
+        reason = f"It is surely within {margin} of the best {among}, and no cheaper one is shown to be."
     return f"Pick {pick.pick}.", reason
 
 
@@ -163,7 +163,7 @@ def candidate_table(pick: Pick) -> Table:
         if each.gap is not None and each.low is not None and each.high is not None:
             gap = f"{100 * each.gap:+.0f} [{100 * each.low:+.0f}, {100 * each.high:+.0f}]"
         why = f": {each.why}" if each.status in ("same", "over_limit", "failed") else ""
-        status = _STATUSES.get(each.status, each.status) + why
+        status = STATUS_NAMES.get(each.status, each.status) + why
         return [each.system, f"{each.questions:,}", accuracy, gap, _size(each.bytes), status]
 
     header = ["candidate", "questions", "accuracy", "against the pick", "holds", "outcome"]

@@ -9,7 +9,7 @@ from memhorizon.backends.tracking.arrow_tables import arrow_schema, arrow_table
 from memhorizon.backends.tracking.pick import Candidate, Pick, RoundScore
 from memhorizon.backends.warehouse.read import Database, frame
 
-_SURVIVING = ("picked", "close", "undecided")
+_SURVIVING = ("picked", "no_better", "undecided")
 _VERDICTS = arrow_schema(run=str, system=str, unbeaten=list[str], headline=str, reasons=str)
 _UNDER_WAY = (
     "SELECT run, jobs.status FROM jobs JOIN runs USING (run) WHERE runs.status = 'running' AND pick IS NULL"
