@@ -22,7 +22,7 @@ from memhorizon.backends.orchestration.steps import job_threads, named, step, wi
 from memhorizon.backends.tracking.suite_run import SuiteRun
 from memhorizon.core.errors import InputError
 from memhorizon.core.run.bundle import JobBundle, jobs_of
-from memhorizon.core.run.job import Job, JobFailure, JobResult
+from memhorizon.core.run.job import Job, JobFailure, JobInfo, JobResult
 from memhorizon.flows.train import train_missing_weights
 from memhorizon.tasks.bundles.run import run_work
 from memhorizon.tasks.monitor import RunMonitor
@@ -179,10 +179,17 @@ def ask_reserve(run: Run, min_effect: float, recorder: Recorder, driver: Driver)
         failed, indexes = recorder.failed, run.mlflow_run.add_jobs([job.info for job in jobs])
         run_jobs(run, recorder.queue(dict(zip(indexes, jobs, strict=True))), recorder, driver)
         wait(recorder)
-        if recorder.failed > failed:
-            driver.progress.note("some of the reserve's jobs have no result, so the night goes without it")
-            run.mlflow_run.leave_out()
+        if recorder.failed > failed and (stored := run.mlflow_run.read()):
+            gaps = {_entry(job.info) for job in stored.jobs if job.outcome.status in ("failed", "incomplete")}
+            run.mlflow_run.leave_out(
+                i for i, job in zip(indexes, jobs, strict=True) if _entry(job.info) in gaps
+            )
+            driver.progress.note("some of the reserve's jobs failed, so their systems go without it")
             recorder.failed = failed
+
+
+def _entry(job: JobInfo) -> tuple[str, ...]:
+    return job.model, job.budget, job.benchmark, job.variant, job.system
 
 
 @step

@@ -74,7 +74,7 @@ def fixed_facts(accuracies: NDArray[np.float64], runs: int, rng: np.random.Gener
 
 
 def report(name: str, accuracies: NDArray[np.float64], runs: int, *, best_is_dearest: bool = False) -> None:
-    rng = np.random.default_rng(1000)
+    rng = np.random.default_rng(0)
     prices = (accuracies if best_is_dearest else rng.random(len(accuracies)) for _ in range(runs))
     chosen, facts = np.array([simulate_pick(accuracies, list(each), rng) for each in prices]).T
     wrong = int((accuracies[chosen] < accuracies.max() - MARGIN).sum())

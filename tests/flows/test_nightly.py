@@ -90,7 +90,7 @@ def test_a_baseline_a_killed_night_that_resumes_and_a_regression(tmp_path, model
         model.bodies.clear()
         with nightly(tmp_path, hook) as (process, prefect):
             (news,) = eventually(lambda: hook.bodies)
-            assert len(model.bodies) == 32  # only the second job
+            assert len(model.bodies) == 32 + 64  # the second job, and the reserve of both
             resumed = news["links"]["Prefect"].rpartition("/")[2]
             assert (prefect.ending(killed), prefect.ending(resumed)) == ("Crashed", "Regression")
             assert f"[MLflow]({news['links']['MLflow']})" in prefect.summary(resumed)
@@ -108,7 +108,7 @@ def test_a_baseline_a_killed_night_that_resumes_and_a_regression(tmp_path, model
         ("regression", False),
     ]
     assert (news["baseline"], news["run"]) == tuple(run["run"] for run in runs)
-    assert "accuracy went from 100.0% to 0.0% (n = 32" in news["text"]
+    assert "accuracy went from 100.0% to 0.0% (n = 64" in news["text"]
     assert (
         warehouse.query(home, "FROM changes WHERE verdict = 'worse'").num_rows
         == len(news["regressions"])

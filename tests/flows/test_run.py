@@ -112,7 +112,7 @@ def test_mlflow_and_prefect_each_record_every_job(first_run):
     assert sorted(state for task, state in tasks if "threeh" in task) == ["COMPLETED"] * 9 + ["FAILED"] * 3
     assert [(task.partition("-")[0], state) for task, state in tasks if "threeh" not in task] == [
         (step, "COMPLETED")
-        for step in ("train_missing_weights", "plan_jobs", "run_jobs", "record", "build_report")
+        for step in ("train_missing_weights", "open_run", "run_jobs", "record", "build_report")
     ]
     assert state == "FAILED"
     assert json.loads(parameters).items() >= {"run": "<Run>", "driver": "<Driver>"}.items()
