@@ -4,15 +4,16 @@ A class is described by the first paragraph of its docstring, and an option by t
 """
 
 import dataclasses
-import inspect
-import re
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from memhorizon.cli.authoring.descriptions import class_summary, field_comments
+from memhorizon.cli.authoring.suite_schema import DETECT
 from memhorizon.core.budget import Budget
 from memhorizon.core.suite import registry
 from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.core.suite.gate import Floor, Gate, MustPass
 from memhorizon.core.suite.model import ModelSpec, ScratchSpec
 from memhorizon.core.suite.options import format_value, option_defaults, option_types
 from memhorizon.tasks.catalog import load_catalog
@@ -28,6 +29,16 @@ Set these in a [suite](../start/suites.md), or with `--set`, as in `--set retrie
 [Systems](systems.md), [Stores](stores.md), [ThreeH](threeh.md), the [other benchmarks](benchmarks.md) and
 [Networks](../guides/networks.md) explain them. Every store also takes `context` and `memory_model`,
 and every benchmark takes `systems` and `timings`."""
+
+# What a section says before its classes.
+PREFACES = {
+    "Regressions": (
+        "`detect` and `gate` are top-level keys; the [nightly guide](../guides/nightly.md) explains them.\n"
+        "In `floors` and `must_pass`, a bare value stands for the required option. The others are filters.",
+        "### `detect`",
+        f"{DETECT}\nIt is above 0 and at most 1, and by default `null`.",
+    )
+}
 
 # Inherited fields that a suite may not set.
 HIDDEN: dict[type[Any], tuple[str, ...]] = {ScratchSpec: ("name", "revision", "dtype")}
@@ -45,11 +56,12 @@ def render_page() -> str:
         "Stores": built_in(registry.store),
         "Networks": built_in(registry.architecture),
         "Benchmarks": built_in(registry.benchmark),
+        "Regressions": {"`gate`": Gate, "`gate.floors`": Floor, "`gate.must_pass`": MustPass},
         "Training": {"`train proactive`": ProactiveOptions},
     }
     blocks = [INTRODUCTION]
     for title, classes in sections.items():
-        blocks += [f"## {title}", *describe_classes(classes)]
+        blocks += [f"## {title}", *PREFACES.get(title, ()), *describe_classes(classes)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -68,8 +80,7 @@ def describe_classes(classes: Classes) -> list[str]:
     first_heading: dict[str, str] = {}
     for heading, cls in classes.items():
         blocks.append(f"### {heading}")
-        summary = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0]
-        if not summary.startswith(f"{cls.__name__}("):  # a dataclass without a docstring gets its signature
+        if summary := class_summary(cls):
             blocks.append(summary)
         table = options_table(cls)
         if table in first_heading:
@@ -88,18 +99,9 @@ def options_table(cls: type[Any]) -> str:
         if name in HIDDEN.get(cls, ()):
             continue
         default = format_default(defaults[name], types[name]) if name in defaults else "required"
-        comment = f": {comments[name]}" if name in comments else ""
+        comment = f": {comments[name]}".replace("|", r"\|") if name in comments else ""
         rows.append(f"| `{name}` | {default} | {format_type(types[name])}{comment} |")
     return "\n".join(["| Option | Default | Value |", "|---|---|---|", *rows]) if rows else ""
-
-
-def field_comments(cls: type[Any]) -> dict[str, str]:
-    """Returns the trailing comment of each field that has one, inherited fields included."""
-    comments = {}
-    for base in filter(dataclasses.is_dataclass, reversed(cls.__mro__)):
-        for name, comment in re.findall(r"^    (\w+): .*?  # (.*)$", inspect.getsource(base), re.MULTILINE):
-            comments[name] = comment.replace("|", r"\|")
-    return comments
 
 
 def format_default(value: object, annotation: Any) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memhorizon import __version__
-from memhorizon.cli.commands import gc, pick, proxy, regressions, samples, status, train
+from memhorizon.cli.commands import gc, init, pick, proxy, regressions, samples, status, train
 from memhorizon.cli.options import (
     REGRESSION,
     SMALL_MODEL,
@@ -53,6 +53,7 @@ def about(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 app.command()(pick.pick)
+app.command()(init.init)
 
 
 @app.command()
@@ -227,6 +228,7 @@ def score(
 
 
 app.command()(samples.export)
+app.command()(init.schema)
 
 
 def main() -> None:
