@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
+from memhorizon.analysis.views.budgets import budgets
 from memhorizon.analysis.views.cache import read_cache, run_keys, write_cache
 from memhorizon.analysis.views.checks.comparability import comparability
 from memhorizon.analysis.views.checks.identical import identical
@@ -85,6 +86,7 @@ def _derive_batch(db: Database, runs: list[str]) -> Views:
         "pairs": label(pairs(samples, entries), without_flags),
         "judge_agreement": judge_agreement(db, runs),
         "identical": identical(db, runs),
+        "budgets": budgets(jobs),
     }
     views["comparability"] = comparability(db, runs, jobs, views["scores"])
     most_steps = label(samples.group_by("entry").agg(most_steps=pl.col("steps").max()), without_flags)
