@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from memhorizon.backends.cluster.child_process import ChildProcess
-from memhorizon.backends.cluster.servers import dashboard_server, mlflow_server
+from memhorizon.backends.cluster.child_process import ChildProcess, free_port, python_module
+from memhorizon.backends.cluster.servers import Server, mlflow_server
+from memhorizon.backends.http_proxy import LOOPBACK
 from memhorizon.backends.orchestration.server import connect_prefect
 from memhorizon.backends.tracking.connection import Connection
+from memhorizon.core.run.home import Home
 from memhorizon.dashboards.page import redirect_to_mlflow
 
 
@@ -23,6 +25,14 @@ class WebPages:
     def listing(self, prefect_page: str = "/") -> str:
         paths = {"Dashboard": "/", "MLflow": self.mlflow_page, "Prefect": prefect_page}
         return "\n".join(f"{name + ':':<11}{url}{paths[name]}" for name, url in self.addresses.items())
+
+
+@contextmanager
+def dashboard_server(home: Home, port: int | None = None) -> Iterator[Server]:
+    port = free_port(port)
+    arguments = ["memhorizon.dashboards.file_server", str(port), str(home.dashboard.parent)]
+    with python_module("Dashboard", arguments, {}, home.logs) as process:
+        yield Server(process, f"http://{LOOPBACK}:{port}", "/")
 
 
 @contextmanager
