@@ -1,5 +1,6 @@
 """Builds the dashboard, which opens from disk and needs no network."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle
@@ -8,6 +9,7 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from memhorizon.analysis.pick.wording import STATUS_NAMES
 from memhorizon.analysis.statistics.min_effect import MIN_EFFECT
 from memhorizon.analysis.tables import AGENT_NAMES, METRIC_NAMES
 from memhorizon.analysis.views.ranking import Row
@@ -16,6 +18,7 @@ from memhorizon.backends.disk import write_atomically
 from memhorizon.backends.warehouse.read import Database
 from memhorizon.core.conditions import HEADLINE, LOAD_PATTERN, POSITIONS
 from memhorizon.core.run.home import Home
+from memhorizon.core.run.job import RESERVE
 from memhorizon.dashboards import parts
 from memhorizon.dashboards.tables import trend_tables
 
@@ -24,6 +27,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # compact, and with unsorted keys
 _REDIRECT = "mlflow.html"  # links to MLflow go through this page, since its port is known only while served
+_BUILD = "build.js"  # an open page runs this to learn whether it has been rebuilt
 _INLINE_BYTES = 4 * 10**6  # of samples; more would hold up the first view
 _SYSTEMS = "SELECT system, role FROM jobs JOIN runs USING (run) ORDER BY started, run, job"
 # Okabe and Ito's palette, with Tol's indigo for the yellow. Seven colours and eight markers give 56 pairs.
@@ -53,8 +57,10 @@ class Dashboard:
         samples = self._shown["sample_parts"]
         size = sum(parts.path_of(self._folder, name).stat().st_size for name in samples)
         inline = samples if size <= _INLINE_BYTES else []
-        page = self._render(self._runs, inline, self._mlflow_url or self._redirect_url)
+        build = hashlib.sha256(repr(self._runs).encode()).hexdigest()[:20]
+        page = self._render(self._runs, inline, self._mlflow_url or self._redirect_url, build)
         write_atomically(self._home.dashboard, page)
+        write_atomically(self._home.dashboard.with_name(_BUILD), f'pageBuilt("{build}");\n'.encode())
         if not (redirect := self._home.dashboard.with_name(_REDIRECT)).is_file():
             write_atomically(redirect, _fill(_REDIRECT, address=None))
         current = {path for run in self._runs for path in parts.paths_of(self._folder, run)}
@@ -66,12 +72,15 @@ class Dashboard:
         runs = [run if run is self._shown else run | {"part": None, "sample_parts": []} for run in self._runs]
         return self._render(runs, self._shown["sample_parts"], self._mlflow_url)
 
-    def _render(self, runs: list[Row], samples: list[str], mlflow: str | None) -> bytes:
+    def _render(
+        self, runs: list[Row], samples: list[str], mlflow: str | None, build: str | None = None
+    ) -> bytes:
         run, part = self._shown["run"], self._shown["part"]
         catalog = {"shown": run, "runs": runs, "styles": self._styles, "mlflow": mlflow}
         catalog |= {"metric_names": METRIC_NAMES, "agent_names": AGENT_NAMES, "positions": POSITIONS}
         catalog |= {"headline_conditions": HEADLINE, "load_pattern": LOAD_PATTERN}
         catalog |= {"benchmark_names": BENCHMARK_NAMES, "min_effect": MIN_EFFECT}
+        catalog |= {"status_names": STATUS_NAMES, "reserve": RESERVE, "build": build}
         summary = parts.unpack(parts.read_packed(self._folder, part))
         plain = {"catalog": catalog, f"part-{part}": summary}
         packed = {"trends": self._trends} | {name: parts.read_packed(self._folder, name) for name in samples}

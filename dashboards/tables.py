@@ -10,6 +10,11 @@ from memhorizon.backends.warehouse.read import Database, frame
 
 _VIEWS = ["jobs", "scores", "horizons", "horizon_steps", "costs", "usage", "totals", "pairs", "pareto"]
 _VIEWS += ["verdicts", "curves", "judge_agreement", "identical", "capacities", "comparability"]
+_VIEWS += ["budgets", "candidates", "pick_rounds"]
+_PICKS = "SELECT run, pick FROM runs WHERE pick IS NOT NULL AND run IN ?"
+_WORDS = dict.fromkeys(("outcome", "headline", "reason", "limits", "command"), pl.String)
+_DECISION = pl.Struct({**_WORDS, "details": pl.List(pl.String), "margin": pl.Float64})
+_RUNNING = "SELECT run FROM runs WHERE status = 'running'"
 _MAX_BINS = 6  # of position, in a heat map
 # A sample is stored without these, and the page takes them from its job.
 _OF_THE_JOB = (*ENTRY[1:], "mlflow_run_id")
@@ -49,10 +54,15 @@ def run_tables(db: Database, runs: list[str]) -> tuple[Views, pl.DataFrame]:
     answers = labelled.select(
         *ENTRY, "track", "condition", "distance", "position", "distance_unit", *_OUTCOME
     ).drop_nulls("correct")
+    # A job that a run in progress has yet to reach is no problem.
+    is_pending = pl.col("run").is_in(frame(db, _RUNNING)["run"].to_list()) & (pl.col("status") == "missing")
     return tables | {
+        "decisions": frame(db, _PICKS, runs)
+        .with_columns(pl.col("pick").str.json_decode(_DECISION))
+        .unnest("pick"),
         "jobs": jobs.select("run", "job", *_OF_THE_JOB, *_JOB_COLUMNS),
         "costs": tables["costs"].with_columns(**COST_AXES),
-        "problems": problems_by_run(tables, labelled),
+        "problems": problems_by_run(tables | {"jobs": jobs.filter(~is_pending)}, labelled),
         "failures": answers.group_by(*ENTRY, "track", *_OUTCOME, maintain_order=True).len("n"),
         "cells": _heat_map_cells(answers),
     }, samples[labelled.select(pl.col("index").sort_by(IS_TEXT, *order)).to_series()]

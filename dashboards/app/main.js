@@ -8,6 +8,7 @@ const VIEWS = new Map([
   ["benchmarks", ["Benchmarks", tracksView]],
   ["training", ["Training", trainingView]],
   ["cost", ["Cost", costView]],
+  ["budgets", ["Budgets", budgetsView]],
   ["failures", ["Failures", failuresView]],
   ["versus", ["Head to head", versusView]],
   ["samples", ["Samples", samplesView]],
@@ -60,17 +61,21 @@ async function render() {
   };
   replaceContent(tabs, [...VIEWS].map(tab));
   replaceContent(selector, runPicker());
-  document.title = `${title} · ${chosenRun().run} · memhorizon`;
+  document.title = `${isRunning() ? "Partial · " : ""}${title} · ${chosenRun().run} · memhorizon`;
   liveRegions = [];
   const scope = await loadScope();
   shownScope = { model: scope.model, budget: scope.budget, variant: scope.variant };
   selector.append(...scopePickers(scope));
   if (!scope.curves.length && view !== "training") document.getElementById("tab-training").remove();
-  replaceContent(main, [warnings(scope, view), await build(scope, view)]);
+  uncharted = unchartedIn(scope);
+  const chooser = !["overview", "versus", "samples"].includes(view) && systemChooser(scope);
+  const notices = [partialNotice(), warnings(scope, view), pickNotice(scope, view), reserveNotice(scope)];
+  replaceContent(main, [notices, chooser, await build(scope, view)]);
 
   const place = JSON.stringify([view, state.get("sample"), state.get("of"), state.get("page")]);
   const moved = shownPlace != null && place !== shownPlace;
   if (moved) scrollTo(0, 0);
+  if (shownPlace == null) restorePlace();
   shownPlace = place;
   (document.getElementById(focused) ?? (moved ? main : null))?.focus({ preventScroll: true });
 }
@@ -80,7 +85,8 @@ const CLOSE_SAMPLE = { sample: null, of: null, page: null };
 
 function runPicker() {
   const label = (run) => {
-    const flags = [run.status !== "finished" && run.status, run.verdict === "regression" && "regression"];
+    const isAlarm = ["regression", "suspected", "gate_failed"].includes(run.verdict);
+    const flags = [run.status !== "finished" && run.status, isAlarm && nightVerdict(run)];
     return compact([run.run, flags, run.is_baseline && "baseline"]).join(" · ");
   };
   const options = RUNS.map((run) => [run.run, label(run)]);
@@ -88,9 +94,17 @@ function runPicker() {
 }
 
 function scopePickers(scope) {
-  const picker = (name) => select(name, capitalise(name), scope[`${name}s`], scope[name], CLOSE_SAMPLE);
+  const options = (name) => scope[`${name}s`].map((value) => [value, value || "default"]);
+  const picker = (name) => select(name, capitalise(name), options(name), scope[name], CLOSE_SAMPLE);
   return ["model", "budget", ...(scope.variants.length > 1 ? ["variant"] : [])].map(picker);
 }
+
+const reserveNotice = (scope) =>
+  isReserve(scope.variant) &&
+  h(
+    "p.notice",
+    "This is the reserve: further questions, which are asked only on some nights and of some systems.",
+  );
 
 function warnings(scope, view) {
   const swapped = Object.entries({ run: scope.run.run, ...shownScope })
@@ -99,7 +113,7 @@ function warnings(scope, view) {
   const lines = [...swapped, ...distinct(scope.all.problems, "text")];
   if (!lines.length) return null;
   const summary = h("summary", `${plural(lines.length, "thing")} to know about this run`);
-  const open = swapped.length > 0 || (lines.length <= 4 && view === "overview");
+  const open = swapped.length > 0 || (lines.length <= 4 && view === "overview" && !scope.decision);
   const items = lines.map((line) => listItem(line));
   return h("details.problems", { open }, summary, h("ul", items));
 }
@@ -112,3 +126,4 @@ addEventListener("click", (event) => {
   navigate(href);
 });
 schedule(render);
+setInterval(askForBuild, POLL_MS);

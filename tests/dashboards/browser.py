@@ -12,6 +12,7 @@ VIEWS = [  # as in the URL
     "utility",
     "benchmarks",
     "cost",
+    "budgets",
     "failures",
     "versus",
     "samples",

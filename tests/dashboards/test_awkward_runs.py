@@ -123,9 +123,11 @@ def test_long_names_stay_apart_and_a_metric_leads_to_its_own_samples(reader, tmp
         replace(s, metrics={"stale_rate": 1.0} if s.twin else None)
         for s in answers_with_text("a", {1: NONE}, "calls")
     ]
-    stored = [job(f"retrieval(context=recompute, k={k})", samples, pooled=True) for k in (1, 2)]
+    stored = [
+        job(f"retrieval(search=embedding, context=recompute, k={k})", samples, pooled=True) for k in (1, 2)
+    ]
     opened(reader, tmp_path, *stored).click("#tab-failures")
-    assert "retrieval(…, k=2)" in reader.plot("Why answers were wrong").text_content()
+    assert "retrieval(k=2, …)" in reader.plot("Why answers were wrong").text_content()
     reader.click("#tab-benchmarks").click("tr:has-text('Stale values') a")
     assert reader.text("[role=status]").startswith("12 samples that count towards “stale values”")
 

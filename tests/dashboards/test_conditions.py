@@ -33,9 +33,22 @@ def test_loads_give_a_chart_in_their_order_and_a_capacity(reader, tmp_path):
         "none": ["< 1 [0, 0]"],
     }
     title = "Twin accuracy by the number of competing facts"
-    assert reader.plot(title).locator(".annotation-text tspan").all_text_contents() == [
-        "load 1",
-        "load 4",
-        "load 16",
-    ]
-    assert reader.traces(title)["small"][0] == [1, 1, 0]
+    assert reader.traces(title)["small"] == ([1, 4, 16], [1, 1, 0])
+    assert reader.traces(title)["none"] == ([1, 4, 16], [0, 0, None])
+
+
+def test_each_harder_condition_is_explained_and_drawn_apart_from_the_main_one(reader, tmp_path):
+    curves = ["implicit", "multi_hop", "aggregate", "similar", "overwritten", "absent"]
+    stored = [job("a", answers({1: RIGHT, 2: RIGHT}))]
+    for right, name in enumerate(curves):
+        marks = "11 " * right + "00 " * (10 - right)
+        stored.append(job("a", answers({1: RIGHT, 2: marks}, condition=name), condition=name))
+    places = answers({3: WRONG}, condition="start") + answers({1: RIGHT}, condition="end")
+    home = home_with(tmp_path, run=[*stored, job("a", places, condition="position")])
+    publish(home, "run")
+    reader.open(home.dashboard, view="access")
+    assert reader.page.locator(".terms b").all_inner_texts() == [*curves, "position"]
+    assert "Twin accuracy by distance n =" not in reader.text(".terms + .grid")
+    for right, name in enumerate(curves):
+        assert reader.traces(f"Twin accuracy by distance: {name}")["a"] == ([1, 2], [1, right / 10])
+    assert reader.traces("Accuracy by place in a stream of fixed length")["a"][0] == [0.5, 1]

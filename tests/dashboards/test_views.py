@@ -144,10 +144,9 @@ def test_the_selector_keeps_runs_and_budgets_apart(reader, home):
     assert "There is no run sunday here, so today is shown." in reader.text()
 
 
-def test_costs_have_a_front_a_sweep_latencies_and_the_readers_limits(reader, home):
+def test_costs_have_a_front_latencies_and_the_readers_limits(reader, home):
     reader.open(home.dashboard, view="cost")
     assert reader.traces("Access against device memory")["Pareto front"] == ([1, 2], [26 / 72, 61 / 72])
-    assert reader.traces("Access against the budget")["keeper"] == ([0, 1], [26 / 72, 61 / 72])
     assert reader.table("Latency")["keeper"][:2] == [
         "50.5 ms [43, 58], p95 95 ms [92, 99] n = 200",
         "2 ms [2, 2], p95 50 ms [50, 50] n = 200",

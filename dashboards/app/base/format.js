@@ -12,6 +12,10 @@ const spaced = (name) => name.replaceAll("_", " ");
 const capitalise = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const joinList = (items) => new Intl.ListFormat("en-GB").format(items);
 
+// Joins the first few items, and counts the rest.
+const shortList = (items, most = 3) =>
+  joinList(items.length > most + 1 ? [...items.slice(0, most), `${items.length - most} others`] : items);
+
 function signed(number, text) {
   if (Number(text) === 0) return "0";
   return (number < 0 ? "−" : "+") + text;

@@ -5,6 +5,8 @@ const RUNS = CATALOG.runs.filter((run) => run.part);
 
 const chosenRun = () => findRow(RUNS, { run: state.get("run") }) ?? findRow(RUNS, { run: CATALOG.shown });
 const trackKey = (row) => `${row.benchmark}/${row.track}`;
+// A night's further questions, which only some systems are asked.
+const isReserve = (variant) => variant.split(", ").at(-1) === CATALOG.reserve;
 
 async function loadScope() {
   const run = chosenRun();
@@ -14,6 +16,8 @@ async function loadScope() {
   const budgets = distinct(where(all.verdicts, { model }), "budget");
   const budget = urlChoice("budget", budgets);
   const variants = distinct(where(all.verdicts, { model, budget }), "variant");
+  // An address cannot name the empty variant, so that comes first.
+  variants.sort((a, b) => isReserve(a) - isReserve(b) || (b === "") - (a === ""));
   const variant = urlChoice("variant", variants);
   const verdict = findRow(all.verdicts, { model, budget, variant });
   // Costs belong to a benchmark, and have no track.
@@ -24,7 +28,18 @@ async function loadScope() {
   const tables = mapValues(all, pick);
   const tracks = verdict.tracks.map((track) => trackOf(track, tables));
   const choices = { run, models, model, budgets, budget, variants, variant };
-  return { ...choices, ...tables, all, verdict, pick, tracks, systems: systemsOf(tables.costs) };
+  const [decision] = all.decisions;
+  const scope = {
+    ...tables,
+    ...choices,
+    all,
+    verdict,
+    decision,
+    pick,
+    tracks,
+    systems: systemsOf(tables.costs),
+  };
+  return scope.systems.length > MANY_SYSTEMS ? withLeadersFirst(scope) : scope;
 }
 
 // Returns one entry for each system, with the worst of its flags in `entries`.
@@ -36,6 +51,14 @@ function systemsOf(entries) {
     return { system, role: rows[0].role, complete, ranked, unranked };
   });
 }
+
+// Stands for a system along budgets or runs, where its other flags differ from point to point.
+const roleEntry = ({ system, role }) => ({
+  system,
+  role,
+  ranked: role === "system",
+  unranked: role === "system" ? null : role,
+});
 
 // Adds to a verdict's track its rows of each table, and the settings of its jobs.
 function trackOf(stored, tables) {

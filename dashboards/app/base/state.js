@@ -1,7 +1,18 @@
 // Keeps all of the reader's choices in the URL's fragment, so any view can be bookmarked or sent.
 
 // These stay set when the view changes.
-const PERSISTENT = ["run", "model", "budget", "variant", "threshold", "tolerance"];
+const PERSISTENT = [
+  "run",
+  "model",
+  "budget",
+  "variant",
+  "threshold",
+  "tolerance",
+  "bar",
+  "ratio_bar",
+  "charted",
+  "paused",
+];
 let state = new URLSearchParams(location.hash.slice(1));
 let shownScope = {};
 

@@ -28,16 +28,41 @@ function systemText(entry) {
   return flags.length ? `${entry.system} [${flags.join(", ")}]` : entry.system;
 }
 
-// Shortens a chart's label: drops the options that all systems of that name share, and cuts the middle.
-function shortName(system, entries, most = 30) {
+// Shortens a chart's label as far as needed, but never to that of another system.
+function shortName(system, entries, most = 44) {
+  const names = unique([...distinct(entries, "system"), ...uncharted]);
   const optionsOf = (name) => name.match(/\((.*)\)$/s)?.[1].split(", ") ?? [];
-  const namesakes = distinct(entries, "system").filter((name) => bareName(name) === bareName(system));
-  const isShared = (option) => namesakes.every((name) => optionsOf(name).includes(option));
-  const own = optionsOf(system).filter((option) => !isShared(option));
-  const shorter = system.length > most && own.length < optionsOf(system).length;
-  const letters = [...(shorter ? `${bareName(system)}(${["…", ...own].join(", ")})` : system)];
-  if (letters.length > most) letters.splice(most / 2, letters.length - most + 1, "…");
-  return letters.join("");
+  const withOptions = (name, options) => (options.length ? `${bareName(name)}(${options.join(", ")})` : name);
+  const withoutShared = (name) => {
+    const namesakes = names.filter((other) => bareName(other) === bareName(name));
+    const own = optionsOf(name).filter(
+      (option) => !namesakes.every((other) => optionsOf(other).includes(option)),
+    );
+    return own.length < optionsOf(name).length ? withOptions(name, [...own, "…"]) : name;
+  };
+  const withShortValues = (name) =>
+    withOptions(
+      name,
+      optionsOf(withoutShared(name)).map((option) => option.replace(/=.{4,}(.{12})$/u, "=…$1")),
+    );
+  // A number or a flag says nothing without its option's name.
+  const withBareValues = (name) =>
+    withOptions(
+      name,
+      optionsOf(withShortValues(name)).map((option) =>
+        option.replace(/^\w+=(?![\d.-]|true|false|none)/i, ""),
+      ),
+    );
+  const withoutMiddle = (name) => {
+    const letters = [...withBareValues(name)];
+    if (letters.length > most) letters.splice(most / 2, letters.length - most + 1, "…");
+    return letters.join("");
+  };
+  const isOwn = (form) => names.every((name) => name === system || form(name) !== form(system));
+  const forms = [withoutShared, withShortValues, withBareValues, withoutMiddle]
+    .filter(isOwn)
+    .map((form) => form(system));
+  return [system, ...forms].find((text) => text.length <= most) ?? forms.at(-1) ?? system;
 }
 
 const bareName = (system) => system.split("(")[0];

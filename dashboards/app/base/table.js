@@ -1,5 +1,7 @@
 // Builds and exports tables. Markdown is the table as shown; CSV and Parquet hold the rows behind it.
 
+const LONG_TABLE = 16; // rows
+
 const cellText = (value) =>
   value && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
 
@@ -57,11 +59,13 @@ function table({ name, head, row, records, items = records, shown = items }) {
   const dataCell = (cell, index) => (index ? h("td", cell) : h("th", { scope: "row" }, cell));
   const line = (item, index) => h("tr", row(item, index).map(dataCell));
   const headings = head.map((cell) => h("th", { scope: "col" }, cell));
+  // A table that has no pages scrolls under its headings, so that what follows it is not buried.
+  const isLong = shown === items && items.length > LONG_TABLE;
   const body = h("table", h("thead", h("tr", headings)), h("tbody", shown.map(line)));
   return h(
     "div.table",
     { "data-name": name },
-    h("div.scroll", { tabindex: 0, role: "region", "aria-label": name }, body),
+    h(isLong ? "div.scroll.long" : "div.scroll", { tabindex: 0, role: "region", "aria-label": name }, body),
     records.length > 0 && h("div.export", "Export", buttons),
   );
 }
@@ -69,7 +73,8 @@ function table({ name, head, row, records, items = records, shown = items }) {
 const absent = (why) => h("span.absent", why);
 
 // An entry without a row either has an unfinished job, or was never planned for it.
-const missingCell = (entry) => (entry && !entry.complete ? badTag("missing") : absent("not run"));
+const missingCell = (entry) => (entry && !entry.complete ? missingTag() : absent("not run"));
+const missingTag = () => (isRunning() ? absent("no result yet") : badTag("missing"));
 
 // Lays out a row for each system. A column is a heading, and the values that pick its record.
 function bySystem(entries, records, columns, cell = estimateCell) {

@@ -6,7 +6,7 @@ function curveFigure(track, rows, title) {
   if (!rows.some((row) => row.value != null)) return null;
   const { metric } = rows[0];
   const distances = sortedValues(rows, "distance");
-  const entries = entriesIn(track.entries, rows);
+  const entries = charted(entriesIn(track.entries, rows));
   const traces = entries.flatMap((entry) => {
     const points = distances.map((x) => {
       const row = findRow(rows, { system: entry.system, distance: x });
@@ -23,7 +23,7 @@ function curveFigure(track, rows, title) {
     guides,
     x: distanceAxis(track, distances, track.is_text ? "position in the stream" : "distance"),
     y: track.is_text ? ratioAxis(rows) : shareAxis(metricName(metric)),
-    legend: [...entries.map(systemKey), ...guides],
+    legend: [...systemKeys(entries), ...guides],
     numbers: () => bySystem(track.entries, rows, columns),
   });
 }
@@ -56,7 +56,7 @@ function conditionFigure(track, rows, title) {
   const scored = rows.filter((row) => row.value != null);
   if (!scored.length) return null;
   const conditions = distinct(rows, "condition");
-  const entries = entriesIn(track.entries, scored);
+  const entries = charted(entriesIn(track.entries, scored));
   const spread = 11 * entries.length;
   const rowHeight = spread + 30;
   const traces = entries.map((entry, place) => {
@@ -77,7 +77,7 @@ function conditionFigure(track, rows, title) {
   return figure({
     title,
     traces,
-    legend: entries.map(systemKey),
+    legend: systemKeys(entries),
     ...labelledRows(conditions.map(label), { rowHeight, lift: spread / 2 }),
     x: shareAxis(metricName(rows[0].metric)),
     numbers: () => bySystem(track.entries, rows, columns),

@@ -8,7 +8,7 @@ const truncate = (text, most) =>
   text.length > most && [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
 const hover = (...lines) =>
   compact(lines)
-    .map((line) => escapeHtml(truncate(line, 70)))
+    .map((line) => escapeHtml(truncate(line, 120)))
     .join("<br>");
 const shareAxis = (title) => ({ title, tickformat: ".0%", range: [-0.04, 1.04], dtick: 0.25 });
 
@@ -70,7 +70,12 @@ function figure({ title, note, traces, x, y, height = 320, legend = [], guides =
   return h("figure", caption, keys.length > 0 && h("div.legend", keys), plot, details);
 }
 
-const systemKey = (entry) => ({ style: styleOf(entry), text: systemText(entry), group: entry.system });
+const systemKeys = (entries) =>
+  entries.map((entry) => ({
+    style: styleOf(entry),
+    text: systemText({ ...entry, system: shortName(entry.system, entries, 64) }),
+    group: entry.system,
+  }));
 
 function legendKey({ style, text, group }, plot) {
   if (group == null) return h("span", swatch(style), text);
@@ -80,7 +85,12 @@ function legendKey({ style, text, group }, plot) {
     const own = plot.data.flatMap((trace, index) => (trace.legendgroup === group ? [index] : []));
     if (own.length) window.Plotly.restyle(plot, { visible }, own);
   };
-  return h("button", { onclick, "aria-pressed": "true", title: "Hide or show" }, swatch(style), text);
+  return h(
+    "button",
+    { onclick, "aria-pressed": "true", title: `Hide or show ${group}` },
+    swatch(style),
+    text,
+  );
 }
 
 // Returns reference lines at `values` of an axis. With a `text`, the result serves as a legend key too.

@@ -28,7 +28,7 @@ function horizonTexts(track, row) {
 
 function horizonCell(track, row) {
   const [reach, interval, n] = horizonTexts(track, row);
-  if (row.status === "missing") return badTag(reach);
+  if (row.status === "missing") return missingTag();
   const value = row.horizon == null ? absent(reach) : h("b", reach);
   return link(samplesUrl(row), value, interval, small(n));
 }
@@ -55,7 +55,8 @@ function thresholdSliders(tracks) {
 }
 
 function horizonBars(track) {
-  const rows = horizonsOf(track).filter((row) => row.headline);
+  const headlines = horizonsOf(track).filter((row) => row.headline);
+  const rows = charted(track.entries).flatMap(({ system }) => where(headlines, { system }));
   const distances = sortedValues(
     where(track.scores, { condition: headlineCondition(track) }),
     "distance",

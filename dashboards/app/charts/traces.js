@@ -19,6 +19,29 @@ function markers(entry, points, { along, joined = false, size = 9 } = {}) {
   };
 }
 
+const FADED = "#c3c8d0";
+
+// Keeps a system that the reader has not chosen in a chart's background.
+const faded = (trace) => ({
+  ...trace,
+  zorder: -1,
+  line: { color: FADED, width: 1 },
+  marker: { ...trace.marker, color: FADED, size: 6, line: { color: FADED, width: 0 } },
+  error_y: { visible: false },
+});
+
+function fadedKey(others) {
+  return others
+    ? [{ style: { colour: FADED, marker: "circle", filled: true }, text: plural(others, "other") }]
+    : [];
+}
+
+// Sets each marker by its own row, since along budgets or nights a system may be ranked at one point and not at the next.
+function withRowSymbols(trace, rows) {
+  const symbol = rows.map((row) => (row ? styleOf(row).symbol : "circle"));
+  return { ...trace, marker: { ...trace.marker, symbol, line: { ...trace.marker.line, width: 1.2 } } };
+}
+
 // Shades a curve's interval, with a break wherever the curve has one.
 function band(entry, points) {
   const stretches = [[]];

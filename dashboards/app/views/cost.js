@@ -22,10 +22,7 @@ function costView(scope) {
         lacking.length > 0 && ` Not measured: ${names(lacking)}.`,
         free.length > 0 && ` Zero for every system: ${names(free)}.`,
       ),
-      grid(
-        drawn.map((cost) => paretoFigure(track, cost)),
-        sweepFigure(scope, track),
-      ),
+      grid(drawn.map((cost) => paretoFigure(track, cost))),
     ),
     section(
       "Allowed and used",
@@ -45,7 +42,7 @@ function costView(scope) {
   ];
 }
 
-// A total that is drawn along the column `along`, "budget" or "run", links to its own budget or run.
+// A total that is drawn along the column `along`, such as "run", links to its own value of it.
 const totalUrl = (row, along) =>
   samplesUrl(row, { condition: POOLED, ...(along && { [along]: row[along] }) });
 const totalPoint = (row, along) => ({ ...scorePoint(row, row[along]), href: totalUrl(row, along) });
@@ -63,7 +60,16 @@ function paretoFigure(track, cost) {
   if (!points.length) return null;
   const front = where(points, { on_front: true }).sort((a, b) => a.x - b.x);
   const close = where(points, { on_front: false, dominated: false });
-  const names = (some) => joinList(some.map((point) => point.row.system));
+  const names = (some) => shortList(some.map((point) => shortName(point.row.system, track.entries)));
+  const rows = valuesOf(points, "row");
+  const named = valuesOf(
+    points.filter((point) => point.on_front || isCharted(point.row)),
+    "row",
+  );
+  const trace = (point) => {
+    const own = markers(point.row, [point], { along: "y", size: 10 });
+    return named.includes(point.row) ? own : faded(own);
+  };
   const frontTrace = {
     name: "Pareto front",
     x: valuesOf(front, "x"),
@@ -77,12 +83,13 @@ function paretoFigure(track, cost) {
   const log = least > 0 && most > 30 * least;
   return figure({
     title: `${track.name} against ${cost.name.toLowerCase()}`,
-    note: `${countsText(valuesOf(points, "row"))}. On the front: ${names(front) || "none"}.${close.length ? ` Not shown to be behind it: ${names(close)}.` : ""}`,
-    traces: [frontTrace, ...points.map((point) => markers(point.row, [point], { along: "y", size: 10 }))],
+    note: `${countsText(rows)}. On the front: ${names(front) || "none"}.${close.length ? ` Not shown to be behind it: ${names(close)}.` : ""}`,
+    traces: [frontTrace, ...points.map(trace)],
     x: log ? logAxis(title, [least, most]) : { title, range: [-0.06 * most, 1.08 * most || 1] },
     y: qualityAxis(track, track.totals),
     legend: [
-      ...points.map((point) => ({ ...systemKey(point.row), style: { ...styleOf(point.row), dash: null } })),
+      ...systemKeys(named).map((key) => ({ ...key, style: { ...key.style, dash: null } })),
+      ...fadedKey(rows.length - named.length),
       { style: { colour: "#9ca3af", dash: "solid", marker: "circle" }, text: "Pareto front" },
     ],
     numbers: () => ({
@@ -103,48 +110,4 @@ function paretoFigure(track, cost) {
       })),
     }),
   });
-}
-
-function sweepFigure(scope, track) {
-  const { benchmark, variant } = track;
-  const rows = where(scope.all.totals, { model: scope.model, benchmark, variant, track: track.track });
-  if (distinct(rows, "budget").length < 2 || rows.every((row) => row.value == null)) return null;
-  const sizes = (budget) =>
-    ["W", "read", "external", "write", "read_model"].map((name) => limitsOf(budget).get(name) ?? 1e300);
-  const differences = (a, b) => sizes(a).map((size, i) => size - sizes(b)[i]);
-  const budgets = distinct(rows, "budget").sort((a, b) => differences(a, b).find(Boolean) ?? 0);
-  const shared = (limit) => budgets.every((budget) => budget.split(" ").includes(limit));
-  const short = (budget) => budget.split(" ").filter((limit) => !shared(limit));
-  const entries = systemsOf(rows);
-  const traces = entries.map((entry) => {
-    const own = budgets.map((budget) => findRow(rows, { system: entry.system, budget }));
-    const points = own.map((row, x) => ({ x, ...(row && totalPoint(row, "budget")) }));
-    return withRowSymbols(markers(entry, points, { along: "y", joined: true }), own);
-  });
-  const cell = (system, budget) => flaggedCell(findRow(rows, { system, budget }), totalCell("budget"));
-  return figure({
-    title: `${track.name} against the budget`,
-    note: countsText(rows),
-    traces,
-    legend: entries.map(systemKey),
-    x: {
-      title: "budget (W and read in tokens)",
-      range: [-0.4, budgets.length - 0.6],
-      tickvals: budgets.map((_, i) => i),
-      ticktext: budgets.map((budget) => short(budget).map(escapeHtml).join("<br>") || "no limit"),
-    },
-    y: qualityAxis(track, rows),
-    numbers: () => ({
-      head: ["System", ...budgets],
-      items: entries,
-      row: ({ system }) => [system, ...budgets.map((budget) => cell(system, budget))],
-      records: rows,
-    }),
-  });
-}
-
-// Sets each marker by its own row, since along budgets or nights a system may be ranked at one point and not at the next.
-function withRowSymbols(trace, rows) {
-  const symbol = rows.map((row) => (row ? styleOf(row).symbol : "circle"));
-  return { ...trace, marker: { ...trace.marker, symbol, line: { ...trace.marker.line, width: 1.2 } } };
 }

@@ -49,10 +49,10 @@ function failuresView(scope) {
 }
 
 function stackedBars(track, title, segments) {
-  const entries = entriesIn(track.entries, track.failures);
+  const entries = charted(entriesIn(track.entries, track.failures));
   const counted = ({ system }, filters) => sumOfN(applyFilters(track.failures, { system, ...filters }));
   const urlOf = ({ system }, filters) => viewUrl("samples", { system, track: track.key, ...filters });
-  const shown = segments.filter(([, , filters]) => entries.some((entry) => counted(entry, filters)));
+  const shown = segments.filter(([, , filters]) => track.entries.some((entry) => counted(entry, filters)));
   const share = (entry, filters) => counted(entry, filters) / counted(entry);
   const reading = (entry, filters) => `${count(counted(entry, filters))} (${percent(share(entry, filters))})`;
   const traces = shown.map(([name, colour, filters]) => ({

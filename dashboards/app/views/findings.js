@@ -6,7 +6,7 @@ const ranking = (track) => track.ranking.map((system) => findRow(track.totals, {
 // Says how the first of some ranked rows stands against the rest.
 function leaderText(track, [first, ...rest]) {
   const pairs = rest.map((row) => pairOf(track, first.system, row.system));
-  const versus = (pair) => `${pair.other} (${differenceText(pair)})`;
+  const versus = (pair) => `${shortName(pair.other, track.entries, 64)} (${differenceText(pair)})`;
   const phrases = {
     better: "It is ahead of",
     slight: `It is within ${percent(CATALOG.min_effect)} of`,
@@ -16,7 +16,7 @@ function leaderText(track, [first, ...rest]) {
   };
   const sentences = Object.entries(phrases).map(([outcome, phrase]) => {
     const matching = pairs.filter((pair) => pair?.verdict === outcome);
-    return matching.length > 0 && `${phrase} ${joinList(matching.map(versus))}.`;
+    return matching.length > 0 && `${phrase} ${shortList(matching.map(versus))}.`;
   });
   const best = track.is_text ? "lowest" : "highest";
   const joint = rest[0]?.value === first.value ? "joint " : "";
@@ -33,6 +33,11 @@ function trackFinding(track) {
     weak &&
     ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${finePercent(weak.ceiling)}.`;
   return listItem(link(viewUrl(track.view), track.name), ". ", leaderText(track, rows), limit);
+}
+
+function failureSection(scope) {
+  const findings = compact(charted(scope.systems).map((entry) => failureFinding(scope, entry)));
+  return findings.length > 0 && section("Why answers are wrong", h("ul.findings", findings));
 }
 
 function failureFinding(scope, entry) {

@@ -56,5 +56,5 @@ function bestWithinLimits(track, costs) {
   const best = fitting.length
     ? leaderText(track, fitting)
     : "No ranked system has a score and is within these limits.";
-  return h("p.verdict", { role: "status" }, best, out.length > 0 && ` Ruled out: ${joinList(out)}.`);
+  return h("p.verdict", { role: "status" }, best, out.length > 0 && ` Ruled out: ${shortList(out)}.`);
 }

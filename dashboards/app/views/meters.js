@@ -34,21 +34,16 @@ function measuredCell(entry, value, format, n) {
 
 const costCell = (cost, entry) => measuredCell(entry, cost.of(entry), cost.text, cost.n(entry));
 
-// Parses a budget's label, which gives each limit exactly.
-function limitsOf(budget) {
-  const pairs = budget.split(" ").map((limit) => limit.split("="));
-  return new Map(pairs.map(([name, text]) => [name, parseFloat(text) * (BYTE_UNITS[text?.slice(-2)] ?? 1)]));
-}
-
 function budgetTable(scope, entries) {
-  const limits = limitsOf(scope.budget);
+  const budget = findRow(scope.all.budgets, { budget: scope.budget });
+  const limits = new Map(Object.entries(budget).filter(([, limit]) => limit != null));
   const meters = [
-    ["W", "Keys attended", "keys_attended", count],
-    ["read", "Tokens retrieved for a question", "most_read_tokens", count],
-    ["external", "External memory", "external_bytes", bytes],
-    ["write", "Model tokens for writing, a stream token", "most_write_tokens", significant],
-    ["read_model", "Model tokens in a read", "read_model_tokens", count],
-    ...(limits.has("state") ? [["state", "State on the device", "device_bytes", bytes]] : []),
+    ["window", "Keys attended", "keys_attended", count],
+    ["read_tokens", "Tokens retrieved for a question", "most_read_tokens", count],
+    ["external_bytes", "External memory", "external_bytes", bytes],
+    ["write_tokens", "Model tokens for writing, a stream token", "most_write_tokens", significant],
+    ["read_model_tokens", "Model tokens in a read", "read_model_tokens", count],
+    ...(limits.has("state_bytes") ? [["state_bytes", "State on the device", "device_bytes", bytes]] : []),
   ];
   const cell = (entry, [limit, , name, format]) => {
     const [used, allowed] = [entry[name], limits.get(limit)];

@@ -1,13 +1,11 @@
 // The Overview: the stored verdict, how sure that is, and why the others fail.
 
 function overview(scope) {
+  if (scope.decision) return decisionOverview(scope);
   const tracks = scope.tracks.filter((track) => track.headline);
-  const { headline, reasons } = scope.verdict;
-  const partial = scope.variants.length > 1 && " This is for one variant; the selector has the others.";
-  const failures = compact(scope.systems.map((entry) => failureFinding(scope, entry)));
   const withHorizons = tracks.filter((track) => track.horizons.length);
   return [
-    h("div.verdict", h("h2", headline), h("p", reasons, partial)),
+    verdictBox(scope),
     section(
       "Scorecard",
       helpText(
@@ -15,6 +13,7 @@ function overview(scope) {
         "Brackets hold 95% intervals. Any score opens the samples behind it.",
       ),
       live(() => scorecard(scope, tracks)),
+      systemChooser(scope),
       controls(thresholdSliders(withHorizons)),
       live(() => h("div.grid.narrow", withHorizons.filter(showsHorizon).map(horizonBars))),
     ),
@@ -23,7 +22,9 @@ function overview(scope) {
       .map((track) =>
         section(`Official protocol: ${track.comparability[0].protocol}`, officialScores(track)),
       ),
-    tracks.some((track) => track.ranking.length) &&
+    // A test of the systems that happen to have ended would read as a finding.
+    !isRunning() &&
+      tracks.some((track) => track.ranking.length) &&
       section(
         "How sure it is",
         helpText(
@@ -31,8 +32,42 @@ function overview(scope) {
         ),
         live(() => h("ul.findings", tracks.map(trackFinding))),
       ),
-    failures.length > 0 && section("Why answers are wrong", h("ul.findings", failures)),
+    failureSection(scope),
   ];
+}
+
+const LONG_HEADLINE = 140; // characters
+const LONG_REASONS = 600;
+
+function verdictBox(scope) {
+  const { headline, reasons, unbeaten } = scope.verdict;
+  const tied = joinList(unbeaten);
+  const isListed = headline.length > LONG_HEADLINE && unbeaten.length > 1 && headline.includes(tied);
+  const swept = scope.variants.filter((variant) => !isReserve(variant)).length > 1;
+  const end = reasons.length > LONG_REASONS ? reasons.indexOf(". ") + 1 : 0;
+  return h(
+    isRunning() ? "div.verdict.unsettled" : "div.verdict",
+    h(
+      "h2",
+      isListed
+        ? headline.replace(tied, `these ${unbeaten.length} systems`).replace(/^these/, "These")
+        : headline,
+    ),
+    isListed &&
+      h(
+        "ul",
+        entriesIn(
+          scope.systems,
+          unbeaten.map((system) => ({ system })),
+        ).map((entry) => listItem(systemLabel(entry))),
+      ),
+    h(
+      "p",
+      end ? reasons.slice(0, end) : reasons,
+      swept && " This is for one variant; the selector has the others.",
+    ),
+    end > 0 && h("details", h("summary", "The other reasons"), h("p", reasons.slice(end))),
+  );
 }
 
 const showsHorizon = (track) => !track.pooled && track.horizons.some((row) => row.headline);

@@ -36,39 +36,22 @@ function trackBody(track) {
   if (!track.scores.length) return emptyNote("No job of this track has a result.");
   const overall = track.scores.filter((row) => row.distance == null);
   const horizons = () => table({ name: `${track.name} horizons`, ...horizonNumbers(track) });
-  const maps = compact(track.entries.map((entry) => !track.pooled && heatMap(track, entry)));
+  const maps = compact(charted(track.entries).map((entry) => !track.pooled && heatMap(track, entry)));
   return [
     track.comparability.length > 0 && [h("h3", "Official protocol"), officialScores(track)],
     overall.length > 0 && [overallTable(track, overall), helpText(scorerNote(track, overall))],
     track.judge_agreement.length > 0 && agreementTable(track),
     live(() => [
-      grid(track.is_text ? stabilityFigures(track) : accuracyFigures(track, overall)),
+      track.is_text ? grid(stabilityFigures(track)) : accuracyFigures(track, overall),
       track.horizons.length > 0 && [h("h3", "Horizons"), horizons()],
     ]),
-    track.capacities.length > 0 && capacityTable(track),
+    capacitySection(track),
     maps.length > 0 && [
       h("h3", "Accuracy by position and distance"),
       helpText("Position is where in the stream the fact was stated. Darker is more accurate."),
       h("div.grid.narrow", maps),
     ],
   ];
-}
-
-// The number of competing facts in a row's condition, or 0 if it is no load.
-const loadOf = (track, row) =>
-  track.track === "access" ? Number(row.condition.match(CATALOG.load_pattern)?.[1] ?? 0) : 0;
-
-function capacityTable(track) {
-  const least = Math.min(...track.scores.map((row) => loadOf(track, row)).filter(Boolean));
-  const facts = (status, capacity) =>
-    capacity === 0 ? `< ${count(least)}` : `${status === "at_least" ? "≥ " : ""}${count(capacity)}`;
-  const cell = ({ status, capacity, low, high }) =>
-    capacity == null
-      ? absent(status.replace("_", " "))
-      : `${facts(status, capacity)} [${count(low)}, ${high == null ? "∞" : count(high)}]`;
-  const heading = `Competing facts, at twin accuracy ≥ ${percent(track.capacities[0].threshold)}`;
-  const numbers = bySystem(track.entries, track.capacities, [[heading, {}]], cell);
-  return [h("h3", "Capacity"), table({ name: `${track.name} capacity`, ...numbers })];
 }
 
 function stabilityFigures(track) {
@@ -86,9 +69,6 @@ function stabilityFigures(track) {
 
 function accuracyFigures(track, overall) {
   const byDistance = track.scores.filter((row) => row.distance != null);
-  const isPosition = (row) => CATALOG.positions.includes(row.condition);
-  const positions = where(byDistance, { metric: "accuracy" }).filter(isPosition);
-  const loads = where(byDistance, { metric: "twin_accuracy" }).filter((row) => loadOf(track, row));
   const curves = byDistance.filter((row) => !isPosition(row) && !loadOf(track, row));
   const whole = headlineCondition(track);
   const kinds = where(overall, { metric: "accuracy" }).filter((row) => row.condition !== whole);
@@ -106,20 +86,22 @@ function accuracyFigures(track, overall) {
     capitalise(`${metricName(metric, track)} by distance`) + (condition === "plain" ? "" : `: ${condition}`);
   kinds.sort((a, b) => a.condition.localeCompare(b.condition));
   conditions.sort((a, b) => (b === whole) - (a === whole));
-  loads.sort((a, b) => loadOf(track, a) - loadOf(track, b));
-  positions.sort((a, b) => b.distance - a.distance);
+  const figuresOf = (condition) =>
+    metrics(condition).map((metric) =>
+      curveFigure(track, where(curves, { condition, metric }), title(condition, metric)),
+    );
+  const isHarder = (condition) =>
+    track.benchmark === "threeh" && !CATALOG.headline_conditions.includes(condition);
   return [
-    conditionFigure(track, kinds, "Accuracy by kind of question"),
-    conditions.map((condition) =>
-      metrics(condition).map((metric) =>
-        curveFigure(track, where(curves, { condition, metric }), title(condition, metric)),
-      ),
+    grid(
+      conditionFigure(track, kinds, "Accuracy by kind of question"),
+      conditions.filter((condition) => !isHarder(condition)).map(figuresOf),
     ),
-    conditionFigure(track, positions, "Accuracy by place in a stream of fixed length"),
-    conditionFigure(track, loads, "Twin accuracy by the number of competing facts"),
+    harderConditions(track, conditions.filter(isHarder).map(figuresOf)),
   ];
 }
 
+const MOST_COLUMNS = 6; // of systems; more get a row each
 const BY_KIND = ["returned_rate", "acted_rate", "locomo_f1", "beam_score"]; // accuracy has a figure
 
 function overallTable(track, overall) {
@@ -137,21 +119,28 @@ function overallTable(track, overall) {
       .sort((a, b) => place(a) - place(b))
       .flatMap((metric) => unique([condition, ...kinds(metric)]).map((condition) => ({ condition, metric })));
   });
-  const row = ({ condition, metric }) => {
-    const rows = where(overall, { condition, metric });
-    const cell = (entry) => {
-      const score = findRow(rows, { system: entry.system });
-      if (score) return estimateCell(score);
-      // A system can run and still give a metric nothing to count, as one without notes does.
-      const ran = entry.complete && where(overall, { condition, system: entry.system }).length;
-      return ran ? absent("not measured") : missingCell(entry);
-    };
-    const chance = rows.find((score) => score.chance != null && score.n > 0)?.chance;
-    const name = capitalise(metricName(metric, track)) + (condition === "plain" ? "" : `: ${condition}`);
-    return [name, ...track.entries.map(cell), chance == null ? absent("–") : percent(chance)];
+  const cell = (line, entry) => {
+    const score = findRow(overall, { ...line, system: entry.system });
+    if (score) return estimateCell(score);
+    // A system can run and still give a metric nothing to count, as one without notes does.
+    const ran = entry.complete && where(overall, { condition: line.condition, system: entry.system }).length;
+    return ran ? absent("not measured") : missingCell(entry);
   };
+  const chanceOf = (line) => {
+    const chance = where(overall, line).find((score) => score.chance != null && score.n > 0)?.chance;
+    return chance == null ? absent("–") : percent(chance);
+  };
+  const nameOf = ({ condition, metric }) =>
+    capitalise(metricName(metric, track)) + (condition === "plain" ? "" : `: ${condition}`);
+  const about = { name: `${track.name} scores`, records: overall };
+  if (track.entries.length > MOST_COLUMNS) {
+    const head = ["System", ...lines.map((line) => [nameOf(line), small("chance ", chanceOf(line))])];
+    const row = (entry) => [systemLabel(entry), ...lines.map((line) => cell(line, entry))];
+    return table({ ...about, head, row, items: track.entries });
+  }
   const head = ["Metric", ...track.entries.map(systemLabel), "Chance"];
-  return table({ name: `${track.name} scores`, head, row, items: lines, records: overall });
+  const row = (line) => [nameOf(line), ...track.entries.map((entry) => cell(line, entry)), chanceOf(line)];
+  return table({ ...about, head, row, items: lines });
 }
 
 // Says which scorer judged the answers, and what would pass without any memory.

@@ -49,7 +49,7 @@ function trainingFigure(name, kind, entries, rows) {
   const shown = entriesIn(entries, rows);
   const number = (value) => (value < 1e-3 ? value.toExponential(1) : significant(value));
   const format = kind.share ? percent : number;
-  const traces = shown.map((entry) => {
+  const traces = charted(shown).map((entry) => {
     const points = where(rows, { system: entry.system }).map((row) => ({
       x: row.x,
       y: drawn.includes(row) ? row.value : null,
@@ -63,7 +63,7 @@ function trainingFigure(name, kind, entries, rows) {
     title: `${name}: ${kind.title}`,
     note: drawn.length < rows.length && `Values under ${MIN_NORM} are not drawn.`,
     traces,
-    legend: shown.map(systemKey),
+    legend: systemKeys(charted(shown)),
     x: kind.x === POSITION ? logAxis(kind.x, places) : { title: kind.x },
     y: kind.share ? shareAxis(kind.y) : logAxis(kind.y, distinct(drawn, "value")),
     numbers: () => ({

@@ -2,6 +2,28 @@
 
 const ALARM = "#c1121f";
 const MANY_RUNS = 60;
+const OVER_BUDGET = "within_budget";
+// The costs that a night tests, by their metric in `changes`. `chart` is the key of the cost that shows one.
+const COST_CHANGES = new Map(
+  [
+    ["note_tokens", "tokens of notes, in all", count, "retrieved"],
+    ["memory_model_tokens", "memory model’s tokens, in all", count],
+    ["embedded_tokens", "embedded tokens, in all", count],
+    ["endpoint_tokens", "endpoint’s tokens, in all", count, "billed"],
+    ["cost", "money, in all", significant, "money"],
+    ["device_bytes", "device memory", bytes, "device"],
+    ["external_bytes", "external memory", bytes, "external"],
+    ["query_latency_ms", "latency of a question", milliseconds, "latency"],
+    ["token_latency_ms", "latency of a token", milliseconds],
+    ["read_latency_ms", "latency of a read", milliseconds],
+    ["write_latency_ms", "latency of a write", milliseconds],
+  ].map(([metric, name, format, chart]) => [metric, { name, format, chart }]),
+);
+const NIGHT_VERDICTS = new Map([
+  ["suspected", "suspected regression"],
+  ["too_few_samples", "too few samples to say"],
+]);
+const nightVerdict = (run) => NIGHT_VERDICTS.get(run.verdict) ?? spaced(run.verdict);
 
 async function trendsView(scope) {
   const history = await loadPart("trends");
@@ -19,12 +41,12 @@ async function trendsView(scope) {
   return [
     helpText(
       `${plural(runs.length, "run")} of ${scope.run.suite} with this model and budget. A ring marks a night on which `,
-      "some test of that system and track was worse than the baseline. A line joins measurements, and breaks where ",
+      "some test of that system’s track or cost was worse than the baseline. A line joins measurements, and breaks where ",
       "a result is missing or the questions, the scorer or a latency’s machine changed. An open marker is not ",
       "ranked. A small cross is a reused result, which that run did not measure.",
     ),
     section("Scores", grid(scope.tracks.map((each) => scoreTrend(each, runs, totals, regressions)))),
-    section("Costs", controls(picker), grid(drawn.map((cost) => costTrend(cost, runs, spent)))),
+    section("Costs", controls(picker), grid(drawn.map((cost) => costTrend(cost, runs, spent, regressions)))),
     section("Regressions", found),
     section("Runs", runTable(runs)),
   ];
@@ -39,37 +61,37 @@ function reuseText(row) {
 function trendTraces(runs, rows, pointOf, seriesOf = (row) => row.series) {
   const order = [...STYLES.keys()];
   const systems = systemsOf(rows).sort((a, b) => order.indexOf(a.system) - order.indexOf(b.system));
-  return systems.map(({ system, role }) => {
-    const ranked = role === "system";
-    const entry = { system, role, ranked, unranked: ranked ? null : role };
-    const byRun = new Map(where(rows, { system }).map((row) => [row.run, row]));
-    const [points, marked, repeats] = [[], [], []];
-    for (const run of runs) {
-      const [row, last] = [byRun.get(run.run), marked.at(-1)];
-      const point = { x: run.started, ...(row && pointOf(row)) };
-      if (point.text && reuseText(row)) point.text += `<br>${hover(reuseText(row))}`;
-      if (row?.reused) {
-        repeats.push(point);
-        continue;
+  return charted(systems)
+    .map(roleEntry)
+    .map((entry) => {
+      const byRun = new Map(where(rows, { system: entry.system }).map((row) => [row.run, row]));
+      const [points, marked, repeats] = [[], [], []];
+      for (const run of runs) {
+        const [row, last] = [byRun.get(run.run), marked.at(-1)];
+        const point = { x: run.started, ...(row && pointOf(row)) };
+        if (point.text && reuseText(row)) point.text += `<br>${hover(reuseText(row))}`;
+        if (row?.reused) {
+          repeats.push(point);
+          continue;
+        }
+        if (row && last && seriesOf(row) !== seriesOf(last)) {
+          points.push({ x: run.started });
+          marked.push(null);
+        }
+        points.push(point);
+        marked.push(row);
       }
-      if (row && last && seriesOf(row) !== seriesOf(last)) {
-        points.push({ x: run.started });
-        marked.push(null);
-      }
-      points.push(point);
-      marked.push(row);
-    }
-    // Over many runs, markers would hide the line. Only lone or unranked points and a few others keep theirs.
-    const step = runs.length > MANY_RUNS ? Math.ceil(runs.length / 8) : 1;
-    const alone = (i) => points[i - 1]?.y == null || points[i + 1]?.y == null;
-    const kept = (_, i) => i % step === 0 || alone(i) || marked[i]?.ranked !== entry.ranked;
-    const line = { ...markers(entry, points), mode: "lines" };
-    const dots = withRowSymbols(markers(entry, points.filter(kept), { size: 8 }), marked.filter(kept));
-    if (step > 1) line.line.width = 1;
-    const traces = [band(entry, points), line, { ...dots, name: "", hoverinfo: "skip" }];
-    if (repeats.length) traces.push(reusedMarkers(entry, repeats));
-    return { entry, traces };
-  });
+      // Over many runs, markers would hide the line. Only lone or unranked points and a few others keep theirs.
+      const step = runs.length > MANY_RUNS ? Math.ceil(runs.length / 8) : 1;
+      const alone = (i) => points[i - 1]?.y == null || points[i + 1]?.y == null;
+      const kept = (_, i) => i % step === 0 || alone(i) || marked[i]?.ranked !== entry.ranked;
+      const line = { ...markers(entry, points), mode: "lines" };
+      const dots = withRowSymbols(markers(entry, points.filter(kept), { size: 8 }), marked.filter(kept));
+      if (step > 1) line.line.width = 1;
+      const traces = [band(entry, points), line, { ...dots, name: "", hoverinfo: "skip" }];
+      if (repeats.length) traces.push(reusedMarkers(entry, repeats));
+      return { entry, traces };
+    });
 }
 
 function reusedMarkers(entry, points) {
@@ -84,12 +106,19 @@ function trendFigure(runs, lines, { more = [], keys = [], ...rest }) {
   const guides = [
     guide("x", valuesOf(baselines, "started"), "baseline", "dash"),
     guide("x", valuesOf(gaps, "started"), "run with gaps", "dot", "#b45309"),
+    guide(
+      "x",
+      valuesOf(where(runs, { status: "running" }), "started"),
+      "run in progress, partial",
+      "dashdot",
+      "#b45309",
+    ),
   ].filter(({ shapes }) => shapes.length);
   return figure({
     traces: [...lines.flatMap((line) => line.traces), ...more],
     x: { title: "start of the run, UTC", type: "date", nticks: 5, tickangle: 0 },
     guides,
-    legend: [...lines.map((line) => systemKey(line.entry)), ...guides, ...keys],
+    legend: [...systemKeys(valuesOf(lines, "entry")), ...guides, ...keys],
     ...rest,
   });
 }
@@ -104,36 +133,47 @@ function byRunTable(runs, records, cell) {
   return { head: ["Run", ...systems], row, items: [...runs].reverse(), records };
 }
 
+// Returns the trace and the legend key that ring the rows of the runs and systems that have a regression.
+function regressionRings(runs, rows, regressions, heightOf) {
+  const keyOf = (row) => JSON.stringify([row.run, row.system]);
+  const regressed = new Set(regressions.map(keyOf));
+  const ringed = charted(rows).filter((row) => heightOf(row) != null && regressed.has(keyOf(row)));
+  const started = new Map(runs.map((run) => [run.run, run.started]));
+  const many = runs.length > MANY_RUNS;
+  const rings = {
+    x: ringed.map((row) => started.get(row.run)),
+    y: ringed.map(heightOf),
+    name: "regression",
+    marker: { symbol: "circle-open", size: many ? 8 : 18, color: ALARM, line: { width: many ? 0.8 : 2 } },
+    mode: "markers",
+  };
+  const key = { style: { colour: ALARM, marker: "circle" }, text: "regression" };
+  return { more: [rings], keys: ringed.length ? [key] : [] };
+}
+
 function scoreTrend(track, runs, totals, regressions) {
   const place = { benchmark: track.benchmark, track: track.track };
   const rows = where(totals, place);
   if (!rows.some((row) => row.value != null)) return null;
   const lines = trendTraces(runs, rows, (row) => totalPoint(row, "run"));
   // Going over budget is a regression of the whole benchmark, and names no track.
-  const matching = [...where(regressions, place), ...where(regressions, { ...place, track: "" })];
-  const keyOf = (row) => JSON.stringify([row.run, row.system]);
-  const regressed = new Set(matching.map(keyOf));
-  const ringed = rows.filter((row) => row.value != null && regressed.has(keyOf(row)));
-  const started = new Map(runs.map((run) => [run.run, run.started]));
-  const many = runs.length > MANY_RUNS;
-  const rings = {
-    x: ringed.map((row) => started.get(row.run)),
-    y: valuesOf(ringed, "value"),
-    name: "regression",
-    marker: { symbol: "circle-open", size: many ? 8 : 18, color: ALARM, line: { width: many ? 0.8 : 2 } },
-    mode: "markers",
-  };
+  const matching = [
+    ...where(regressions, place),
+    ...where(regressions, { ...place, track: "", metric: OVER_BUDGET }),
+  ];
   return trendFigure(runs, lines, {
     title: track.name,
     note: countsText(rows),
     y: qualityAxis(track, rows),
-    more: [rings],
-    keys: ringed.length ? [{ style: { colour: ALARM, marker: "circle" }, text: "regression" }] : [],
+    ...regressionRings(runs, rows, matching, (row) => row.value),
     numbers: () => byRunTable(runs, rows, totalCell("run")),
   });
 }
 
-function costTrend(cost, runs, rows) {
+function costTrend(cost, runs, rows, regressions) {
+  const rises = where(regressions, { benchmark: rows[0].benchmark }).filter(
+    (row) => COST_CHANGES.get(row.metric)?.chart === cost.key,
+  );
   const point = (row) =>
     cost.of(row) != null && {
       y: cost.of(row),
@@ -144,6 +184,7 @@ function costTrend(cost, runs, rows) {
   return trendFigure(runs, trendTraces(runs, rows, point, seriesOf), {
     title: `${cost.name} on ${benchmarkName(rows[0].benchmark)}`,
     y: { title: cost.unit, rangemode: "tozero" },
+    ...regressionRings(runs, rows, rises, cost.of),
     numbers: () => byRunTable(runs, rows, (row) => costCell(cost, row)),
   });
 }
@@ -157,17 +198,27 @@ function regressionTable(scope, regressions) {
       change.distance != null && distanceText(scope.tracks[0], change.distance),
     ]);
     const start = [link(viewUrl("overview", { run: change.run }), change.run), change.system];
-    if (!change.track) return [...start, benchmarkName(change.benchmark), "went over budget", ""];
+    if (!change.track) return [...start, ...costChangeCells(change)];
     const values = `${format(change.before)} to ${format(change.after)}`;
     return [
       ...start,
       [track?.name ?? trackKey(change), small([metricName(change.metric), ...place].join(", "))],
       link(samplesUrl(change, { run: change.run }), values, small(countText(change))),
-      [differenceText({ ...change, difference: change.change }), small(pValueText(change.p))],
+      [
+        differenceText({ ...change, difference: change.change }),
+        change.p != null && small(pValueText(change.p)),
+      ],
     ];
   };
   const head = ["Night", "System", "Test", "Baseline to night", "Change"];
   return longTable("Regressions", head, regressions, row);
+}
+
+function costChangeCells({ benchmark, metric, before, after, change }) {
+  if (metric === OVER_BUDGET) return [benchmarkName(benchmark), "went over budget", ""];
+  const { name = spaced(metric), format = significant } = COST_CHANGES.get(metric) ?? {};
+  const rise = change == null ? "from zero" : `${signed(change, Math.abs(100 * change).toFixed(1))}%`;
+  return [[benchmarkName(benchmark), small(name)], `${format(before)} to ${format(after)}`, rise];
 }
 
 function runTable(runs) {
@@ -175,7 +226,10 @@ function runTable(runs) {
     link(viewUrl("overview", { run: run.run }), run.run),
     run.started,
     run.status,
-    [spaced(run.verdict ?? "not a night"), run.is_baseline && [" ", h("span.tag", "the baseline")]],
+    [
+      run.verdict ? nightVerdict(run) : "not a night",
+      run.is_baseline && [" ", h("span.tag", "the baseline")],
+    ],
     mlflowLink(run.mlflow_run_id),
   ];
   const records = runs.map(({ part, sample_parts, ...run }) => run).reverse();

@@ -1,0 +1,54 @@
+// Marks a run in progress as partial, and reloads the page when it has been rebuilt.
+
+const POLL_MS = 3000;
+let isOutdated = false;
+
+const isRunning = () => chosenRun().status === "running";
+
+// The script that is written beside the page calls this, with the newest page's build.
+window.pageBuilt = (build) => {
+  if (build === CATALOG.build || !isRunning()) return;
+  if (!state.has("paused") && !isReaderBusy()) return reloadInPlace();
+  isOutdated = true;
+  document.getElementById("outdated")?.removeAttribute("hidden");
+};
+
+// Whether a reload would lose something that the address does not hold.
+const isReaderBusy = () =>
+  document.activeElement.matches("select, input:not([type=checkbox])") ||
+  !getSelection().isCollapsed ||
+  [...document.querySelectorAll(".scroll")].some((box) => box.scrollTop || box.scrollLeft) ||
+  document.querySelector("figure details[open], .chooser[open], .legend [aria-pressed=false]") != null;
+
+function reloadInPlace() {
+  history.replaceState({ scrollY }, "", urlWith({}));
+  location.reload();
+}
+
+function restorePlace() {
+  if (history.state?.scrollY == null) return;
+  scrollTo(0, history.state.scrollY);
+  history.replaceState(null, "");
+}
+
+function askForBuild() {
+  if (!CATALOG.build || !isRunning() || document.hidden) return;
+  const remove = (event) => event.target.remove();
+  document.head.append(h("script", { src: `build.js?${Date.now()}`, onload: remove, onerror: remove }));
+}
+
+function partialNotice() {
+  if (!isRunning()) return null;
+  const onchange = (event) => setLive({ paused: event.target.checked ? null : 1 });
+  const follow = h("input", { type: "checkbox", id: "follow", checked: !state.has("paused"), onchange });
+  const button = h(
+    "button",
+    { id: "outdated", hidden: !isOutdated, onclick: reloadInPlace },
+    "Show newer results",
+  );
+  return h(
+    "div.partial",
+    h("span", h("b", "Partial results."), " This run is still going, so every number may change."),
+    CATALOG.build && [h("label", follow, " Reload as ", h("code", "memhorizon ui"), " adds results"), button],
+  );
+}

@@ -1,0 +1,68 @@
+"""A run in progress, and the page that follows it."""
+
+import urllib.request
+
+import pytest
+
+from memhorizon.dashboards.serve import dashboard_server
+from tests.dashboards.browser import VIEWS, publish
+from tests.dashboards.runs import ALL, jobs
+from tests.stored import answers, home_with, job
+
+pytestmark = pytest.mark.slow
+
+
+def published(folder, *, has_ended):
+    late = job("late", answers({1: ALL}), budget="W=10") if has_ended else job("late", status="missing")
+    status = "finished" if has_ended else "running"
+    home = home_with(folder, more={"run": {"status": status}}, run=[*jobs(budget="W=10"), late])
+    publish(home, "run")
+    return home
+
+
+def test_every_view_says_that_the_results_are_partial(reader, tmp_path):
+    reader.open(published(tmp_path, has_ended=False).dashboard)
+    assert reader.text(".unsettled h2") == "This run is still going."
+    card = reader.table("Scorecard")
+    assert (card["keeper"][0][:2], card["late incomplete"][0]) == ("2W", "no result yet")
+    assert "run the suite again" not in reader.page.locator("main").text_content()
+    assert "How sure it is" not in reader.text()
+    for view in VIEWS:
+        assert reader.click(f"#tab-{view}").text().startswith("Partial results."), view
+
+
+def test_a_rebuilt_page_is_loaded_at_the_readers_place(reader, tmp_path):
+    reader.open(published(tmp_path, has_ended=False).dashboard, view="access", threshold=0.5)
+    reader.page.evaluate("scrollTo(0, 400)")
+    with reader.page.expect_event("load"):
+        published(tmp_path, has_ended=True)
+    assert "late" in reader.settle().traces("Twin accuracy by distance")
+    assert "Partial" not in reader.text()
+    assert (reader.page.evaluate("scrollY"), reader.text("output")) == (400, "50%")
+
+
+@pytest.mark.parametrize("busy", ["#follow", "figure summary"])
+def test_a_reader_who_paused_or_is_busy_is_offered_the_newer_page(reader, tmp_path, busy):
+    reader.open(published(tmp_path, has_ended=False).dashboard, view="access").click(busy)
+    published(tmp_path, has_ended=True)
+    reader.page.wait_for_selector("#outdated")
+    assert "Partial" in reader.text()
+    with reader.page.expect_event("load"):
+        reader.page.click("#outdated")
+    assert "Partial" not in reader.settle().text()
+
+
+def test_the_server_never_answers_with_a_stale_page(tmp_path):
+    home, direct = (
+        published(tmp_path, has_ended=False),
+        urllib.request.build_opener(urllib.request.ProxyHandler({})),
+    )
+    home.logs.mkdir()
+    with dashboard_server(home) as server:
+        server.wait()
+        home.dashboard.write_text("newer")
+        request = urllib.request.Request(
+            server.url, headers={"If-Modified-Since": "Fri, 01 Jan 2100 00:00:00 GMT"}
+        )
+        with direct.open(request) as reply:
+            assert (reply.read(), reply.headers["Cache-Control"]) == (b"newer", "no-store")
