@@ -80,11 +80,3 @@ def mlflow_server(home: Home, uri: str, port: int | None = None) -> Iterator[Ser
     env = without_docker() | {"MLFLOW_BACKEND_STORE_URI": uri}
     with python_module("MLflow", arguments, env, home.logs) as process:
         yield Server(process, f"http://{LOOPBACK}:{port}", "/health")
-
-
-@contextmanager
-def dashboard_server(home: Home, port: int | None = None) -> Iterator[Server]:
-    port = free_port(port)
-    arguments = ["http.server", str(port), "--bind", LOOPBACK, "--directory", str(home.dashboard.parent)]
-    with python_module("Dashboard", arguments, {}, home.logs) as process:
-        yield Server(process, f"http://{LOOPBACK}:{port}", "/")

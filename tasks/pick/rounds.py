@@ -1,5 +1,6 @@
 """Plans the rounds of a pick. Each asks new questions, from every benchmark in the same proportions."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -11,6 +12,7 @@ from memhorizon.core.errors import InputError, require
 from memhorizon.core.run.job import Job, endpoints_of
 from memhorizon.core.suite.model import ModelSpec
 from memhorizon.core.suite.schema import Suite, Variant
+from memhorizon.core.suite.system import System
 from memhorizon.tasks.benchmarks.chat.sampling import NoQuestionsLeftError
 from memhorizon.tasks.pick.options import PickOptions, at_distance
 from memhorizon.tasks.pick.serving import proxy_command, why_no_command
@@ -85,7 +87,8 @@ class Rounds:
         commands = {
             name: proxy_command(job) for name, job in self.candidates.items() if name not in obstacles
         }
-        return Setting("; ".join(self._limits()), commands, obstacles, self.notes)
+        summaries = {name: _summary(job.system) for name, job in self.candidates.items()}
+        return Setting("; ".join(self._limits()), summaries, commands, obstacles, self.notes)
 
     def _limits(self) -> Iterator[str]:
         (budget,), unit, options = self.suite.budgets, self.suite.distance_unit, self.options
@@ -122,6 +125,14 @@ def _suites_to_try(options: PickOptions) -> Iterator[tuple[Suite, tuple[str, ...
         joined = replace(suite, variants=[variant.with_options(join=True) for variant in suite.variants])
         note = "The logs' histories are all short, so they were joined. Such traffic may need no memory."
         yield joined, (note, *notes)
+
+
+def _summary(system: System) -> str:
+    """Returns the first lines of its stores' docstrings, or else of its context's."""
+    parts = system.stores or [system.context]
+    lines = (inspect.cleandoc(part.cls.__doc__ or "").partition("\n")[0] for part in parts)
+    # A dataclass without a docstring has its signature there.
+    return " ".join(line.replace("`", "") for line in lines if line.endswith("."))
 
 
 def _drawn(variant: Variant, number: int) -> Variant | None:

@@ -19,6 +19,7 @@ class Setting:
     """What the decision says of the suite."""
 
     limits: str
+    summaries: Mapping[str, str] = field(default_factory=dict)  # what each candidate does
     commands: Mapping[str, str] = field(default_factory=dict)  # by candidate, where the proxy can serve it
     without_command: Mapping[str, str] = field(default_factory=dict)  # why it cannot
     notes: tuple[str, ...] = ()
@@ -52,7 +53,8 @@ def decide(
             pick = replace(pick, questions_to_settle=math.ceil((growth - 1) * candidates[0].questions))
     pick = wording.with_words(pick, selection)
     more = [*setting.notes, *filter(None, [setting.without_command.get(pick.pick or "")])]
-    return replace(pick, details=pick.details + more)
+    summary = [f"What it does. {text}"] if (text := setting.summaries.get(pick.pick or "")) else []
+    return replace(pick, details=summary + pick.details + more)
 
 
 def _outcome(selection: Selection, *, is_final: bool) -> Outcome:

@@ -164,6 +164,8 @@ def candidate_table(pick: Pick) -> Table:
             gap = f"{100 * each.gap:+.0f} [{100 * each.low:+.0f}, {100 * each.high:+.0f}]"
         why = f": {each.why}" if each.status in ("same", "over_limit", "failed") else ""
         status = STATUS_NAMES.get(each.status, each.status) + why
+        if each.status == "picked" and pick.outcome != "settled":
+            status = "leads"
         return [each.system, f"{each.questions:,}", accuracy, gap, _size(each.bytes), status]
 
     header = ["candidate", "questions", "accuracy", "against the pick", "holds", "outcome"]
