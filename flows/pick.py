@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import count
 
 from prefect import flow
 
@@ -17,7 +16,7 @@ from memhorizon.backends.models.endpoint.gateway.batch import cap_name
 from memhorizon.backends.orchestration.crashed_runs import PICK_FLOW
 from memhorizon.backends.orchestration.driver import Driver
 from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
-from memhorizon.backends.tracking.pick import Pick, Stop
+from memhorizon.backends.tracking.pick import Pick, Stop, Usage
 from memhorizon.core.run.job import ACCURACY_REFERENCE, Job
 from memhorizon.flows.run import (
     JobsFailedError,
@@ -45,11 +44,14 @@ class _Pace:
 class Picking:
     """The state of a pick. It follows from the stored results, so a resumed run replays its rounds."""
 
-    __slots__ = ("deadline", "pace", "rounds", "selection")  # Prefect would store a `__dict__`
+    # Prefect would store a `__dict__`.
+    __slots__ = ("confirmation", "deadline", "first_usages", "pace", "rounds", "selection")
     selection: Selection
 
     def __init__(self, rounds: Rounds, deadline: float) -> None:
         self.rounds, self.deadline, self.pace = rounds, deadline, _Pace()
+        self.confirmation: Selection | None = None
+        self.first_usages: dict[str, Usage] | None = None
 
 
 @flow(name=PICK_FLOW, task_runner=job_threads(), persist_result=False, validate_parameters=False)
@@ -58,10 +60,9 @@ def pick_system(run: Run, picking: Picking, driver: Driver, lease: str) -> None:
     train_missing_weights(run.plan.trainings, driver, run.plan.suite.bounds)
     with ExitStack() as services, open_run(run, driver, services.enter_context) as recorder:
         run.mlflow_run.leave_out()
+        picking.selection = _selection(run, picking, 0)
+        with_retries(log_decision, driver.progress)(run, picking, None, is_final=False)
         stop = _play_rounds(run, picking, recorder, driver)
-        if stop != "failure" and (choice := decide(picking.selection, picking.rounds.setting).pick):
-            confirm, number = named(play_round, "confirm on fresh questions"), picking.selection.rounds + 1
-            stop = confirm(run, picking, recorder, driver, number, [choice], confirms=True) or stop
         driver.stop_workers()
         run.is_cut_short = stop in ("time", "spend", "failure")
         with_retries(log_decision, driver.progress)(run, picking, stop)
@@ -72,17 +73,28 @@ def pick_system(run: Run, picking: Picking, driver: Driver, lease: str) -> None:
 
 
 def _play_rounds(run: Run, picking: Picking, recorder: Recorder, driver: Driver) -> Stop | None:
-    """Returns why the rounds ended, unless more of them could change nothing."""
+    """Plays rounds, and then confirms the choice. Returns the limit that ended them, if one did."""
     playing = list(picking.rounds.candidates)
-    for number in count(1):
-        if stop := named(play_round, f"round {number}")(run, picking, recorder, driver, number, playing):
+    stop: Stop | None = None
+    while True:
+        number, before = picking.selection.rounds + 1, picking.selection
+        if not (confirms := bool(stop) or (number > 1 and before.is_over)):
+            title = f"round {number}"
+        elif stop != "failure" and (choice := decide(before, picking.rounds.setting).pick):
+            title, playing = "confirm on fresh questions", [choice]
+        else:
             return stop
-        if picking.selection.is_over or not picking.selection.standing:
-            return None
-        playing = picking.selection.standing.playing
-        decision = with_retries(log_decision, driver.progress)(run, picking, None, is_final=False)
-        driver.progress.note(decision.reason)
-    raise AssertionError
+        ended = named(play_round, title)(run, picking, recorder, driver, playing, confirms=confirms)
+        if confirms and (ended or playing[0] not in picking.selection.out):
+            picking.selection, picking.confirmation = before, None if ended else picking.selection
+            return stop or ended
+        # A choice that fails its confirmation is out, and that was one more round.
+        stop = stop or ended
+        if standing := picking.selection.standing:
+            playing = standing.playing
+        if not (stop or picking.selection.is_over):
+            decision = with_retries(log_decision, driver.progress)(run, picking, None, is_final=False)
+            driver.progress.note(decision.reason)
 
 
 @step
@@ -91,13 +103,12 @@ def play_round(
     picking: Picking,
     recorder: Recorder,
     driver: Driver,
-    number: int,
     playing: Collection[str],
     *,
     confirms: bool = False,
 ) -> Stop | None:
     """Asks the candidates a round's questions. A round that cannot end counts for nothing."""
-    started, spent = time.monotonic(), run.gateway.spent
+    number, started, spent = picking.selection.rounds + 1, time.monotonic(), run.gateway.spent
     if (plan := picking.rounds.first if number == 1 else picking.rounds.plan(number)) is None:
         return "questions"
     planned = with_stored_weights(plan, driver.home).jobs
@@ -117,13 +128,12 @@ def play_round(
     unfinished = recorder.queue(dict(zip(indexes, jobs, strict=True)))
     has_ended = run_jobs(run, unfinished, recorder, driver, picking.deadline)
     with_retries(wait_for_mlflow, driver.progress, recorder.backlog)(recorder)
-    selection = _selection(run, picking, number - confirms)
+    selection = _selection(run, picking, number)
     statuses = selection.results.jobs.filter(round=number)["status"]
     if not has_ended or run.gateway.has_reached_a_cap or "incomplete" in statuses:
         run.mlflow_run.leave_out(indexes)
-        picking.selection = _selection(run, picking, number - 1)
         return "spend" if run.gateway.has_reached_a_cap else "failure" if has_ended else "time"
-    picking.selection = selection
+    picking.selection, picking.first_usages = selection, picking.first_usages or selection.usages
     if ran := sum(job.model_tokens for job in unfinished):
         picking.pace = _Pace((time.monotonic() - started) / ran, (run.gateway.spent - spent) / ran)
     return None
@@ -140,12 +150,20 @@ def _out_of_means(run: Run, picking: Picking, job: Job, tokens: float) -> Stop |
 
 def _selection(run: Run, picking: Picking, rounds: int) -> Selection:
     with in_memory(list(filter(None, [run.mlflow_run.read()]))) as db:
-        return Selection(read_results(db), picking.rounds.goal, list(picking.rounds.candidates), rounds)
+        return Selection(
+            read_results(db),
+            picking.rounds.goal,
+            list(picking.rounds.candidates),
+            rounds,
+            picking.first_usages,
+        )
 
 
 @step
 def log_decision(run: Run, picking: Picking, stop: Stop | None, *, is_final: bool = True) -> Pick:
-    decision = decide(picking.selection, picking.rounds.setting, stop, is_final=is_final)
+    decision = decide(
+        picking.selection, picking.rounds.setting, stop, picking.confirmation, is_final=is_final
+    )
     run.mlflow_run.log_pick(decision.as_dict())
     if decision.confirmed:
         run.mlflow_run.log({"pick_accuracy": decision.confirmed.value}, {})

@@ -1,11 +1,13 @@
 """The decision of `pick`, as it is stored. `--json` prints these fields."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import TypeAdapter
 
-Outcome: TypeAlias = Literal["running", "settled", "too_few_samples", "weak_reader", "no_candidate"]
+Outcome: TypeAlias = Literal[
+    "running", "settled", "too_few_samples", "rival_failed", "weak_reader", "no_candidate"
+]
 Stop: TypeAlias = Literal["time", "spend", "questions", "failure"]
 Status: TypeAlias = Literal["picked", "no_better", "undecided", "behind", "same", "over_limit", "failed"]
 
@@ -80,6 +82,15 @@ class Pick:
     @classmethod
     def from_json(cls, text: str | None) -> Self | None:
         return TypeAdapter(cls).validate_json(text) if text else None
+
+    def interrupted(self) -> Self:
+        """Returns the state of a run whose driver has gone."""
+        if self.outcome != "running":
+            return self
+        headline, reason = "No pick: the run was interrupted.", "The same command goes on from there."
+        return replace(
+            self, outcome="too_few_samples", stopped_by="failure", headline=headline, reason=reason
+        )
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -21,6 +21,7 @@ from memhorizon.backends.tracking.additions import Additions
 from memhorizon.backends.tracking.arrow_tables import from_row
 from memhorizon.backends.tracking.bundle import BUNDLE, encode_bundle, read_bundle
 from memhorizon.backends.tracking.connection import Connection, get_tag, our_tags
+from memhorizon.backends.tracking.pick import Pick
 from memhorizon.backends.tracking.records import StoredJob, StoredRun, encode_json, encode_samples
 from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobInfo, JobOutcome, JobResult
@@ -112,7 +113,12 @@ class SuiteRun:
         # The children are the record, and the bundle is only a copy.
         if jobs is None or any(not (id_ := jobs[i].mlflow_run_id) or id_ in deleted_jobs for i in counted):
             jobs = read_jobs(mlflow, self.run_id, infos)
-        verdict = get_tag(run, "verdict")
+        verdict, pick = (
+            get_tag(run, "verdict"),
+            Pick.from_json(json.dumps(additions.pick) if additions.pick else None),
+        )
+        if pick and self.status == "killed":
+            pick = pick.interrupted()
         return StoredRun(
             self.name,
             get_tag(run, "suite"),
@@ -127,7 +133,7 @@ class SuiteRun:
             verdict=verdict,
             changes=(verdict and self._read_json("changes.json")) or [],
             gate=self._plan.get("gate") and json.dumps(self._plan["gate"]),
-            pick=json.dumps(additions.pick) if additions.pick else None,
+            pick=json.dumps(pick.as_dict()) if pick else None,
         )
 
     def _read_json(self, name: str) -> Any:

@@ -11,9 +11,9 @@ from scipy.stats import binomtest
 
 from memhorizon.analysis.pick.schedule import FACTS_PER_STEP, steps_in
 from memhorizon.analysis.pick.standing import Standing
+from memhorizon.analysis.statistics.min_effect import MARGIN
 from memhorizon.analysis.statistics.paired import ALPHA
 
-MARGIN = 0.05
 _CANDIDATES = 12
 _SHARED_DIFFICULTY = 0.5  # the correlation of two candidates' luck on one fact
 _TWIN_CORRELATION = 0.8

@@ -7,7 +7,7 @@ import polars as pl
 
 from memhorizon.analysis.views.ranking import IS_RESERVE, MATCH
 from memhorizon.core.conditions import MAIN
-from memhorizon.core.sample import RETRIEVAL_SCORER
+from memhorizon.core.sample import NO_ANSWER, RETRIEVAL_SCORER
 from memhorizon.core.suite.gate import Floor, Gate, MustPass, Rule
 
 _SYSTEM = pl.col("system")
@@ -39,7 +39,8 @@ def run_checks(gate: Gate, jobs: pl.DataFrame, samples: pl.DataFrame) -> list[Ch
     swept = [name for name in ("model", "budget") if jobs[name].n_unique() > 1]
     place = pl.concat_str(pl.col("variant").replace("", None), *swept, separator=" · ", ignore_nulls=True)
     where = pl.format("{} on {}/{} {}", _SYSTEM, "benchmark", "track", place).str.strip_chars_end()
-    answers = answers.with_columns(where=where)
+    correct = pl.when(pl.col("status").is_in(NO_ANSWER)).then(False).otherwise("correct")
+    answers = answers.with_columns(where=where, correct=correct)
     floors = (check for floor in gate.floors for check in _floor(floor, answers))
     return [*floors, *(check for rule in gate.must_pass for check in _must_pass(rule, answers))]
 

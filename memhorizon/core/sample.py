@@ -25,6 +25,7 @@ Rule: TypeAlias = Literal["fact", "temporal", "update", "rubric", "abstention"]
 RETRYABLE = ("failed", "capped")
 # The reader was asked and gave nothing to score.
 UNANSWERED = ("truncated", "refused", "unclear", "unsupported")
+NO_ANSWER = (*UNANSWERED, "no_call")  # a gate and a pick count these as wrong, as a user would
 # The kind of a task whose evidence is in no history.
 SOURCES_MISSING = "sources missing"
 # The share of known wrong answers that the scorer accepts.

@@ -5,16 +5,18 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from memhorizon.analysis.statistics.min_effect import MARGIN
 from memhorizon.core.errors import InputError, error_context, require
 from memhorizon.core.suite import registry
 from memhorizon.core.suite.limits import check_generated_size
 from memhorizon.core.suite.paths import find_path
 from memhorizon.core.suite.schema import Suite, load_suite
 
-MARGIN, WINDOW, DISTANCE = 0.05, 2048, "4W"
+WINDOW, DISTANCE = 2048, "4W"
 _NOTE_TOKENS, _MAX_NOTES = 32, 16  # of a typical note, and how many are asked for at most
 _RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _WRITERS = ("compaction", "files", "graph", "memgpt")
@@ -71,13 +73,28 @@ class PickOptions:
         variants = [replace(variant, systems=systems, timings=timings) for variant in suite.variants]
         name = f"{suite.name}-pick" if self.suite else "pick"
         suite = replace(suite, name=name, systems=systems, variants=variants, detect=None)
-        is_set = self.suite or any("distances" in each for each in self.overrides)
-        if (distance := self.distance) is None and is_set and not (self.logs and self.suite):
+        if self.distance is None and self._sets_distances:
             return suite
-        return at_distance(suite, DISTANCE if distance is None else distance)
+        return at_distance(suite, DISTANCE if self.distance is None else self.distance)
+
+    @property
+    def has_default_distance(self) -> bool:
+        return self.distance is None and not self._sets_distances
+
+    @cached_property
+    def _sets_distances(self) -> bool:
+        keeps_benchmarks = self.suite and (not self.logs or self._suite_has_logs)
+        return bool(keeps_benchmarks) or any("distances" in each for each in self.overrides)
+
+    @cached_property
+    def _suite_has_logs(self) -> bool:
+        variants = load_suite(self.suite).variants if self.suite else []
+        return any(variant.benchmark.name == "logs" for variant in variants)
 
     def reworded(self, error: InputError) -> InputError:
         """Without a suite the user wrote flags, so an error names those."""
+        if str(error).endswith("url is missing; add it") and (self.prices or self.max_cost or self.tokenizer):
+            return InputError("--prices, --max-cost and --tokenizer are for an endpoint; add --url")
         if self.suite:
             return error
         message = str(error).removeprefix("suite: ")
@@ -111,8 +128,14 @@ class PickOptions:
     def _assignments(self) -> list[str]:
         logs = self.logs and str(Path(find_path(str(self.logs)) or self.logs).absolute())
         input_price, output_price = self.prices or (None, None)
-        values = {
-            "model": self.model if self.suite else None,
+        # The suite's other options stay, since they may be a spend cap or `store_text: false`.
+        model = {"name": self.model} if isinstance(self.model, str) else self.model or {}
+        values = {f"model.{key}": value for key, value in model.items()} if self.suite else {}
+        if logs and self._suite_has_logs:
+            values["logs.data"] = logs
+        elif logs:
+            values["benchmarks"] = [{"logs": {"data": logs, "conditions": ["plain"]}}]
+        flags = {
             "model.url": self.url,
             "model.tokenizer": self.tokenizer,
             "model.input_price": input_price,
@@ -122,9 +145,8 @@ class PickOptions:
             "budget.read_tokens": self.read_tokens,
             "budget.external_bytes": self.bytes,
             "budget.write_tokens": self.write_tokens,
-            "benchmarks": logs and [{"logs": {"data": logs, "conditions": ["plain"]}}],
         }
-        given = {key: value for key, value in values.items() if value is not None}
+        given = values | {key: value for key, value in flags.items() if value is not None}
         return [f"{key}={json.dumps(value, ensure_ascii=False, default=str)}" for key, value in given.items()]
 
 
@@ -143,4 +165,7 @@ def at_distance(suite: Suite, distance: int | str) -> Suite:
             )
             variants.append(variant.with_options(distances=(units,)))
             check_generated_size(variants[-1].benchmark.options, suite.distance_unit)
-    return replace(suite, variants=variants)
+    # Variants that differed only in their distances are now one.
+    return replace(
+        suite, variants=list({repr((each.benchmark.name, each.settings)): each for each in variants}.values())
+    )

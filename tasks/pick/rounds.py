@@ -16,10 +16,11 @@ from memhorizon.core.suite.system import System
 from memhorizon.tasks.benchmarks.chat.sampling import NoQuestionsLeftError
 from memhorizon.tasks.pick.options import PickOptions, at_distance
 from memhorizon.tasks.pick.serving import proxy_command, why_no_command
-from memhorizon.tasks.planning.draws import is_generated, is_paged, redrawn
+from memhorizon.tasks.planning.draws import is_paged, redrawn
 from memhorizon.tasks.planning.plan import Plan, make_plan
 
 _QUESTIONS_PER_STEP = 2 * FACTS_PER_STEP
+_SEARCHES = {"bm25": "keyword", "embedding": "meaning", "fused": "keyword and meaning"}
 _CPU_MINUTES, _MINUTES = 9, 60  # the default time limits
 
 
@@ -68,7 +69,12 @@ class Rounds:
 
     @property
     def goal(self) -> Goal:
-        return Goal(self.options.margin, self.options.cost_per_1000, self.options.latency_ms)
+        files = [
+            each.benchmark.name
+            for each in self.suite.variants
+            if not each.generated_facts() and is_paged(each)
+        ]
+        return Goal(self.options.margin, self.options.cost_per_1000, self.options.latency_ms, tuple(files))
 
     @property
     def candidates(self) -> dict[str, Job]:
@@ -98,7 +104,7 @@ class Rounds:
             yield f"facts from {', '.join(f'{each * unit:,.0f}' for each in sorted(distances))} tokens back"
         limits = {
             "{} tokens of notes": budget.read_tokens,
-            "{} bytes of memory": budget.external_bytes,
+            "{} bytes in stores": budget.external_bytes,
             "{} bytes of state": budget.state_bytes,
             "{} tokens of a memory model for each token of history": budget.write_tokens,
             "{} tokens of a memory model for a read": budget.read_model_tokens,
@@ -116,11 +122,7 @@ def _suites_to_try(options: PickOptions) -> Iterator[tuple[Suite, tuple[str, ...
     if not options.suite and options.write_tokens is None:
         notes = ("Memories that write with a model were not tried; --write-tokens 16 adds them.",)
     yield suite, notes
-    if (
-        options.logs
-        and options.distance is None
-        and not any("distances" in each for each in options.overrides)
-    ):
+    if options.logs and options.has_default_distance:
         yield at_distance(suite, "2W"), ("The logs are too short for 4 windows, so facts are 2 back.", *notes)
         joined = replace(suite, variants=[variant.with_options(join=True) for variant in suite.variants])
         note = "The logs' histories are all short, so they were joined. Such traffic may need no memory."
@@ -128,8 +130,15 @@ def _suites_to_try(options: PickOptions) -> Iterator[tuple[Suite, tuple[str, ...
 
 
 def _summary(system: System) -> str:
-    """Returns the first lines of its stores' docstrings, or else of its context's."""
+    """Says what a system does, by the docstrings of its stores, or else of its context."""
     parts = system.stores or [system.context]
+    if [part.name for part in parts] == ["retrieval"]:  # most candidates are, and differ in these options
+        options = parts[0].options
+        rechecked = ", rechecked by a reranker" if options["reranker"] else ""
+        return (
+            f"It keeps every {options['record']}, and shows the model up to {options['k']} that best match "
+            f"the question, by {_SEARCHES[options['search']]}{rechecked}."
+        )
     lines = (inspect.cleandoc(part.cls.__doc__ or "").partition("\n")[0] for part in parts)
     # A dataclass without a docstring has its signature there.
     return " ".join(line.replace("`", "") for line in lines if line.endswith("."))
@@ -138,7 +147,7 @@ def _summary(system: System) -> str:
 def _drawn(variant: Variant, number: int) -> Variant | None:
     size, before = (_QUESTIONS_PER_STEP * steps(number) for steps in (steps_in, steps_before))
     variant = replace(variant, round=number)
-    if is_generated(variant):
+    if variant.generated_facts():
         variant = variant.with_options(samples=size)
         return variant if number == 1 else redrawn(variant, number - 1, f"round{number}")
     if is_paged(variant):

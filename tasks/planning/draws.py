@@ -11,11 +11,6 @@ from memhorizon.tasks.planning.plan import Plan, make_plan
 _SEED_STRIDE = 100_000  # between draws, so that none has the seed of another variant
 
 
-def is_generated(variant: Variant) -> bool:
-    """Whether each seed gives it new questions, as many as its `samples` says."""
-    return "samples" in variant.benchmark.options and variant.benchmark.build().facts() is not None
-
-
 def is_paged(variant: Variant) -> bool:
     """Whether it asks a file's questions in a random order, of which `limit` takes the first."""
     return is_built_in(variant.benchmark.cls) and "limit" in variant.benchmark.options
@@ -31,7 +26,7 @@ def reserve_plan(plan: Plan, has_gpu: Callable[[], bool]) -> Plan:
     variants = [
         replace(redrawn(variant, -1, RESERVE), label=", ".join(filter(None, (variant.label, RESERVE))))
         for variant in plan.suite.variants
-        if is_generated(variant)
+        if variant.generated_facts()
     ]
     reserve = make_plan(replace(plan.suite, variants=variants, detect=None), has_gpu, is_part=True)
     return replace(reserve, jobs=[job for job in reserve.jobs if job.shard.work.questions])

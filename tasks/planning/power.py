@@ -12,6 +12,7 @@ from memhorizon.core.run.job import Job
 from memhorizon.core.suite.limits import check_generated_size
 from memhorizon.core.suite.registry import is_built_in
 from memhorizon.core.suite.schema import Suite, Variant
+from memhorizon.tasks.benchmarks.options import twin_pairs
 
 NOISE = 0.1  # the share of facts on which two runs are assumed to differ by chance
 _MAX_FACTS = 10**6
@@ -45,7 +46,7 @@ def with_detect(suite: Suite) -> Suite:
     )
     with error_context(suite.source), error_context("detect"):
         require(needed < _MAX_FACTS, f"no number of samples finds a fall of {wanted:g}; raise it")
-        facts = [_generated_facts(variant) for variant in suite.variants]
+        facts = [variant.generated_facts() for variant in suite.variants]
         require(
             any(facts), "no benchmark here generates its questions; remove it, and size a file with limit"
         )
@@ -56,12 +57,8 @@ def with_detect(suite: Suite) -> Suite:
     return replace(suite, variants=variants)
 
 
-def _generated_facts(variant: Variant) -> int | None:
-    return variant.benchmark.build().facts() if "samples" in variant.benchmark.options else None
-
-
 def _resized(variant: Variant, times: float, suite: Suite) -> Variant:
-    twins = math.ceil(variant.benchmark.options["samples"] / 2)
+    twins = twin_pairs(variant.benchmark.options["samples"])
     resized = variant.with_options(samples=2 * math.ceil(twins * times))
     if is_built_in(variant.benchmark.cls):
         check_generated_size(resized.benchmark.options, suite.distance_unit)

@@ -109,7 +109,7 @@ def test_an_open_decision_does_not_look_settled(reader, tmp_path, outcome, statu
     opened(reader, tmp_path, replace(PICK, outcome=outcome, headline="cheap leads."), status)
     assert reader.text(".unsettled").startswith(f"{tag} cheap leads.")
     assert "not yet shown to be safe to ship" in reader.text(".unsettled")
-    assert reader.table("Candidates")["cheap"][0] == "leads"
+    assert reader.table("Candidates")["cheap"][0] == "safest"
     assert ("Partial results" in reader.text()) == (status == "running")
 
 

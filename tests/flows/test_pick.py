@@ -53,7 +53,7 @@ def test_the_terminal_the_views_and_python_agree_on_the_cheapest_of_the_best(sui
     printed, home = json.loads(output), Home(tmp_path / HOME)
     decision = memhorizon.open_run(home=home.path).pick
     assert process.returncode == 1, errors  # for the store that raises
-    assert decision.as_dict() == printed and decision.outcome == "settled"
+    assert decision.as_dict() == printed and decision.outcome == "rival_failed"
     assert {name: each.status for name, each in by_system(decision).items()} == {
         "share=0.999": "picked",
         "share=0.999, padding=100000": "same",
@@ -63,7 +63,7 @@ def test_the_terminal_the_views_and_python_agree_on_the_cheapest_of_the_best(sui
         "tests.plugins:Broken": "failed",
     }
     (verdict,) = warehouse.query(home, "FROM verdicts").to_pylist()
-    assert (verdict["system"], verdict["headline"]) == (printed["pick"], f"Pick {printed['pick']}.")
+    assert (verdict["system"], verdict["headline"]) == (printed["pick"], printed["headline"])
     assert f"{verdict['headline']} {printed['reason']}" in command(tmp_path, "report")[1]
 
     # The confirmation's questions are new, and a candidate that was dropped is asked no more.

@@ -1,7 +1,7 @@
 // The Overview of a run of `pick`: its stored decision, and how the candidates were dropped.
 
 const STATUS_NAMES = new Map(Object.entries(CATALOG.status_names));
-const UNSETTLED = { running: "In progress", too_few_samples: "Not settled" };
+const UNSETTLED = { running: "In progress", too_few_samples: "Not settled", rival_failed: "Not settled" };
 const CANDIDATE_COSTS = [
   ["bytes", "Holds", "at most", bytes],
   ["cost_per_1000", "Money", "for 1,000 questions", significant],
@@ -13,7 +13,7 @@ const CANDIDATE_COSTS = [
 ];
 
 const statusName = ({ status }, outcome) =>
-  status === "picked" && outcome !== "settled" ? "leads" : (STATUS_NAMES.get(status) ?? spaced(status));
+  status === "picked" && outcome !== "settled" ? "safest" : (STATUS_NAMES.get(status) ?? spaced(status));
 const isDropped = (candidate) => !["picked", "undecided"].includes(candidate.status);
 
 // The scorecard and the paired tests are left out, since they do not allow for a look after each round.
@@ -47,7 +47,7 @@ function decisionBox({ outcome, headline, reason, details, limits, command }) {
   const settled = outcome === "settled";
   const use = settled
     ? "This serves it:"
-    : "This serves the leader, which is not yet shown to be safe to ship:";
+    : "This serves that one, which is not yet shown to be safe to ship:";
   return h(
     settled ? "div.verdict.decision" : "div.verdict.decision.unsettled",
     Object.hasOwn(UNSETTLED, outcome) && badTag(UNSETTLED[outcome]),

@@ -26,8 +26,14 @@ class Setting:
 
 
 def decide(
-    selection: Selection, setting: Setting, stop: Stop | None = None, *, is_final: bool = True
+    selection: Selection,
+    setting: Setting,
+    stop: Stop | None = None,
+    confirmation: Selection | None = None,
+    *,
+    is_final: bool = True,
 ) -> Pick:
+    """`confirmation` has one more round than `selection`, and plays no part in the choice."""
     standing, outcome = selection.standing, _outcome(selection, is_final=is_final)
     choice = standing.choice if standing and outcome not in ("weak_reader", "no_candidate") else None
     candidates = sorted(_candidates(selection, choice), key=_rank)
@@ -46,14 +52,14 @@ def decide(
         rounds=list(_round_scores(selection)),
     )
     if standing and choice and is_final:
-        fresh = selection.all_answers.filter(pl.col("round") > selection.rounds, system=choice)
+        fresh = (confirmation or selection).answers.filter(pl.col("round") > selection.rounds, system=choice)
         pick = replace(pick, confirmed=accuracy_of(fresh), command=setting.commands.get(choice))
         pick = _with_runner_up(pick, selection, choice)
         if outcome == "too_few_samples" and (growth := standing.growth_to_settle()):
             pick = replace(pick, questions_to_settle=math.ceil((growth - 1) * candidates[0].questions))
-    pick = wording.with_words(pick, selection)
+    pick = wording.with_words(pick, selection, (confirmation or selection).answers)
     more = [*setting.notes, *filter(None, [setting.without_command.get(pick.pick or "")])]
-    summary = [f"What it does. {text}"] if (text := setting.summaries.get(pick.pick or "")) else []
+    summary = [text] if (text := setting.summaries.get(pick.pick or "")) else []
     return replace(pick, details=summary + pick.details + more)
 
 
@@ -66,7 +72,9 @@ def _outcome(selection: Selection, *, is_final: bool) -> Outcome:
         return "weak_reader"
     if selection.standing is None:
         return "no_candidate"
-    return "settled" if selection.standing.is_settled else "too_few_samples"
+    if not selection.standing.is_settled:
+        return "too_few_samples"
+    return "rival_failed" if selection.unrefuted_failures else "settled"
 
 
 def _candidates(selection: Selection, choice: str | None) -> Iterator[Candidate]:
@@ -128,7 +136,7 @@ def _with_runner_up(pick: Pick, selection: Selection, choice: str) -> Pick:
     for rival in pick.candidates[1:]:
         if rival.status in ("undecided", "no_better", "behind") and rival.gap is not None:
             both = selection.answers.filter(pl.col("system").is_in([choice, rival.system]))
-            paired = both.height - both.n_unique(["fact", "condition", "sample_id"])
+            paired = both.height - both.n_unique(["fact", "variant", "condition", "sample_id"])
             edges = {"low": -(rival.high or 0), "high": -(rival.low or 0)}
             return replace(
                 pick, runner_up=rival.system, lead=Score(value=0 - rival.gap, questions=paired, **edges)

@@ -1,6 +1,6 @@
 """Reads the state of a pick from its run's views: who is out, and how the rest stand."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,17 +12,14 @@ from memhorizon.analysis.pick.standing import Standing
 from memhorizon.analysis.pick.usage import Goal, cheapest, usage_of
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.statistics.intervals import proportion
-from memhorizon.analysis.views.ranking import reasons_of
+from memhorizon.analysis.statistics.sequential import Differences
+from memhorizon.analysis.views.ranking import NO_CALLS, reasons_of
 from memhorizon.backends.tracking.pick import Score, Status, Usage
 from memhorizon.core.run.job import ACCURACY_REFERENCE
+from memhorizon.core.sample import NO_ANSWER
 
-# A file's questions are drawn one by one, so each counts alone, and the choice holds for that file.
-_QUESTION = pl.when(pl.col("twin").is_null()).then("question")
-_FACT = pl.struct("benchmark", "variant", "track", "cluster", _QUESTION.alias("question")).rank("dense")
-_UNRANKED = {
-    "patchy": "over a tenth of its replies had no score",
-    "no tool calls": "the model made no tool calls",
-}
+_IS_UNANSWERED = pl.col("status").is_in(NO_ANSWER).fill_null(False)
+_STAYS_IN = ("patchy", NO_CALLS)  # the flags that such replies cause
 
 
 @dataclass(frozen=True)
@@ -30,16 +27,24 @@ class Selection:
     results: Results
     goal: Goal
     names: Sequence[str]  # of the candidates
-    rounds: int  # a later one is the confirmation
-
-    @cached_property
-    def all_answers(self) -> pl.DataFrame:
-        samples = self.results.samples.join(self.results.jobs.select("job", "round"), on="job")
-        return samples.drop_nulls("correct").with_columns(fact=_FACT)
+    rounds: int
+    first_usages: Mapping[str, Usage] | None = None  # which order them by cost, on questions that all had
 
     @cached_property
     def answers(self) -> pl.DataFrame:
-        return self.all_answers.filter(pl.col("round") <= self.rounds)
+        """The scored samples, each with its `round` and the number of its `fact`.
+
+        Variants of a benchmark can ask the same facts, so those with one id count as one. A file's questions
+        are drawn one by one, so each counts alone.
+        """
+        is_alone = pl.col("twin").is_null() & pl.col("benchmark").is_in(self.goal.files)
+        fact = pl.struct("benchmark", "track", "cluster", pl.when(is_alone).then("question")).rank("dense")
+        samples = self.results.samples.join(self.results.jobs.select("job", "round"), on="job")
+        samples = samples.filter(pl.col("round") <= self.rounds).with_columns(
+            correct=pl.when(_IS_UNANSWERED).then(False).otherwise("correct"),
+            failure=pl.when(_IS_UNANSWERED).then(pl.lit("unanswered")).otherwise("failure"),
+        )
+        return samples.drop_nulls("correct").with_columns(fact=fact)
 
     @cached_property
     def usages(self) -> dict[str, Usage]:
@@ -49,7 +54,7 @@ class Selection:
     def scores(self) -> dict[str, NDArray[np.float64]]:
         """Each candidate's accuracy on each fact, which is NaN where it has none."""
         means = self.answers.group_by("system", "fact").agg(pl.col("correct").mean())
-        facts = 1 + self.all_answers.select(pl.col("fact").max().fill_null(0)).item()
+        facts = 1 + self.answers.select(pl.col("fact").max().fill_null(0)).item()
         scores = {name: np.full(facts, np.nan) for name in self.names}
         for name, row in scores.items():
             own = means.filter(system=name)
@@ -72,7 +77,16 @@ class Selection:
 
     @cached_property
     def _outputs(self) -> dict[str, set[int]]:
-        columns = "fact", "condition", "sample_id", "notes", "answer", "option_scores", "trajectory"
+        columns = (
+            "fact",
+            "variant",
+            "condition",
+            "sample_id",
+            "notes",
+            "answer",
+            "option_scores",
+            "trajectory",
+        )
         rows = self.answers.select("system", output=pl.struct(columns).hash())
         return {name: set(rows.filter(system=name)["output"]) for name in self.names}
 
@@ -87,7 +101,7 @@ class Selection:
     def standing(self) -> Standing | None:
         """None if every candidate is out."""
         scores = {name: row for name, row in self.scores.items() if name not in {*self.out, *self.aliases}}
-        choose = partial(cheapest, usages=self.usages)
+        choose = partial(cheapest, usages=self.first_usages or self.usages)
         return Standing.of(scores, self.goal.margin, choose, len(self.names)) if scores else None
 
     @cached_property
@@ -103,6 +117,15 @@ class Selection:
         return self.ceiling is not None and self.ceiling.high < self.threshold
 
     @property
+    def unrefuted_failures(self) -> list[str]:
+        """The candidates that failed before they were shown to be no better than the choice."""
+        failed = [name for name, (status, _) in self.out.items() if status == "failed"]
+        if not (standing := self.standing):
+            return failed
+        gaps = {name: Differences.between(self.scores[standing.choice], self.scores[name]) for name in failed}
+        return [name for name, gap in gaps.items() if not gap.exceeds(-standing.margin, standing.alpha)]
+
+    @property
     def is_over(self) -> bool:
         return self.standing is None or self.has_weak_reader or self.standing.is_settled
 
@@ -113,8 +136,8 @@ class Selection:
         if breaches := jobs["breaches"].drop_nulls().to_list():
             return "over_limit", breaches[0]
         entries = self.results.costs.filter(system=name).iter_rows(named=True)
-        if flags := [flag for entry in entries for flag in reasons_of(entry)]:
-            return "failed", _UNRANKED.get(flags[0], f"its results are {flags[0]}")
+        if flags := [flag for entry in entries for flag in reasons_of(entry) if flag not in _STAYS_IN]:
+            return "failed", f"its results are {flags[0]}"
         if np.isnan(self.scores[name]).all():
             return "failed", "none of its answers has a score"
         breach = self.goal.breach(self.usages[name])

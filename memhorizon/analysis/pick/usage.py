@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from memhorizon.analysis.views.pareto import COST_AXES
 from memhorizon.backends.tracking.pick import Usage
 
 # A later cost decides only between candidates that are about equal in the earlier ones.
@@ -17,7 +18,6 @@ _ORDER = (
     "note_tokens",
 )
 _ABOUT_EQUAL = 1.05
-_BILLED = ("input_tokens", "output_tokens", "memory_input_tokens", "memory_output_tokens")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Goal:
     margin: float
     cost_per_1000: float | None = None
     latency_ms: float | None = None
+    files: tuple[str, ...] = ()  # the benchmarks that ask a file's questions, for which the choice is to hold
 
     def breach(self, usage: Usage) -> str | None:
         if self.cost_per_1000 is not None and (cost := usage.cost_per_1000 or 0) > self.cost_per_1000:
@@ -45,11 +46,10 @@ def usage_of(costs: pl.DataFrame) -> Usage:
     def per_question(total: pl.Expr) -> pl.Expr:
         return pl.when(total.count() > 0).then(total.sum() / questions.sum())
 
-    billed = pl.when(pl.any_horizontal(pl.col(_BILLED).is_not_null())).then(pl.sum_horizontal(_BILLED))
     reading = pl.col("mean_read_model_tokens").fill_null(0) * questions
     row = costs.filter(questions > 0).select(
         cost_per_1000=1000 * per_question(pl.col("cost")),
-        endpoint_tokens=per_question(billed),
+        endpoint_tokens=per_question(COST_AXES["endpoint_tokens"] * questions),
         memory_model_tokens=per_question(pl.col("write_tokens") * stream + reading),
         embedded_tokens=per_question(pl.col("embedded_tokens") * stream),
         note_tokens=per_question(pl.col("read_tokens") * questions),

@@ -30,15 +30,17 @@ _FAILURES = {
     "no_call": "the model made no tool call",
     "disputed": "the judge and the offline scorer disagree",
     "no_source": "the data lacks the evidence",
+    "unanswered": "the model refused, was cut off or gave no usable reply",
     "unknown": "the cause could not be traced",
 }
 STATUS_NAMES = {"picked": "pick", "over_limit": "over a limit", "same": "duplicate", "no_better": "no better"}
 _MIN_PART = 12  # answers
 
 
-def with_words(pick: Pick, selection: Selection) -> Pick:
+def with_words(pick: Pick, selection: Selection, answers: pl.DataFrame) -> Pick:
+    """`answers` include those of the confirmation."""
     headline, reason = _verdict(pick, selection)
-    return replace(pick, headline=headline, reason=reason, details=list(_details(pick, selection)))
+    return replace(pick, headline=headline, reason=reason, details=list(_details(pick, selection, answers)))
 
 
 def points(share: float) -> str:
@@ -49,6 +51,8 @@ def points(share: float) -> str:
 def _verdict(pick: Pick, selection: Selection) -> tuple[str, str]:
     standing, total, margin = selection.standing, len(pick.candidates), points(pick.margin)
     cause = _STOPS[pick.stopped_by][0] if pick.stopped_by else ""
+    if pick.outcome == "running" and not selection.rounds:
+        return "No choice has been made yet.", "The first round has not ended."
     if pick.outcome == "running":
         left = len(standing.playing) if standing else 0
         return (
@@ -64,13 +68,19 @@ def _verdict(pick: Pick, selection: Selection) -> tuple[str, str]:
         return "No pick: no candidate is left.", "Each is over one of your limits, or failed."
     if not (standing and pick.pick):
         return "No pick: the evidence is too thin.", f"No round had ended when {cause}."
+    if pick.outcome == "rival_failed":
+        failed = join_names(selection.unrefuted_failures)
+        return (
+            f"{pick.pick} is the best of those that ran, but that settles nothing.",
+            f"{failed} failed, and may be better.",
+        )
     risk = points(standing.most_behind(pick.pick))
     if pick.outcome == "too_few_samples":
         doubt = f"It may be up to {risk} behind the best, and the margin is {margin}."
         if standing.is_within_margin(pick.pick):
             doubt = f"It is within {margin} of the best, but the cheaper {standing.favourite} may be too."
         return (
-            f"{pick.pick} leads, but the evidence is too thin to settle it.",
+            f"{pick.pick} is the safest so far, but the evidence is too thin to settle it.",
             f"{doubt} It stopped since {cause}.",
         )
     among = (
@@ -87,13 +97,13 @@ def _verdict(pick: Pick, selection: Selection) -> tuple[str, str]:
     return f"Pick {pick.pick}.", reason
 
 
-def _details(pick: Pick, selection: Selection) -> Iterator[str]:
+def _details(pick: Pick, selection: Selection, answers: pl.DataFrame) -> Iterator[str]:
     if pick.pick:
         yield _score_line(pick)
         if pick.lead and pick.runner_up:
             yield _lead_line(pick.runner_up, pick.lead)
         yield _cost_line(pick.candidates[0])
-        yield from _failure_lines(selection.all_answers.filter(system=pick.pick))
+        yield from _failure_lines(answers.filter(system=pick.pick))
     if pick.outcome == "weak_reader":
         yield "Use a stronger model or easier conditions, or lower the benchmark's threshold."
     elif pick.pick and pick.ceiling and pick.ceiling.value < selection.threshold:
@@ -101,10 +111,11 @@ def _details(pick: Pick, selection: Selection) -> Iterator[str]:
     if more := pick.questions_to_settle:
         rounded = round(more, 2 - len(str(more)))
         yield f"If the gaps stay as they are, about {rounded:,} more questions would settle it."
-    if pick.stopped_by and pick.outcome != "running":
+    if pick.stopped_by and (pick.stopped_by != "questions" or pick.outcome == "too_few_samples"):
         yield _STOPS[pick.stopped_by][1]
-    if failed := [each.system for each in pick.candidates if each.status == "failed"]:
-        yield f"{join_names(failed)} failed, and could not be compared."
+    for each in pick.candidates:
+        if each.status == "failed" and pick.outcome != "running":
+            yield f"{each.system} failed: {each.why}"
 
 
 def _score_line(pick: Pick) -> str:
@@ -165,7 +176,7 @@ def candidate_table(pick: Pick) -> Table:
         why = f": {each.why}" if each.status in ("same", "over_limit", "failed") else ""
         status = STATUS_NAMES.get(each.status, each.status) + why
         if each.status == "picked" and pick.outcome != "settled":
-            status = "leads"
+            status = "safest"
         return [each.system, f"{each.questions:,}", accuracy, gap, _size(each.bytes), status]
 
     header = ["candidate", "questions", "accuracy", "against the pick", "holds", "outcome"]

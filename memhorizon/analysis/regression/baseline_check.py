@@ -56,10 +56,10 @@ def check_against_baseline(
         return outcome("failed", "the scorer gave no verdict on too many answers", problems(results))
     if results.failed_checks and not gaps:
         return outcome("gate_failed", "the suite's gate failed", list(map(str, results.failed_checks)))
-    if changes and not gaps and changes.outcome in ("incomplete", "not_comparable"):
-        refusal = f"the baseline {baseline} lacks results that tonight's could be held against"
-    elif changes and not gaps and changes.dropped:
+    if changes and not gaps and changes.dropped:
         refusal = f"the baseline {baseline} has what tonight lacks: {'; '.join(changes.dropped)}"
+    elif changes and not gaps and changes.outcome in ("incomplete", "not_comparable"):
+        refusal = f"the baseline {baseline} lacks results that tonight's could be held against"
     if refusal:
         remedy = f"To go on from tonight, move the baseline: memhorizon baseline {results.run}"
         return outcome("not_comparable", "not comparable with its baseline", [refusal, remedy])

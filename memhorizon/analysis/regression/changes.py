@@ -9,7 +9,9 @@ from memhorizon.analysis.gate import Check
 from memhorizon.analysis.regression.cost_changes import budget_change
 from memhorizon.analysis.regression.paired_tests import paired_changes
 from memhorizon.analysis.regression.sides import IDENTITY, PROBABILITY, Side
+from memhorizon.analysis.views.ranking import Row
 from memhorizon.backends.tracking.records import Change
+from memhorizon.core.sample import NO_ANSWER
 from memhorizon.core.suite.gate import TOLERANCE
 
 Outcome: TypeAlias = Literal["regression", "incomplete", "not_comparable", "too_few_samples", "no_regression"]
@@ -114,6 +116,14 @@ def _flips(before: Side, after: Side) -> Iterator[Flip]:
     entry = job["system"], job["benchmark"], job["variant"]
     earlier = {identity(row): row for row, _ in before.values}
     for row, _ in after.values:
-        if (old := earlier.get(identity(row))) and {old["correct"], row["correct"]} == {True, False}:
-            texts = row["question"], row["expected"], old["answer"], row["answer"]
-            yield Flip(*entry, row["track"], row["sample_id"], *texts, row["correct"])
+        if (old := earlier.get(identity(row))) and {_is_right(old), _is_right(row)} == {True, False}:
+            texts = row["question"], row["expected"], _reply(old), _reply(row)
+            yield Flip(*entry, row["track"], row["sample_id"], *texts, bool(row["correct"]))
+
+
+def _is_right(sample: Row) -> bool | None:
+    return False if sample["status"] in NO_ANSWER else sample["correct"]
+
+
+def _reply(sample: Row) -> str | None:
+    return f"({sample['status']})" if sample["status"] in NO_ANSWER else sample["answer"]

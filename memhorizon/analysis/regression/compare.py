@@ -113,6 +113,8 @@ def _compare_systems(
         remedy = "Run the suite again to score them alike"
         raise NotComparableError(f"{first} and {second} are not comparable: the {reasons[0]}. {remedy}")
     notes.append(f"both are from {results.run}")
+    if results.pick:
+        notes.append("these tests do not allow for how `pick` stopped, so go by its own gaps")
     for side in pairs[0]:
         if side.job["role"] == "reference":
             notes.append(f"{side.job['system']} is a reference, and is not held to the budget")
@@ -175,6 +177,7 @@ def compare_runs(
         changes,
         rows=changes.rows + costs,
         dropped=list(dict.fromkeys([*dropped, *changes.dropped])),
+        unfinished=changes.unfinished or bool(dropped or changes.dropped),
         checks=after.checks,
         tolerance=after.gate.tolerance or TOLERANCE,
     )

@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from scipy.special import stdtr
 
 from memhorizon.analysis.regression.sides import Side, pair_labels
 from memhorizon.analysis.views.ranking import Row
@@ -14,11 +12,12 @@ from memhorizon.backends.tracking.records import Change
 from memhorizon.core.suite.gate import Gate
 
 BUDGET = "within_budget"
-_ALPHA = 0.05  # one-sided. The rise must also reach the gate's share, which chance seldom gives a total
 
 
 def _sum(*names: str) -> pl.Expr:
-    return pl.when(pl.any_horizontal(pl.col(names).is_not_null())).then(pl.sum_horizontal(names))
+    return pl.when(pl.any_horizontal(pl.col(name).is_not_null() for name in names)).then(
+        pl.sum_horizontal(names)
+    )
 
 
 def _money(prefix: str) -> pl.Expr:
@@ -59,27 +58,28 @@ def budget_change(before: Side, after: Side) -> Iterator[Change]:
 
 def cost_changes(before: Side, after: Side, gate: Gate) -> Iterator[Change]:
     """Yields a change for each cost that both sides measured. `change` is a share of the earlier figure."""
-    job = ["track", "condition", "shard", "data"]
+    job, stored = ["track", "condition", "shard", "data"], set(before.jobs.columns) & set(after.jobs.columns)
+    # A database that an older version wrote lacks the newer columns until the next report.
+    costs = {name: cost for name, cost in _COSTS.items() if stored.issuperset(cost.of_job.meta.root_names())}
     was, now = (
-        side.jobs.drop_nulls("questions").select(*job, **{name: c.of_job for name, c in _COSTS.items()})
+        side.jobs.drop_nulls("questions").select(*job, **{name: cost.of_job for name, cost in costs.items()})
         for side in (before, after)
     )
     both = was.join(now, on=job, suffix="_after", nulls_equal=True)
-    for name, cost in _COSTS.items():
-        old, new = both.select(name, f"{name}_after").drop_nulls().to_numpy().astype(float).T
-        if old.any() or new.any():
-            total, later = (float(each.max() if cost.is_peak else each.sum()) for each in (old, new))
-            p = _p_value(np.log((new + 1e-9) / (old + 1e-9)))
-            verdict = _verdict(
-                total, later, gate.cost_rise, cost.least_rise, is_sure=p is None or p <= _ALPHA
-            )
-            yield _change(_labels(before, after, name), total, later, len(old), verdict)
-    if before.costs and after.costs and before.costs["timed_on"] == after.costs["timed_on"]:
-        yield from _latency_changes(before, after, before.costs, after.costs, gate.latency_rise)
+    for name, cost in costs.items():
+        jobs = both.select(name, f"{name}_after").drop_nulls().cast(pl.Float64)
+        old, new = (jobs.max() if cost.is_peak else jobs.sum()).row(0)
+        if old or new:
+            verdict = _verdict(old, new, gate.cost_rise, cost.least_rise)
+            yield _change(_labels(before, after, name), old, new, jobs.height, verdict)
+    yield from _latency_changes(before, after, gate.latency_rise)
 
 
-def _latency_changes(before: Side, after: Side, was: Row, now: Row, rise: float) -> Iterator[Change]:
+def _latency_changes(before: Side, after: Side, rise: float) -> Iterator[Change]:
     """A median has changed only if the two intervals lie apart."""
+    was, now = before.costs or {}, after.costs or {}
+    if not was.get("timed_on") or was["timed_on"] != now.get("timed_on"):
+        return
     for name in _LATENCIES:
         old, new = was[f"{name}_ms"], now[f"{name}_ms"]
         if old is not None and new is not None:
@@ -89,15 +89,7 @@ def _latency_changes(before: Side, after: Side, was: Row, now: Row, rise: float)
             yield _change(_labels(before, after, f"{name}_ms"), old, new, now[f"{name}_n"], verdict)
 
 
-def _p_value(log_ratios: np.ndarray[tuple[int], np.dtype[np.float64]]) -> float | None:
-    """Returns the one-sided p-value of Student's test over jobs, or None for a single job."""
-    if len(log_ratios) < 2:
-        return None
-    error = log_ratios.std(ddof=1) / math.sqrt(len(log_ratios))
-    return float(stdtr(len(log_ratios) - 1, -abs(log_ratios.mean()) / error)) if error else 0.0
-
-
-def _verdict(old: float, new: float, rise: float, least_rise: float, *, is_sure: bool) -> str:
+def _verdict(old: float, new: float, rise: float, least_rise: float, *, is_sure: bool = True) -> str:
     smaller, larger = sorted((old, new))
     if larger <= smaller * (1 + rise) or larger - smaller < least_rise:
         return "same" if old == new else "slight"

@@ -190,7 +190,7 @@ def _change(
         verdict = "slight"
     else:
         verdict = "worse" if test.fell else "better"
-    is_watched = headline or (test.is_overall and metric == "accuracy")
+    is_watched = headline or (test.is_overall and metric in ("accuracy", "answered"))
     return Change(
         **test.labels,
         n=test.n,

@@ -8,7 +8,7 @@ import polars as pl
 
 from memhorizon.analysis.results import Results
 from memhorizon.analysis.views.ranking import DONE, Row
-from memhorizon.core.sample import FALSE_PASS, RETRYABLE, STEP_RATES, UNANSWERED
+from memhorizon.core.sample import FALSE_PASS, NO_ANSWER, RETRYABLE, STEP_RATES
 
 GROUP = ("model", "budget", "benchmark", "variant")
 IDENTITY = ("track", "condition", "sample_id")
@@ -34,7 +34,9 @@ class Side:
     @cached_property
     def values(self) -> list[tuple[Row, dict[str, float]]]:
         """Each sample, with its values of the metrics that are tested."""
-        return [(row, _values(row)) for row in self.samples.select(_COLUMNS).iter_rows(named=True)]
+        # A database that an older version wrote lacks the newer columns until the next report.
+        columns = (name if name in self.samples else pl.lit(None).alias(name) for name in _COLUMNS)
+        return [(row, _values(row)) for row in self.samples.select(columns).iter_rows(named=True)]
 
     @property
     def complete(self) -> bool:
@@ -69,7 +71,7 @@ def _values(sample: Row) -> dict[str, float]:
     if sample["tokens"] is not None:
         values["answered"] = sample["loss"] is not None
     elif sample["status"] not in (None, "skipped", *RETRYABLE):
-        values["answered"] = sample["status"] not in (*UNANSWERED, "no_call")
+        values["answered"] = sample["status"] not in NO_ANSWER
     return {name: float(x) for name, x in values.items() if x is not None and name not in _UNTESTED}
 
 

@@ -1,16 +1,22 @@
-"""The views `candidates` and `pick_rounds`, and the verdicts of picks and of runs in progress."""
+"""The views `candidates` and `pick_rounds`, and the verdicts of picks, reserves and runs in progress."""
 
 from dataclasses import asdict
 
 import polars as pl
 
-from memhorizon.analysis.views.ranking import DONE, Views
+from memhorizon.analysis.views.ranking import DONE, IS_RESERVE, Views
 from memhorizon.backends.tracking.arrow_tables import arrow_schema, arrow_table
 from memhorizon.backends.tracking.pick import Candidate, Pick, RoundScore
 from memhorizon.backends.warehouse.read import Database, frame
 
 _SURVIVING = ("picked", "no_better", "undecided")
 _VERDICTS = arrow_schema(run=str, system=str, unbeaten=list[str], headline=str, reasons=str)
+_OF_RESERVE = {
+    "system": pl.lit(None),
+    "unbeaten": pl.lit([], pl.List(pl.String)),
+    "headline": pl.lit("The reserve has no verdict."),
+    "reasons": pl.lit("Its further questions only help to compare a night with its baseline."),
+}
 _UNDER_WAY = (
     "SELECT run, jobs.status FROM jobs JOIN runs USING (run) WHERE runs.status = 'running' AND pick IS NULL"
 )
@@ -38,8 +44,12 @@ def with_picks(db: Database, views: Views) -> Views:
             {"run": run, "unbeaten": [], "headline": "This run is still going.", "reasons": reasons}
         )
     replacing = pl.DataFrame(arrow_table(verdicts, _VERDICTS))
+    rows = views["verdicts"].update(replacing, on="run", include_nulls=True)
+    of_reserve = {
+        name: pl.when(IS_RESERVE).then(value).otherwise(name) for name, value in _OF_RESERVE.items()
+    }
     return views | {
-        "verdicts": views["verdicts"].update(replacing, on="run", include_nulls=True),
+        "verdicts": rows.with_columns(**of_reserve),
         "candidates": pl.DataFrame(arrow_table(candidates, arrow_schema(Candidate, run=str, system=str))),
         "pick_rounds": pl.DataFrame(arrow_table(rounds, arrow_schema(RoundScore, run=str))),
     }

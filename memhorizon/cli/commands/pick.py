@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from memhorizon.analysis.statistics.min_effect import MARGIN
 from memhorizon.cli import options
 from memhorizon.cli.output import show_pick
 from memhorizon.core.run.home import Home
@@ -33,7 +34,7 @@ def pick(
         int | None, Option(metavar="TOKENS", help="The notes for a question; else a quarter of the window.")
     ] = None,
     size: Annotated[
-        str | None, Option("--bytes", metavar="SIZE", help="The most that a memory may hold.")
+        str | None, Option("--bytes", metavar="SIZE", help="The most that a store may hold.")
     ] = None,
     write_tokens: Annotated[
         float | None,
@@ -47,7 +48,7 @@ def pick(
     ] = None,
     margin: Annotated[
         float, Option(metavar="SHARE", help="The accuracy to give up for a lower cost.")
-    ] = 0.05,
+    ] = MARGIN,
     minutes: Annotated[
         float | None, Option(metavar="N", help="When to stop; else 9 for a model on a CPU, or 60.")
     ] = None,

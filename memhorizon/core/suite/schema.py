@@ -84,6 +84,10 @@ class Variant:
     def settings(self) -> dict[str, Any]:
         return self.benchmark.options | {"seed": self.seed}
 
+    def generated_facts(self) -> int | None:
+        """Returns its number of facts, if each seed gives it as many new ones as `samples` says."""
+        return self.benchmark.build().facts() if "samples" in self.benchmark.options else None
+
     def with_options(self, **changes: object) -> Self:
         return replace(self, benchmark=replace(self.benchmark, options=self.benchmark.options | changes))
 

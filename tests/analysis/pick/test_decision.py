@@ -41,7 +41,10 @@ def test_a_candidate_over_a_limit_keeps_no_other_out(tmp_path):
 
 
 def test_the_score_comes_from_the_confirmation_and_the_choice_does_not(tmp_path):
-    pick = decided(tmp_path, job("a", ALL), job("b", NONE), job("a", MOST, number=2))
+    before = stored.results(tmp_path, job("a", ALL), job("b", NONE))
+    after = stored.results(tmp_path, job("a", ALL), job("b", NONE), job("a", MOST, number=2))
+    selections = [Selection(each, Goal(0.05), ["a", "b"], n) for n, each in enumerate((before, after), 1)]
+    pick = decide(selections[0], Setting("none"), None, selections[1])
     assert (pick.candidates[0].accuracy, pick.confirmed.value, pick.confirmed.questions) == (1, 0.75, 48)
     assert (pick.runner_up, pick.lead.value, pick.lead.questions) == ("b", 1, 48)
 
@@ -66,6 +69,32 @@ def test_candidates_that_agree_so_far_stay_in_the_test_unless_their_jobs_are_the
     alike, aliased = decided(tmp_path, *both()), decided(tmp_path, *both(job_key="one"))
     assert statuses(alike) == statuses(aliased) == {"a": "picked", "b": "same"}
     assert (alike.outcome, aliased.outcome) == ("too_few_samples", "settled")
+
+
+def test_refusals_count_as_wrong(tmp_path):
+    marks = "?? " * 18 + "11 " * 182
+    samples = [replace(s, status="scored" if s.correct else "refused") for s in stored.answers({1: marks})]
+    refusing = stored.job("cheap", samples, meter=Meter(questions=400), round=1, id_prefix="1/")
+    pick = decided(tmp_path, refusing, job("dear", "11 " * 200))
+    assert (pick.pick, pick.candidates[1].accuracy) == ("dear", pytest.approx(0.91))
+
+
+def test_variants_that_ask_the_same_facts_add_no_evidence(tmp_path):
+    jobs = [
+        job(name, marks * 3, variant=variant)
+        for name, marks in (("a", "11 "), ("b", "00 "))
+        for variant in "xyz"
+    ]
+    assert decided(tmp_path, *jobs).outcome == "too_few_samples"
+
+
+def test_nothing_is_settled_by_the_failure_of_a_rival_that_may_be_better(tmp_path):
+    first = job("a", ALL), job("b", NONE)
+    for broken, outcome in (("a", "rival_failed"), ("b", "settled")):
+        assert (
+            decided(tmp_path, *first, stored.job(broken, status="failed", round=2), rounds=2).outcome
+            == outcome
+        )
 
 
 def test_a_reader_that_fails_with_the_evidence_gets_no_pick(tmp_path):

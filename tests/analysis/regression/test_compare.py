@@ -162,7 +162,15 @@ def test_the_command(tmp_path):
         return CliRunner().invoke(app, ["compare", *arguments, "--home", str(tmp_path)])
 
     asked = ["old new", "new old", "old latest", "old gap", "a b", "b a", "a b --run old"]
-    assert [command(*words.split()).exit_code for words in asked] == [3, 0, 3, 1, 3, 0, 0]
+    assert [command(*words.split()).exit_code for words in asked] == [
+        3,
+        1,
+        3,
+        1,
+        3,
+        0,
+        0,
+    ]  # old lacks c and d
     assert "Smallest detectable effect, at 80% power: " in command("a", "b").output
     assert "Smallest detectable effect: none" in command("c", "d").output
     assert json.loads(command("a", "b", "--json").output)["rows"][0]["change"] == -0.5

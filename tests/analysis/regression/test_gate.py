@@ -58,6 +58,34 @@ def test_a_fall_that_the_samples_cannot_confirm_is_not_a_pass(tmp_path):
     assert unchanged.exit_code == 0 and "no answer got worse" in unchanged.output
 
 
+def test_answers_that_turn_into_refusals_are_no_pass(tmp_path):
+    right = [replace(each, status="scored") for each in questions("1" * 12)]
+    refused = right[:7] + [replace(each, status="refused", correct=None) for each in right[7:]]
+    home_with(
+        tmp_path,
+        more={"gated": gate(floors=0.9)},
+        old=[job("a", right)],
+        new=[job("a", refused)],
+        gated=[job("a", refused)],
+    )
+    changes = memhorizon.compare("old", "new", tmp_path)
+    assert (changes.outcome, [flip.after for flip in changes.flipped]) == (
+        "too_few_samples",
+        ["(refused)"] * 5,
+    )
+    assert "(7 of 12)" in str(memhorizon.open_run("gated", tmp_path).failed_checks[0])
+
+
+def test_a_rise_in_one_job_of_many_counts_by_the_total(tmp_path):
+    def jobs(last):
+        used = [Meter(questions=1, note_tokens=tokens) for tokens in (1000, 1000, 1000, last)]
+        return [job("a", answers({n + 1: "11"}), meter=meter, shard=n) for n, meter in enumerate(used)]
+
+    home_with(tmp_path, old=jobs(1000), new=jobs(50_000))
+    (row,) = memhorizon.compare("old", "new", tmp_path).regressions
+    assert (row.before, row.after) == (4000, 53_000)
+
+
 def test_enough_samples_bound_the_fall(tmp_path):
     home_with(tmp_path, old=[job("a", RIGHT)], new=[job("a", answers({1: "10 " + "11 " * 79}))])
     changes = memhorizon.compare("old", "new", tmp_path)

@@ -51,6 +51,16 @@ def test_mistakes_are_refused_before_any_model_is_read(options, message):
         PickOptions(**{"model": "m"} | options).load()
 
 
+def test_flags_keep_a_suites_spend_cap_and_privacy(tmp_path):
+    model = {"name": "a", "url": "http://127.0.0.1:1/v1", "input_price": 1, "output_price": 1, "max_cost": 5}
+    logs = {"data": "old.csv", "store_text": False, "distances": [2]}
+    suite = {"model": model, "budget": "small", "systems": ["recompute"], "benchmarks": [{"logs": logs}]}
+    loaded = PickOptions(suite=suite, model="b", logs=tmp_path / "new.csv").load()
+    options = loaded.models[0].options | loaded.variants[0].benchmark.options
+    assert [options[key] for key in ("name", "max_cost", "store_text", "distances")] == ["b", 5, False, (2,)]
+    assert options["data"].endswith("new.csv")
+
+
 def test_each_round_has_new_questions_and_only_candidates_and_the_oracle(chats):
     rounds = rounds_of(suite=chats | {"benchmarks": [{"threeh": {"distances": [1], "length": 2}}]})
     plans = [rounds.plan(number) for number in (1, 2, 6)]
