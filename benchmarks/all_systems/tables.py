@@ -52,7 +52,8 @@ def commonest_failure(samples: pl.DataFrame) -> str:
 
 def system_row(system: str, scores: pl.DataFrame, costs: pl.DataFrame, samples: pl.DataFrame) -> list[str]:
     """Its costs are those on LoCoMo."""
-    cells = [f"`{system}`", *(accuracy(scores, *column) for column in _COLUMNS.values())]
+    flags = " (over budget)" * costs["over_budget"].any()
+    cells = [f"`{system}`{flags}", *(accuracy(scores, *column) for column in _COLUMNS.values())]
     cost = next(costs.filter(benchmark="longmemeval").iter_rows(named=True), {})
     scales = {"device_bytes": 1e6, "external_bytes": 1e3, "write_tokens": 1, "mean_read_model_tokens": 1}
     cells += ["–" if cost.get(name) is None else f"{cost[name] / unit:,.0f}" for name, unit in scales.items()]
