@@ -83,6 +83,13 @@ def test_compare_memory_and_baseline_answer_as_they_did(command, expected):
             assert measured(found["rows"]) >= measured(wanted["rows"])
 
 
+def test_a_saved_baseline_gives_the_same_comparison(command, home, tmp_path):
+    saved = str(tmp_path / "baseline.zip")
+    assert command("baseline", "--out", saved)[0] == 0
+    found = command("compare", saved, "latest", "--json")
+    assert found[0] == 3 and found[1] == command("compare", "baseline", "latest", "--json")[1]
+
+
 def test_the_baseline_can_be_moved(command, expected):
     assert max(run["run"] for run in expected["views"]["runs"]) in command("baseline", "latest")[1]
     assert command("compare", "baseline", "latest")[0] == 0

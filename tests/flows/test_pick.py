@@ -98,6 +98,30 @@ def test_a_pick_that_reaches_its_spend_cap_goes_on_without_paying_again(suite, s
     assert memhorizon.open_run(home=tmp_path / HOME).unfinished.is_empty()
 
 
+def test_a_killed_pick_has_no_verdict_and_is_resumed(suite, server, tmp_path):
+    stuck, release = threading.Event(), threading.Event()
+
+    def hangs_in_round_two(body):
+        if len(server.bodies) > 130 and not release.is_set():
+            stuck.set()
+            release.wait(300)
+        return choose_what_is_shown(body)
+
+    suite["systems"] = [{STORE: {"share": 0.999, "padding": [0, 1000]}}]
+    (tmp_path / "suite.yaml").write_text(json.dumps(suite))
+    server.reply = hangs_in_round_two
+    try:
+        with started(tmp_path, "pick", "suite.yaml"):
+            assert stuck.wait(300)
+    finally:
+        release.set()
+    assert "No pick: the run was interrupted." in command(tmp_path, "report")[1]
+    killed = memhorizon.open_run(home=tmp_path / HOME).run
+    decision = memhorizon.pick(suite=tmp_path / "suite.yaml", home=tmp_path / HOME)
+    assert (decision.run, decision.outcome, "padding" in decision.pick) == (killed, "settled", False)
+    assert len(server.bodies) - len({json.dumps(body) for body in server.bodies}) <= 8  # those in flight
+
+
 def test_the_time_limit_ends_a_round_that_hangs_and_a_weak_reader_gets_no_pick(suite, server, tmp_path):
     release = threading.Event()
     server.reply = lambda _: release.wait(300) and completion("No idea.")

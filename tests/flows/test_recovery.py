@@ -28,7 +28,7 @@ from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.home import Home
 from memhorizon.core.run.job import JobFailure
-from memhorizon.flows.report import report
+from memhorizon.flows.report import PageRefresher, report
 from memhorizon.tasks import recorder
 from memhorizon.tasks.job import run_job
 from tests.datafiles import longmemeval, write
@@ -59,8 +59,8 @@ def ran(monkeypatch, shared_prefect):
     found, lock = Ran(), threading.Lock()
     found.before = {}
 
-    def here(run, recorder, driver):
-        for job in recorder.unfinished:
+    def here(run, jobs, recorder, driver):
+        for job in jobs:
             recorder.has_room()
             failure = found.before.pop(len(found), lambda: None)()
             found.append(job.info.job_key)
@@ -75,6 +75,19 @@ def ran(monkeypatch, shared_prefect):
 
 def interrupt():
     raise KeyboardInterrupt
+
+
+def test_a_served_page_follows_a_run_in_progress(suite, tmp_path, ran):
+    home, seen = Home(tmp_path / "home"), []
+
+    def look():
+        PageRefresher(home, Tracker(home)).poll()
+        seen.extend(warehouse.query(home, "FROM verdicts")["headline"].to_pylist())
+        assert home.dashboard.is_file()
+
+    ran.before[1] = look
+    results = memhorizon.run(suite, home.path)
+    assert seen == ["This run is still going."] != results.verdicts["headline"].to_list()
 
 
 def statuses(home):

@@ -206,6 +206,7 @@ def tracker(config, monkeypatch):
 def test_ui_lists_its_pages_and_stops_with_a_server(config, tracker, monkeypatch, capsys):
     monkeypatch.setattr(ui, "Tracker", lambda _: tracker)
     monkeypatch.setattr(ui, "report", Mock())
+    monkeypatch.setattr(ui, "PageRefresher", Mock())
     with pytest.raises(ServiceError, match="MLflow stopped"):
         ui.serve(config.home, 8000)
     assert capsys.readouterr().out.splitlines()[:3] == [
