@@ -164,7 +164,7 @@ def log_decision(run: Run, picking: Picking, stop: Stop | None, *, is_final: boo
     decision = decide(
         picking.selection, picking.rounds.setting, stop, picking.confirmation, is_final=is_final
     )
-    run.mlflow_run.log_pick(decision.as_dict())
+    run.mlflow_run.log_pick(decision)
     if decision.confirmed:
         run.mlflow_run.log({"pick_accuracy": decision.confirmed.value}, {})
     return decision

@@ -1,13 +1,13 @@
 """What a run adds to its plan as it goes: the later rounds of `pick`, its decision, and a night's reserve."""
 
-import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Self
 
 from mlflow.entities import Run
+from pydantic import TypeAdapter
 
-from memhorizon.backends.tracking.arrow_tables import from_row
 from memhorizon.backends.tracking.connection import Connection, get_tag
+from memhorizon.backends.tracking.pick import Pick
 from memhorizon.backends.tracking.records import encode_json
 from memhorizon.core.run.job import JobInfo
 
@@ -18,7 +18,7 @@ class Additions:
 
     jobs: list[JobInfo] = field(default_factory=list)  # their indexes follow those of plan.json
     left_out: list[int] = field(default_factory=list)  # indexes, such as those of a round that never ended
-    pick: dict[str, Any] | None = None
+    pick: Pick | None = None
     revision: int = 0
 
     @classmethod
@@ -26,8 +26,7 @@ class Additions:
         revision = get_tag(run, "additions")
         if not (revision and (path := mlflow.artifact_path(run, _file_name(int(revision)))).is_file()):
             return cls()
-        stored = json.loads(path.read_bytes())
-        return from_row(cls, stored | {"jobs": [from_row(JobInfo, row) for row in stored["jobs"]]})
+        return TypeAdapter(cls).validate_json(path.read_bytes())
 
     def save(self, mlflow: Connection, run: Run) -> None:
         self.revision += 1

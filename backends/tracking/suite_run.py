@@ -98,10 +98,10 @@ class SuiteRun:
             self._additions.left_out = sorted(chosen | set(self._additions.left_out))
             self._additions.save(self._mlflow, self._run)
 
-    def log_pick(self, decision: dict[str, Any]) -> None:
+    def log_pick(self, decision: Pick) -> None:
         self._additions.pick = decision
         self._additions.save(self._mlflow, self._run)
-        self._mlflow.log(self._run, pick=decision["pick"] or "", pick_outcome=decision["outcome"])
+        self._mlflow.log(self._run, pick=decision.pick or "", pick_outcome=decision.outcome)
 
     def read(self, deleted_jobs: Container[str] = ()) -> StoredRun | None:
         """Returns the run with its jobs, or None if it stopped before it had a plan."""
@@ -113,10 +113,7 @@ class SuiteRun:
         # The children are the record, and the bundle is only a copy.
         if jobs is None or any(not (id_ := jobs[i].mlflow_run_id) or id_ in deleted_jobs for i in counted):
             jobs = read_jobs(mlflow, self.run_id, infos)
-        verdict, pick = (
-            get_tag(run, "verdict"),
-            Pick.from_json(json.dumps(additions.pick) if additions.pick else None),
-        )
+        verdict, pick = get_tag(run, "verdict"), additions.pick
         if pick and self.status == "killed":
             pick = pick.interrupted()
         return StoredRun(

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memhorizon.cli import options
-from memhorizon.cli.files import write_file
+from memhorizon.cli.files import write_file, writing
 from memhorizon.cli.terminal import say
-from memhorizon.core.errors import InputError, require
+from memhorizon.core.errors import require
 
 
 def init(
@@ -70,12 +70,8 @@ def schema(
 
 
 def _create(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; give another name") from None
+    with writing(path, "name"), path.open("x", encoding="utf-8") as file:
+        file.write(text)
 
 
 def _argument(path: Path) -> str:
