@@ -61,6 +61,9 @@ def run_tables(db: Database, runs: list[str]) -> tuple[Views, pl.DataFrame]:
         .with_columns(pl.col("pick").str.json_decode(_DECISION))
         .unnest("pick"),
         "jobs": jobs.select("run", "job", *_OF_THE_JOB, *_JOB_COLUMNS),
+        "descriptions": jobs.select("run", "system", "description").unique(
+            ["run", "system"], maintain_order=True
+        ),
         "costs": tables["costs"].with_columns(**COST_AXES),
         "problems": problems_by_run(tables | {"jobs": jobs.filter(~is_pending)}, labelled),
         "failures": answers.group_by(*ENTRY, "track", *_OUTCOME, maintain_order=True).len("n"),

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from memhorizon.cli.authoring.descriptions import class_summary, field_comments
 from memhorizon.cli.authoring.suite_schema import DETECT
 from memhorizon.core.budget import Budget
 from memhorizon.core.suite import registry
+from memhorizon.core.suite.descriptions import class_summary, field_comments
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.gate import Floor, Gate, MustPass
 from memhorizon.core.suite.model import ModelSpec, ScratchSpec

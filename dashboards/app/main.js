@@ -16,7 +16,6 @@ const VIEWS = new Map([
 ]);
 const [selector, tabs, main] = ["#selector", "nav", "main"].map((name) => document.querySelector(name));
 let liveRegions = [];
-let shownPlace = null;
 let work = Promise.resolve();
 const waiting = new Set();
 
@@ -39,6 +38,7 @@ function schedule(task) {
       await task();
       await drawFigures();
     } catch (error) {
+      drawHeader(state.get("view"));
       replaceContent(main, h("p.problems", { role: "alert" }, `This view cannot be drawn: ${error.message}`));
       console.error(error);
     }
@@ -47,41 +47,40 @@ function schedule(task) {
 }
 
 function refresh() {
-  for (const [box, build] of liveRegions) replaceContent(box, build());
-  for (const tab of tabs.children) tab.href = viewUrl(tab.dataset.view);
+  keepingPlace(() => {
+    for (const [box, build] of liveRegions) replaceContent(box, build());
+  });
+  updateLinks();
 }
 
 async function render() {
-  const focused = document.activeElement.id;
+  unusable.clear();
+  liveRegions = [];
   const view = urlChoice("view", [...VIEWS.keys()]);
   const [title, build] = VIEWS.get(view);
-  const tab = ([name, [text]]) => {
-    const attributes = { href: viewUrl(name), id: `tab-${name}`, "data-view": name };
-    return h("a", { ...attributes, "aria-current": name === view && "page" }, text);
-  };
-  replaceContent(tabs, [...VIEWS].map(tab));
-  replaceContent(selector, runPicker());
   document.title = `${isRunning() ? "Partial · " : ""}${title} · ${chosenRun().run} · memhorizon`;
-  liveRegions = [];
   const scope = await loadScope();
-  shownScope = { model: scope.model, budget: scope.budget, variant: scope.variant };
-  selector.append(...scopePickers(scope));
-  if (!scope.curves.length && view !== "training") document.getElementById("tab-training").remove();
   uncharted = unchartedIn(scope);
   const chooser = !["overview", "versus", "samples"].includes(view) && systemChooser(scope);
-  const notices = [partialNotice(), warnings(scope, view), pickNotice(scope, view), reserveNotice(scope)];
-  replaceContent(main, [notices, chooser, await build(scope, view)]);
-
-  const place = JSON.stringify([view, state.get("sample"), state.get("of"), state.get("page")]);
-  const moved = shownPlace != null && place !== shownPlace;
-  if (moved) scrollTo(0, 0);
-  if (shownPlace == null) restorePlace();
-  shownPlace = place;
-  (document.getElementById(focused) ?? (moved ? main : null))?.focus({ preventScroll: true });
+  const content = await build(scope, view);
+  const notices = [warnings(scope, view), pickNotice(scope, view), reserveNotice(scope)];
+  keepingPlace(() => {
+    drawHeader(view, scope);
+    replaceContent(main, [partialNotice(), live(unusableNotice), notices, chooser, content]);
+  });
 }
 
-// A new scope keeps the view and its filters, but not the sample that was open.
-const CLOSE_SAMPLE = { sample: null, of: null, page: null };
+// Without a `scope`, as when a run's data cannot be read, it still offers the other runs.
+function drawHeader(view, scope) {
+  const tab = ([name, [text]]) =>
+    linkWith({ id: `tab-${name}`, "aria-current": name === view && "page" }, toView(name), text);
+  const isOffered = ([name]) => name !== "training" || view === name || scope?.curves.length;
+  replaceContent(tabs, [...VIEWS].filter(isOffered).map(tab));
+  replaceContent(selector, [runPicker(), scope && scopePickers(scope)]);
+}
+
+// A new scope keeps the view and its filters, but not the sample or the page that was open.
+const NEW_SCOPE = { ...CLOSE_SAMPLE, page: null };
 
 function runPicker() {
   const label = (run) => {
@@ -90,12 +89,12 @@ function runPicker() {
     return compact([run.run, flags, run.is_baseline && "baseline"]).join(" · ");
   };
   const options = RUNS.map((run) => [run.run, label(run)]);
-  return select("run", "Run", options, chosenRun().run, CLOSE_SAMPLE);
+  return select("run", "Run", options, chosenRun().run, NEW_SCOPE);
 }
 
 function scopePickers(scope) {
   const options = (name) => scope[`${name}s`].map((value) => [value, value || "default"]);
-  const picker = (name) => select(name, capitalise(name), options(name), scope[name], CLOSE_SAMPLE);
+  const picker = (name) => select(name, capitalise(name), options(name), scope[name], NEW_SCOPE);
   return ["model", "budget", ...(scope.variants.length > 1 ? ["variant"] : [])].map(picker);
 }
 
@@ -107,23 +106,16 @@ const reserveNotice = (scope) =>
   );
 
 function warnings(scope, view) {
-  const swapped = Object.entries({ run: scope.run.run, ...shownScope })
-    .filter(([name, shown]) => state.has(name) && shown && state.get(name) !== shown)
-    .map(([name, shown]) => `There is no ${name} ${state.get(name)} here, so ${shown} is shown.`);
-  const lines = [...swapped, ...distinct(scope.all.problems, "text")];
+  const lines = distinct(scope.all.problems, "text");
   if (!lines.length) return null;
-  const summary = h("summary", `${plural(lines.length, "thing")} to know about this run`);
-  const open = swapped.length > 0 || (lines.length <= 4 && view === "overview" && !scope.decision);
+  const summary = `${plural(lines.length, "thing")} to know about this run`;
+  const isOpen = lines.length <= 4 && view === "overview" && !scope.decision;
   const items = lines.map((line) => listItem(line));
-  return h("details.problems", { open }, summary, h("ul", items));
+  return disclosure("details.problems", `problems in ${view}`, summary, h("ul", items), isOpen);
 }
 
-addEventListener("hashchange", () => navigate(location.hash));
-addEventListener("click", (event) => {
-  const href = event.target.closest("a")?.getAttribute("href");
-  if (!href?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  navigate(href);
-});
+history.scrollRestoration = "manual";
+addEventListener("hashchange", () => openAddress(location.hash, { returns: true }));
+addEventListener("beforeunload", savePlaceForReload);
 schedule(render);
 setInterval(askForBuild, POLL_MS);

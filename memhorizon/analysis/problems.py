@@ -23,7 +23,7 @@ _Lines = Iterator[tuple[str, str]]  # a run and a warning
 
 
 def problems(results: Results) -> list[str]:
-    views = {name: results[name] for name in ("jobs", "scores", "judge_agreement", "identical")}
+    views = {name: results[name] for name in ("jobs", "scores", "horizons", "judge_agreement", "identical")}
     return problems_by_run(views, results.samples)["text"].to_list()
 
 
@@ -38,6 +38,7 @@ def problems_by_run(views: Views, samples: pl.DataFrame) -> pl.DataFrame:
     lines = [*_job_problems(jobs), *_faults(jobs), *_missing_calls(samples), *_unscored_replies(samples)]
     lines += [*_scorer_problems(samples), *_disagreements(agreement), *_identical_systems(identical)]
     lines += [*_missing_sources(samples), *_read_problems(jobs), *_trivial_recall(views["scores"])]
+    lines += _guessable_horizons(views["horizons"])
     return pl.DataFrame(list(dict.fromkeys(lines)), {"run": pl.String, "text": pl.String}, orient="row")
 
 
@@ -157,6 +158,16 @@ def _read_problems(jobs: pl.DataFrame) -> _Lines:
         if not row["answered"]:
             silent = f"{row['system']} returned no note for any question of {row['benchmark']}{row['scope']}"
             yield row["run"], f"{silent}; check that it stores anything"
+
+
+def _guessable_horizons(horizons: pl.DataFrame) -> _Lines:
+    guessable = horizons.filter("headline", pl.col("threshold") <= pl.col("chance"))
+    for row in _count_by(guessable, ("benchmark", "track", "threshold"), chance=pl.col("chance").max()):
+        start = f"{row['benchmark']}/{row['track']}: guessing earns {row['chance']:.0%}"
+        yield (
+            row["run"],
+            f"{start}, so at a threshold of {row['threshold']:.0%} a horizon says nothing of memory",
+        )
 
 
 def _trivial_recall(scores: pl.DataFrame) -> _Lines:

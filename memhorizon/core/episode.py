@@ -87,6 +87,8 @@ class EvidenceTrace:
     outdated_shown: bool = False
     searched: bool = False  # whether stores were asked for notes
     f1: float | None = None  # of the events behind the notes, against the clues
+    in_window: bool | None = None  # whether every clue was there; None where that cannot be told
+    window_held: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +132,8 @@ class Answer:
             "detail": self.detail,
             "evidence_stage": self.trace.stage,
             "outdated_shown": self.trace.outdated_shown,
+            "window_held": self.trace.window_held,
+            "in_window": self.trace.in_window,
             "remembered": self.remembered,
             "probe": self.probe,
         }

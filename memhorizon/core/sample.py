@@ -57,6 +57,8 @@ class Sample:
     option_scores: tuple[float, ...] | None = None
     evidence: str | None = None
     notes: str | None = None
+    window_held: str | None = None  # the first and last words of the history that were in the window
+    in_window: bool | None = None  # whether all the evidence was there
     remembered: str | None = None  # what the stores and slots held, or an excerpt of it
     history: int | None = None  # this and `probe` find the question in the job's memory log
     probe: int | None = None

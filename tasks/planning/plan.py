@@ -139,6 +139,7 @@ def _jobs(plan: Plan, component: Component[ModelSpec | Endpoint], cache: dict[ob
                     window=budget.window,
                     distance_unit=suite.distance_unit,
                     system=system.label,
+                    description=system.description,
                     role=role,
                     benchmark=variant.benchmark.name,
                     variant=variant.label,

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from statistics import fmean
 from typing import get_args
@@ -20,6 +20,7 @@ Presence = IntEnum("Presence", "NO MAYBE YES")
 NO, MAYBE, YES = Presence
 # The stage of a clue that the reader did not see, by its presence in the stores.
 _UNSEEN_STAGE: dict[Presence, Stage] = {NO: "not_stored", MAYBE: "unknown", YES: "not_retrieved"}
+_EDGE_CHARACTERS = 200  # that a sample keeps of each end of its window
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,20 @@ class EvidenceTracer:
 
     def trace(self, retrieval: Retrieval, slots: Slots | None = None) -> EvidenceTrace:
         """Returns how far the clues got. A context's `slots` are known only after it has answered."""
-        question, notes, cited = retrieval.question, retrieval.notes, cited_ids(retrieval.notes)
-        if not question.clues and not question.outdated:
-            return EvidenceTrace()
         prompt_tokens, answer_tokens = retrieval.prompt.lengths(self._tokenizer)
         room = sys.maxsize if self._in_view is None else self._in_view - prompt_tokens
         if answer_tokens > room:
             return EvidenceTrace()  # the notes themselves overflowed the window
         slot_notes, recent = (slots.notes, slots.recent) if slots else ((), sys.maxsize)
+        at_first, at_last = min(room, recent), min(room - answer_tokens, recent)
+        trace = self._trace_clues(retrieval, slot_notes, at_first, at_last)
+        held = self._window_excerpt(retrieval.events, at_first) if self._remembers else ""
+        return replace(trace, window_held=held)
+
+    def _trace_clues(
+        self, retrieval: Retrieval, slot_notes: Sequence[Note], at_first: int, at_last: int
+    ) -> EvidenceTrace:
+        question, notes, cited = retrieval.question, retrieval.notes, cited_ids(retrieval.notes)
 
         def in_history(clue: Clue) -> bool:
             return self._indices.get(clue.event.id, retrieval.events) < retrieval.events
@@ -74,7 +81,6 @@ class EvidenceTracer:
         def in_window(clue: Clue) -> Presence:
             if not in_history(clue) or not self._remembers:
                 return NO
-            at_first, at_last = min(room, recent), min(room - answer_tokens, recent)
             return self._in_window(clue, retrieval.events, at_first, at_last)
 
         def shown(clue: Clue) -> Presence:
@@ -91,16 +97,18 @@ class EvidenceTracer:
         if not (clues := question.clues):
             return EvidenceTrace(outdated_shown=outdated_shown)
         earliest = min(map(stage, clues), key=get_args(Stage).index)
+        windowed = {NO: False, MAYBE: None, YES: True}[min(map(in_window, clues))]
+        trace = EvidenceTrace(earliest, outdated_shown=outdated_shown, in_window=windowed)
         # Whether a recall counts must not depend on how it came out, or only the hits would be left.
         all_cite = retrieval.all_cite and all(note.sources for note in notes)
         if not all_cite or not all(in_history(clue) or clue.event.id in cited for clue in clues):
-            return EvidenceTrace(earliest, None, outdated_shown)
+            return trace
         if not self._traceable:
-            return EvidenceTrace(earliest, None, outdated_shown, f1=_f1(notes, clues))
+            return replace(trace, f1=_f1(notes, clues))
         recall = fmean(
             in_window(clue) != NO or clue.event.id in cited or shown(clue) == YES for clue in clues
         )
-        return EvidenceTrace(earliest, recall, outdated_shown, f1=_f1(notes, clues))
+        return replace(trace, recall=recall, f1=_f1(notes, clues))
 
     def _in_window(self, clue: Clue, events: int, at_first: int, at_last: int) -> Presence:
         """Returns whether the clue was in view, given the tokens in view at the answer's start and end."""
@@ -112,6 +120,21 @@ class EvidenceTracer:
             if tokens_after >= at_first:
                 return NO
         return YES if tokens_after + self._count_tokens(index) <= at_last else MAYBE
+
+    def _window_excerpt(self, events: int, room: int) -> str:
+        """Returns both ends of the latest `room` tokens of the first `events` events."""
+        first, oldest = 0 if self._in_view is None else events, ""
+        while first and self._count_tokens(first - 1) <= room:
+            first -= 1
+            room -= self._count_tokens(first)
+        if first and room:
+            oldest = self._tokenizer.decode(self._tokenizer.encode(self._entries[first - 1].text)[-room:])
+        texts = [oldest, *(entry.text for entry in self._entries[first:events])]
+        if sum(map(len, texts)) <= 2 * _EDGE_CHARACTERS:
+            return "".join(texts).strip()
+        start = "".join(text[:_EDGE_CHARACTERS] for text in texts[:_EDGE_CHARACTERS])[:_EDGE_CHARACTERS]
+        end = "".join(text[-_EDGE_CHARACTERS:] for text in texts[-_EDGE_CHARACTERS:])[-_EDGE_CHARACTERS:]
+        return f"{start} […] {end}".strip()
 
     def _count_tokens(self, index: int) -> int:
         if index not in self._token_counts:

@@ -47,6 +47,7 @@ def _redact_sample(sample: Sample, hide: Callable[[str | None], str | None]) -> 
         sample,
         evidence=hide(sample.evidence),
         notes=hide(sample.notes),
+        window_held=hide(sample.window_held),
         remembered=hide(sample.remembered),
         answer=sample.answer if is_option else hide(sample.answer),
         detail=sample.detail if sample.status == "capped" else sample.detail and redact_detail(sample.detail),

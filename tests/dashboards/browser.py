@@ -1,9 +1,11 @@
 """Drives a dashboard in headless Chromium, as a reader would."""
 
+import csv
 from urllib.parse import urlencode
 
 from memhorizon.backends import warehouse
 from memhorizon.dashboards.page import Dashboard
+from tests.stored import home_with
 
 VIEWS = [  # as in the URL
     "overview",
@@ -25,6 +27,13 @@ def publish(home, shown, mlflow=None):
         dashboard = Dashboard(db, home, shown, mlflow, "/#/experiments/7/runs")
     dashboard.publish()
     return dashboard
+
+
+def opened(reader, folder, view="overview", **runs):
+    """Opens the last of these runs."""
+    home = home_with(folder, **runs)
+    publish(home, list(runs)[-1])
+    return reader.open(home.dashboard, view=view)
 
 
 class Reader:
@@ -56,6 +65,15 @@ class Reader:
     def click(self, selector):
         self.page.locator(selector).first.click()
         return self.settle()
+
+    def back(self):
+        self.page.go_back()
+        return self.settle()
+
+    def value(self, label):
+        """What a control shows."""
+        control = self.page.get_by_label(label, exact=True).first
+        return control.evaluate("box => box.selectedOptions?.[0].text ?? box.value")
 
     def choose(self, label, option):
         self.page.get_by_label(label, exact=True).select_option(label=option)
@@ -95,7 +113,17 @@ class Reader:
         self.page.mouse.up()
         return self.settle()
 
+    def click_marker(self, title, system, index):
+        """Clicks a system's point where it is drawn."""
+        xs, ys = self.traces(title)[system]
+        return self.click_point(title, xs[index], ys[index])
+
+    def rows(self, name):
+        """A table's CSV export."""
+        with self.export(name, "CSV").open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
     def export(self, name, form):
         with self.page.expect_download() as download:
-            self.page.get_by_label(f"Export {name} as {form}").click()
+            self.page.get_by_label(f"Export {name} as {form}", exact=True).click()
         return download.value.path()

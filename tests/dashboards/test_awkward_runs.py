@@ -1,4 +1,3 @@
-import csv
 from dataclasses import replace
 
 import duckdb
@@ -142,8 +141,7 @@ def test_exports_hold_every_row_and_no_formula(reader, tmp_path):
     opened(reader, tmp_path, job("a", samples)).click("#tab-samples")
     expected = {sample.sample_id: sample for sample in samples}
 
-    with reader.export("Samples", "CSV").open(encoding="utf-8-sig", newline="") as file:
-        written = {row["sample_id"]: row["answer"] for row in csv.DictReader(file)}
+    written = {row["sample_id"]: row["answer"] for row in reader.rows("Samples")}
     assert written == {name: "'" * (s.answer in FORMULAS) + s.answer for name, s in expected.items()}
 
     path = reader.export("Samples", "Parquet")
@@ -155,7 +153,7 @@ def test_exports_hold_every_row_and_no_formula(reader, tmp_path):
     assert duckdb.read_parquet(str(path)).aggregate("count(*), sum(position)").fetchall() == [(50, 6000)]
 
     lines = reader.export("Samples", "Markdown").read_text(encoding="utf-8").splitlines()
-    assert len(lines) == 2 + 50
+    assert lines[2 + 50 :] == ["", "W, the window, is 10 tokens."]
     assert sum(r"| a\|b \*c\* |" in line for line in lines) == 5
 
 

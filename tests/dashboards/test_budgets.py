@@ -81,7 +81,10 @@ def test_the_bar_is_kept_in_the_address_and_a_cell_opens_its_samples(reader, hom
 @pytest.mark.slow
 def test_a_line_breaks_between_budgets_of_which_neither_is_tighter(reader, home):
     traces = reader.open(home.dashboard, view="budgets").traces("Access against the budget: m")
-    assert traces["steady"] == ([0, 1, None, 2, 3], [10 / 40, 31 / 40, None, 32 / 40, 1])
+    assert traces["steady"] == (
+        pytest.approx([0, 1, None, 2, 3], abs=0.1),
+        [10 / 40, 31 / 40, None, 32 / 40, 1],
+    )
 
 
 @pytest.mark.slow

@@ -32,9 +32,9 @@ def test_loads_give_a_chart_in_their_order_and_a_capacity(reader, tmp_path):
         "large": ["≥ 16 [16, ∞]"],
         "none": ["< 1 [0, 0]"],
     }
-    title = "Twin accuracy by the number of competing facts"
-    assert reader.traces(title)["small"] == ([1, 4, 16], [1, 1, 0])
-    assert reader.traces(title)["none"] == ([1, 4, 16], [0, 0, None])
+    title, loads = "Twin accuracy by the number of competing facts", pytest.approx([1, 4, 16], rel=0.05)
+    assert reader.traces(title)["small"] == (loads, [1, 1, 0])
+    assert reader.traces(title)["none"] == (loads, [0, 0, None])
 
 
 def test_each_harder_condition_is_explained_and_drawn_apart_from_the_main_one(reader, tmp_path):

@@ -1,22 +1,15 @@
 """The page says what the views say, where a careless reading would give a wrong number."""
 
-import csv
 from dataclasses import replace
 
 import pytest
 
 from memhorizon.core.meter import Meter
-from tests.dashboards.browser import publish
+from tests.dashboards.browser import opened
 from tests.dashboards.runs import ALL, answers_with_text
-from tests.stored import answers, free_answers, home_with, job
+from tests.stored import answers, free_answers, job
 
 pytestmark = pytest.mark.slow
-
-
-def opened(reader, folder, view, **runs):
-    home = home_with(folder, **runs)
-    publish(home, list(runs)[-1])
-    return reader.open(home.dashboard, view=view)
 
 
 def test_a_limit_is_held_against_the_peak_and_admits_the_figure_shown(reader, tmp_path):
@@ -27,14 +20,14 @@ def test_a_limit_is_held_against_the_peak_and_admits_the_figure_shown(reader, tm
     opened(reader, tmp_path, "cost", run=[job("large", answers({1: ALL}), meter=meter), small])
     assert reader.table("Usage")["large"] == ["5.85", "0", "1,044", "0.333", "2.3", "500"]
     for label, refused, admitted in (
-        ("Device memory, MB", "5.84", "5.85"),
+        ("State on the device, MB", "5.84", "5.85"),
         ("Retrieved text, tokens a question", "1043", "1044"),
         ("Writing, model tokens a stream token", "0.33", "0.333"),
         ("Latency, ms a question", "2.2", "2.3"),
         ("Slow questions, ms a question", "400", "500"),
     ):
         assert "Ruled out: large (" in reader.fill(label, refused).text(".verdict"), label
-        assert reader.fill(label, admitted).text(".verdict").startswith("large "), label
+        assert reader.fill(label, admitted).text(".verdict").startswith("Access: large "), label
     assert reader.table("Latency")["large"][2].startswith("2.3 ms [2.3, 2.3], p95 500 ms [2.3, 500]")
 
 
@@ -58,16 +51,15 @@ def test_trends_join_neither_a_reused_result_nor_another_scorers(reader, tmp_pat
     traces = reader.traces("Answers")
     assert traces["a"][1] == [0.5, 0.75, None, 0.25]
     assert traces["a, reused"] == (["1970-01-02 00:00:00"], [0.5])
-    assert len(reader.traces("Device memory on ThreeH")["a"][0]) == 3
-    assert reader.click("figure summary").table("Answers")["two"][0].endswith("reused from one")
+    assert len(reader.traces("State on the device on ThreeH")["a"][0]) == 3
+    assert reader.click("figure summary").table("Answers by run")["two"][0].endswith("reused from one")
 
 
 def test_an_export_has_the_pages_verdict(reader, tmp_path):
     stored = [job("a", answers({1: "11 " * 22})), job("b", answers({1: "11 " * 17 + "00 " * 5}))]
     opened(reader, tmp_path, "versus", run=stored)
     assert reader.table("Paired differences")["Access accuracy"][0].startswith("too few samples to confirm")
-    with reader.export("Paired differences", "CSV").open(encoding="utf-8-sig") as file:
-        assert [row["verdict"] for row in csv.DictReader(file)] == ["unconfirmed"]
+    assert [row["verdict"] for row in reader.rows("Paired differences")] == ["unconfirmed"]
 
 
 def test_the_judges_replies_and_gaps_are_shown(reader, tmp_path):

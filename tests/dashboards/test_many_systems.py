@@ -45,7 +45,7 @@ def test_charts_draw_the_leaders_and_references_until_the_reader_chooses(reader,
     reader.click(".chooser summary").click(f".chooser label:has-text('{SYSTEMS[0]}')")
     reader.click(".chooser label:has-text('oracle')").click("#tab-trends").page.reload()
     assert set(reader.settle().traces("Access")) == {SYSTEMS[0], *SYSTEMS[-6:], "regression"}
-    reader.click(".chooser summary").click(".chooser a:text-is('All')").click("#tab-access")
+    reader.click(".chooser a:text-is('All')").click("#tab-access")
     assert len(reader.traces(TWINS)) == 31
 
 

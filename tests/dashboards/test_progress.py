@@ -33,23 +33,39 @@ def test_every_view_says_that_the_results_are_partial(reader, tmp_path):
 
 def test_a_rebuilt_page_is_loaded_at_the_readers_place(reader, tmp_path):
     reader.open(published(tmp_path, has_ended=False).dashboard, view="access", threshold=0.5)
-    reader.page.evaluate("scrollTo(0, 400)")
+    reader.click("figure summary").page.evaluate("scrollTo(0, 400)")
     with reader.page.expect_event("load"):
         published(tmp_path, has_ended=True)
     assert "late" in reader.settle().traces("Twin accuracy by distance")
     assert "Partial" not in reader.text()
     assert (reader.page.evaluate("scrollY"), reader.text("output")) == (400, "50%")
+    assert reader.page.locator("figure details[open]").count() == 1
 
 
-@pytest.mark.parametrize("busy", ["#follow", "figure summary"])
+@pytest.mark.parametrize("busy", ["#follow", "#pick-run"])
 def test_a_reader_who_paused_or_is_busy_is_offered_the_newer_page(reader, tmp_path, busy):
-    reader.open(published(tmp_path, has_ended=False).dashboard, view="access").click(busy)
+    reader.open(published(tmp_path, has_ended=False).dashboard, view="access").click(
+        busy
+    ).page.keyboard.press("Escape")
     published(tmp_path, has_ended=True)
     reader.page.wait_for_selector("#outdated")
     assert "Partial" in reader.text()
     with reader.page.expect_event("load"):
         reader.page.click("#outdated")
     assert "Partial" not in reader.settle().text()
+
+
+def test_the_served_address_shows_a_new_run(reader, tmp_path):
+    home = published(tmp_path, has_ended=True)
+    home.logs.mkdir()
+    # A page of its own, since Playwright turns the cache off where it intercepts requests.
+    with dashboard_server(home) as server, reader.page.context.browser.new_page() as page:
+        server.wait()
+        page.goto(server.url)
+        publish(home_with(tmp_path, run=jobs(), newer=jobs()), "newer")
+        page.goto("about:blank")
+        page.goto(server.url)
+        assert "newer" in page.title()
 
 
 def test_the_server_never_answers_with_a_stale_page(tmp_path):

@@ -74,7 +74,10 @@ def test_the_overview_names_the_system_to_pick_and_why_the_other_fails(reader, h
 
 def test_a_point_leads_to_its_samples_and_a_sample_to_its_twin_and_its_run(reader, home):
     reader.open(home.dashboard, view="access")
-    assert reader.traces(TWINS)["keeper"] == ([1, 2, 4], pytest.approx([1, 10 / 12, 8 / 12]))
+    assert reader.traces(TWINS)["keeper"] == (
+        pytest.approx([1, 2, 4], rel=0.05),
+        pytest.approx([1, 10 / 12, 8 / 12]),
+    )
     reader.click_point(TWINS, 2, 10 / 12)
     assert reader.text("[role=status]").startswith("24 samples; 21 of 24 scored answers are right")
     reader.choose("Outcome", "wrong").fill("Search", "KEY 10")
@@ -126,7 +129,7 @@ def test_moved_horizons_are_those_of_a_suite_with_that_threshold(reader, home, t
     reader.open(home.dashboard, view="samples")
     for run, (threshold, tolerance) in zip(runs, levels, strict=True):
         expected = warehouse.query(suites, f"SELECT {columns} FROM horizons WHERE run = '{run}'").to_pylist()
-        reader.page.evaluate("setLive", {"threshold": threshold, "tolerance": tolerance})
+        reader.page.evaluate("go", {"threshold": threshold, "tolerance": tolerance})
         rows = reader.page.evaluate("loadScope().then(scope => scope.tracks.flatMap(horizonsOf))")
         found = [{name: row[name] for name in columns.split(", ")} for row in rows]
         assert len(found) == len(expected) > 20
@@ -146,7 +149,7 @@ def test_the_selector_keeps_runs_and_budgets_apart(reader, home):
 
 def test_costs_have_a_front_latencies_and_the_readers_limits(reader, home):
     reader.open(home.dashboard, view="cost")
-    assert reader.traces("Access against device memory")["Pareto front"] == ([1, 2], [26 / 72, 61 / 72])
+    assert reader.traces("Access against state on the device")["Pareto front"] == ([1, 2], [26 / 72, 61 / 72])
     assert reader.table("Latency")["keeper"][:2] == [
         "50.5 ms [43, 58], p95 95 ms [92, 99] n = 200",
         "2 ms [2, 2], p95 50 ms [50, 50] n = 200",
@@ -154,11 +157,11 @@ def test_costs_have_a_front_latencies_and_the_readers_limits(reader, home):
     assert reader.table("Latency")["sinks"][:2] == ["no store"] * 2
     assert reader.table("Allowed and used")["keeper"][:3] == ["10", "6", "3 MB"]
     assert "allowed 4 MB" in reader.text('[data-name="Allowed and used"] thead')
-    assert reader.text(".verdict").startswith("keeper has the highest accuracy: 85%")
+    assert reader.text(".verdict").startswith("Access: keeper has the highest accuracy: 85%")
     reader.fill("External memory, MB", "2.9")
-    assert reader.text(".verdict").startswith("sinks is ranked alone")
+    assert reader.text(".verdict").startswith("Access: sinks is ranked alone")
     assert reader.text(".verdict").endswith("Ruled out: keeper (external memory 3 MB).")
-    assert reader.fill("Latency, ms a question", "5").text(".verdict").startswith("No ranked system")
+    assert reader.fill("Latency, ms a question", "5").text(".verdict").startswith("Access: No ranked system")
 
 
 def test_head_to_head_counts_wins_losses_and_harm(reader, home):
@@ -176,7 +179,7 @@ def test_failures_are_shares_of_the_scored_answers_and_lead_to_them(reader, home
     reader.open(home.dashboard, view="failures")
     figure = reader.page.locator("figure", has_text="Why answers were wrong").first
     figure.locator("summary").click()
-    assert reader.settle().table("Why answers were wrong")["keeper"] == [
+    assert reader.settle().table("Access: Why answers were wrong")["keeper"] == [
         "72",
         "0 (0%)",
         "9 (12%)",
@@ -197,7 +200,8 @@ def test_a_benchmark_that_the_dashboard_has_never_heard_of_is_drawn(reader, home
 def test_trends_mark_the_night_that_regressed(reader, home):
     traces = reader.open(home.dashboard, view="trends").traces("Access")
     assert traces["keeper"][1] == pytest.approx([61 / 72, 24 / 72, 61 / 72])
-    assert traces["regression"] == (["1970-01-02 00:00:00"], [24 / 72])
+    assert traces["regression"] == ([traces["keeper"][0][1]], [24 / 72])
+    assert "baseline" in reader.text(".legend")
     assert reader.traces("Utility")["regression"] == ([], [])
     assert reader.table("Regressions")["tuesday"][2] == "85% to 33% n = 72"
 

@@ -28,7 +28,6 @@ const section = (title, ...children) => h("section", h("h2", title), children);
 const listItem = (...children) => h("li", children);
 const badTag = (text) => h("span.tag.bad", text);
 const quote = (text) => h("span.quote", text);
-const link = (href, ...children) => h("a", { href }, children);
 
 const unique = (values) => [...new Set(values)];
 const distinct = (rows, name) => unique(rows.map((row) => row[name]));

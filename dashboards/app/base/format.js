@@ -40,6 +40,10 @@ function ratio(value) {
 const timeText = (time) => significant(time, time < 10 ? 2 : 3);
 const milliseconds = (time) => `${timeText(time)} ms`;
 
+// Times are text in UTC, as DuckDB gives them and Plotly takes them.
+const parseTime = (text) => Date.parse(`${text.replace(" ", "T")}Z`);
+const formatTime = (time) => new Date(time).toISOString().slice(0, -1).replace("T", " ");
+
 const BYTE_UNITS = { GB: 1e9, MB: 1e6, KB: 1e3 };
 
 function bytes(size) {

@@ -3,13 +3,16 @@
 // A single-file page holds one run, and has only the trends of the others.
 const RUNS = CATALOG.runs.filter((run) => run.part);
 
+// The model, budget and variant on the page, with the jobs of the whole run.
+let shownScope = null;
+
 const chosenRun = () => findRow(RUNS, { run: state.get("run") }) ?? findRow(RUNS, { run: CATALOG.shown });
 const trackKey = (row) => `${row.benchmark}/${row.track}`;
 // A night's further questions, which only some systems are asked.
 const isReserve = (variant) => variant.split(", ").at(-1) === CATALOG.reserve;
 
 async function loadScope() {
-  const run = chosenRun();
+  const run = findRow(RUNS, { run: urlChoice("run", valuesOf(RUNS, "run"), { fallback: CATALOG.shown }) });
   const all = await loadPart(run.part);
   const models = distinct(all.verdicts, "model");
   const model = urlChoice("model", models);
@@ -29,6 +32,7 @@ async function loadScope() {
   const tracks = verdict.tracks.map((track) => trackOf(track, tables));
   const choices = { run, models, model, budgets, budget, variants, variant };
   const [decision] = all.decisions;
+  shownScope = { key: { model, budget, variant }, jobs: all.jobs };
   const scope = {
     ...tables,
     ...choices,
@@ -88,14 +92,14 @@ const headlineCondition = (track) =>
 const distanceText = (track, distance) => `${decimal(distance)}${track.unit}`;
 const unitText = (track) => `1${track.unit} = ${count(track.unitTokens)} tokens`;
 
-// Links to the samples behind a row of any table.
-function samplesUrl(row, more = {}) {
+// Returns the target that opens the samples behind a row of any table.
+function samplesOf(row, more = {}) {
   const { system, condition, distance } = row;
   const track = row.track == null ? null : trackKey(row);
   const outcome = row.metric === "abstention_accuracy" ? "abstain" : null;
   const metric =
     !row.metric || /accuracy$|^answered$/.test(row.metric) || isPerplexity(row.metric) ? null : row.metric;
-  return viewUrl("samples", { system, track, condition, distance, outcome, metric, ...more });
+  return toSamples({ system, track, condition, distance, outcome, metric, ...more });
 }
 
 const trackOptions = (tracks) => tracks.map((track) => [track.key, track.name]);
@@ -103,6 +107,6 @@ const trackOptions = (tracks) => tracks.map((track) => [track.key, track.name]);
 // Returns the track that the reader chose, and the control that chooses it.
 function trackPicker(tracks) {
   const fallback = findRow(tracks, { is_text: false }) ?? tracks[0];
-  const track = findRow(tracks, { key: state.get("track") }) ?? fallback;
-  return [track, select("track", "Measure", trackOptions(tracks), track.key)];
+  const key = urlChoice("measure", valuesOf(tracks, "key"), { fallback: fallback.key });
+  return [findRow(tracks, { key }), select("measure", "Measure", trackOptions(tracks), key)];
 }

@@ -1,4 +1,4 @@
-// Builds and exports tables. Markdown is the table as shown; CSV and Parquet hold the rows behind it.
+// Builds and exports tables. Markdown is the table as shown; CSV and Parquet hold its numbers, unrounded.
 
 const LONG_TABLE = 16; // rows
 
@@ -38,18 +38,30 @@ function download(name, content) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+const jobAt = (budget) => findRow(shownScope.jobs, { budget: budget ?? shownScope.key.budget });
+
+// An export leaves the page, so it must say what W is. Another run's distances may have another unit.
+function withUnits(record) {
+  const { window, distance_unit } = jobAt(record.budget);
+  return { run: chosenRun().run, ...record, window, ...(!record.run && { distance_unit }) };
+}
+
+function unitsLine() {
+  const { window, distance_unit: unit } = jobAt();
+  return `W, the window, is ${count(window)} tokens${unit === window ? "" : `, and u is ${count(unit)}`}.`;
+}
+
 // `row` gives the cells of each of the `items`. Exports are whole, even if only some items are `shown`.
 function table({ name, head, row, records, items = records, shown = items }) {
-  const run = chosenRun().run;
   const stem = name
     .toLowerCase()
     .replace(/[^\p{L}\p{N}]+/gu, "-")
-    .slice(0, 80)
+    .slice(0, 150)
     .replace(/^-|-$/g, "");
-  const exported = () => records.map((record) => ({ run, ...record }));
+  const exported = () => records.map(withUnits);
   const formats = [
     ["CSV", "csv", () => csvOf(exported())],
-    ["Markdown", "md", () => markdownOf(head, items.map(row))],
+    ["Markdown", "md", () => `${markdownOf(head, items.map(row))}\n${unitsLine()}\n`],
     ["Parquet", "parquet", () => parquetOf(exported())],
   ];
   const buttons = formats.map(([label, suffix, make]) => {
@@ -70,6 +82,11 @@ function table({ name, head, row, records, items = records, shown = items }) {
   );
 }
 
+// Returns the columns that say whose result a record is.
+function entryColumns({ model, budget, benchmark, variant, system, role, ranked, unranked }) {
+  return { model, budget, benchmark, variant, system, role, ranked, unranked };
+}
+
 const absent = (why) => h("span.absent", why);
 
 // An entry without a row either has an unfinished job, or was never planned for it.
@@ -88,7 +105,7 @@ function bySystem(entries, records, columns, cell = estimateCell) {
 
 const flaggedCell = (row, cell) => (row ? [cell(row), tags(flagsOf(row))] : absent("no result"));
 
-function estimateCell(row, href = samplesUrl(row)) {
+function estimateCell(row, target = samplesOf(row)) {
   const value = row.value == null ? absent("no score") : [h("b", valueText(row)), ` ${bandText(row)}`];
-  return link(href, value, small(countText(row)));
+  return [link(target, value), small(countText(row))];
 }

@@ -18,6 +18,7 @@ function curveFigure(track, rows, title) {
   const columns = distances.map((distance) => [distanceText(track, distance), { distance }]);
   return figure({
     title,
+    name: `${track.name}: ${title}`,
     note: countsText(rows),
     traces,
     guides,
@@ -76,6 +77,7 @@ function conditionFigure(track, rows, title) {
   const columns = conditions.map((condition) => [condition, { condition }]);
   return figure({
     title,
+    name: `${track.name}: ${title}`,
     traces,
     legend: systemKeys(entries),
     ...labelledRows(conditions.map(label), { rowHeight, lift: spread / 2 }),
@@ -92,7 +94,7 @@ function heatMap(track, entry) {
   const width = cells[0].end - cells[0].start;
   const span = (start) =>
     `${decimal(start / track.unitTokens)}–${distanceText(track, (start + width) / track.unitTokens)}`;
-  const href = (cell) => samplesUrl(cell, { condition: "plain", from: cell.start, to: cell.end });
+  const target = (cell) => samplesOf(cell, { condition: "plain", from: cell.start, to: cell.end });
   const matrix = starts.map((start) => distances.map((distance) => findRow(cells, { start, distance })));
   const each = (format, blank = null) =>
     matrix.map((row) => row.map((cell) => (cell ? format(cell) : blank)));
@@ -104,7 +106,7 @@ function heatMap(track, entry) {
     z: each((cell) => cell.value),
     zmin: 0,
     zmax: 1,
-    customdata: each(href),
+    customdata: each(target),
     colorscale: [
       [0, "#f3f6fa"],
       [1, "#5aa3d6"],
@@ -120,13 +122,14 @@ function heatMap(track, entry) {
   };
   return figure({
     title: systemText(entry),
+    name: `${track.name} by position: ${entry.system}`,
     traces: [trace],
     height: 64 + 38 * starts.length,
     x: { title: `distance (${unitText(track)})`, ...ticks(names) },
     y: { title: "position", ...ticks(starts.map(span)) },
     numbers: () => ({
       head: ["Position", ...names],
-      items: each((cell) => link(href(cell), reading(cell))),
+      items: each((cell) => link(target(cell), reading(cell))),
       row: (links, index) => [span(starts[index]), ...links],
       records: cells,
     }),

@@ -34,8 +34,9 @@ function ratioAxis(rows) {
   return steep ? logAxis(title, values) : { title };
 }
 
-// Each point's `customdata` is the address that a click on it opens.
-function figure({ title, note, traces, x, y, height = 320, legend = [], guides = [], numbers, ...more }) {
+// Each point's `customdata` is the target that a click on it opens. `name` tells it from every other figure.
+function figure({ title, name = title, note, traces, x, y, height = 320, ...options }) {
+  const { legend = [], guides = [], opens = "its samples", numbers, ...more } = options;
   const axis = ({ title, ...rest }) => ({
     automargin: true,
     zeroline: false,
@@ -59,16 +60,28 @@ function figure({ title, note, traces, x, y, height = 320, legend = [], guides =
   };
   const plot = h("div.plot", { role: "img", "aria-label": title });
   plot.style.height = `${height}px`;
-  const defaults = (trace) => ({ cliponaxis: false, hoverinfo: trace.hovertext ? "text" : "skip" });
-  const data = traces.map((trace) => ({ ...defaults(trace), ...trace }));
+  const data = traces.map((trace) => ({
+    cliponaxis: false,
+    hoverinfo: trace.hovertext ? "text" : "skip",
+    visible: isShown(curveName(name, trace.legendgroup), true),
+    ...trace,
+  }));
+  // A chart without a y axis has a row for each system, and its x is the score.
+  const hasMoved =
+    y.visible !== false && data[0]?.type !== "heatmap" && separateOverlaps(data, x, y, height - 60);
   pendingPlots.push([plot, data, layout]);
-  const details = h("details", h("summary", "Numbers"));
-  const addTable = () => details.append(table({ name: title, ...numbers() }));
-  details.addEventListener("toggle", addTable, { once: true });
-  const keys = legend.map((key) => legendKey(key, plot));
+  const mark = { bar: "a bar", heatmap: "a cell" }[data[0]?.type] ?? "a point";
+  const hint = small(
+    data.some((trace) => trace.customdata?.some(Boolean)) && `Click ${mark} for ${opens}.`,
+    hasMoved && " Points that coincide are set side by side.",
+  );
+  const details = disclosure("details", name, "Numbers", () => table({ name, ...numbers() }));
+  const keys = legend.map((key) => legendKey(key, plot, name));
   const caption = h("figcaption", title, note && small(note));
-  return h("figure", caption, keys.length > 0 && h("div.legend", keys), plot, details);
+  return h("figure", caption, keys.length > 0 && h("div.legend", keys), plot, hint, details);
 }
+
+const curveName = (figureName, system) => JSON.stringify([figureName, system]);
 
 const systemKeys = (entries) =>
   entries.map((entry) => ({
@@ -77,17 +90,19 @@ const systemKeys = (entries) =>
     group: entry.system,
   }));
 
-function legendKey({ style, text, group }, plot) {
+function legendKey({ style, text, group }, plot, figureName) {
   if (group == null) return h("span", swatch(style), text);
+  const name = curveName(figureName, group);
   const onclick = ({ currentTarget: button }) => {
-    const visible = button.getAttribute("aria-pressed") === "false";
+    const visible = !isShown(name, true);
+    setShown(name, visible);
     button.setAttribute("aria-pressed", visible);
     const own = plot.data.flatMap((trace, index) => (trace.legendgroup === group ? [index] : []));
     if (own.length) window.Plotly.restyle(plot, { visible }, own);
   };
   return h(
     "button",
-    { onclick, "aria-pressed": "true", title: `Hide or show ${group}` },
+    { onclick, "aria-pressed": String(isShown(name, true)), title: `Hide or show ${group}` },
     swatch(style),
     text,
   );
@@ -116,7 +131,11 @@ async function drawFigures() {
   for (const [plot, data, layout] of pendingPlots.splice(0)) {
     if (!plot.isConnected) continue;
     await window.Plotly.newPlot(plot, data, layout, { responsive: true, displayModeBar: false });
-    plot.on("plotly_click", ({ points: [point] }) => point.customdata && navigate(point.customdata));
+    plot.on("plotly_click", ({ points: [point] }) => point.customdata && go(point.customdata));
+    plot.on("plotly_hover", ({ points: [point] }) =>
+      plot.classList.toggle("on-link", Boolean(point.customdata)),
+    );
+    plot.on("plotly_unhover", () => plot.classList.remove("on-link"));
   }
 }
 

@@ -1,7 +1,8 @@
 // Draws the horizons at the reader's threshold, which it looks up in the `horizon_steps` view.
 
 const thresholdName = (track) => (track.is_text ? "tolerance" : "threshold");
-const thresholdOf = (track) => urlNumber(thresholdName(track)) ?? track.threshold;
+const thresholdOf = (track) =>
+  (track.is_text ? urlNumber("tolerance", 1) : urlNumber("threshold", 0, 1)) ?? track.threshold;
 
 function horizonsOf(track) {
   const threshold = thresholdOf(track);
@@ -30,8 +31,21 @@ function horizonCell(track, row) {
   const [reach, interval, n] = horizonTexts(track, row);
   if (row.status === "missing") return missingTag();
   const value = row.horizon == null ? absent(reach) : h("b", reach);
-  return link(samplesUrl(row), value, interval, small(n));
+  return [link(samplesOf(row), value, interval), tags(isGuessable(row) ? ["at chance"] : []), small(n)];
 }
+
+const isGuessable = (row) => row.horizon != null && row.chance != null && row.threshold <= row.chance;
+
+function chanceWarning(track, rows) {
+  const row = rows.find(isGuessable);
+  if (!row) return null;
+  const guessing = `Guessing earns ${percent(row.chance)} ${metricName(row.metric)} on ${track.name}`;
+  const level = levelText(track, row.threshold);
+  return h("p.problems", `${guessing}, so at a threshold of ${level} a horizon says nothing of memory.`);
+}
+
+// A horizon of 0 means that the nearest distance failed, so an export also has it in words.
+const withReading = (track, row) => ({ ...row, reading: horizonTexts(track, row)[0] });
 
 const levelText = (track, level) => (track.is_text ? decimal(level) : `${decimal(100 * level)}%`);
 const criterion = (track, row) =>
@@ -44,11 +58,16 @@ function thresholdSliders(tracks) {
     const value = thresholdOf(track);
     const range = track.is_text ? { min: 1, max: Math.max(2, value) } : { min: 0, max: 1 };
     const label = track.is_text ? "Perplexity tolerance" : "Accuracy threshold";
-    const slider = input(name, label, { type: "range", ...range, step: 0.01 });
-    slider.querySelector("input").value = value;
+    const slider = input(name, label, {
+      id: `set-${name}-${track.key}`,
+      type: "range",
+      ...range,
+      step: 0.01,
+      value,
+    });
     const reading = live(() => [
       h("output", unique(own.map((each) => levelText(each, thresholdOf(each)))).join(", ")),
-      state.has(name) && [" ", link(urlWith({ [name]: null }), "reset")],
+      state.has(name) && [" ", link({ [name]: null }, "reset")],
     ]);
     return h("div.slider", slider, reading);
   });
@@ -76,7 +95,7 @@ function horizonBars(track) {
     return [
       { x: [start, reach], y: [y, y], ...bar },
       { x: [low, high], y: [y, y], ...whisker },
-      markers(row, [{ x: reach, y, text, href: samplesUrl(row) }], { size: 11 }),
+      markers(row, [{ x: reach, y, text, target: samplesOf(row) }], { size: 11 }),
     ];
   });
   const label = (row) =>
@@ -95,12 +114,12 @@ function horizonBars(track) {
 }
 
 function horizonNumbers(track) {
-  const records = horizonsOf(track);
-  const main = records.find((row) => row.headline)?.metric ?? "accuracy";
-  const shown = records.filter((row) => row.condition === headlineCondition(track) || row.metric === main);
+  const all = horizonsOf(track).map((row) => withReading(track, row));
+  const main = all.find((row) => row.headline)?.metric ?? "accuracy";
+  const shown = all.filter((row) => row.condition === headlineCondition(track) || row.metric === main);
   shown.sort((a, b) => b.headline - a.headline);
   const kinds = [...new Map(shown.map((row) => [`${row.condition}/${row.metric}`, row])).values()];
   const heading = (row) => [row.condition, small(criterion(track, row))];
   const columns = kinds.map((row) => [heading(row), { condition: row.condition, metric: row.metric }]);
-  return bySystem(track.entries, records, columns, (row) => horizonCell(track, row));
+  return bySystem(track.entries, shown, columns, (row) => horizonCell(track, row));
 }

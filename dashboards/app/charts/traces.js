@@ -1,6 +1,6 @@
 // Builds the Plotly traces and axes that several charts share.
 
-// Points have x, y, text and href. With `along`, their `low` and `high` are whiskers on that axis.
+// Points have x, y, text and target. With `along`, their `low` and `high` are whiskers on that axis.
 function markers(entry, points, { along, joined = false, size = 9 } = {}) {
   const { colour, symbol, dash } = styleOf(entry);
   const reach = (edge) => points.map((p) => (p[edge] == null ? null : Math.abs(p[edge] - p[along])));
@@ -10,7 +10,7 @@ function markers(entry, points, { along, joined = false, size = 9 } = {}) {
     y: valuesOf(points, "y"),
     name: escapeHtml(entry.system),
     hovertext: valuesOf(points, "text"),
-    customdata: valuesOf(points, "href"),
+    customdata: valuesOf(points, "target"),
     legendgroup: entry.system,
     mode: joined ? "lines+markers" : "markers",
     line: { color: colour, width: entry.ranked ? 2 : 1.5, dash },
@@ -68,7 +68,7 @@ const scorePoint = (row, ...heading) => ({
   y: row.value,
   low: row.low,
   high: row.high,
-  href: samplesUrl(row),
+  target: samplesOf(row),
   text: hover(systemText(row), heading, estimateText(row)),
 });
 

@@ -62,7 +62,8 @@ function sweptTrack(scope, key, stored) {
 
 function barOf(track) {
   if (track.is_text) return urlNumber("ratio_bar") ?? track.threshold;
-  return urlNumber("bar") == null ? track.threshold : urlNumber("bar") / 100;
+  const bar = urlNumber("bar", 0, 100);
+  return bar == null ? track.threshold : bar / 100;
 }
 
 // `edge` names a column of a total. A score that equals the bar reaches it, however either was rounded.
@@ -90,10 +91,11 @@ function ownLimits(track, budget) {
 }
 
 const budgetText = (track, { budget }) => ownLimits(track, budget).join(" ");
-const sweptUrl = (row) => samplesUrl(row, { condition: POOLED, model: row.model, budget: row.budget });
+const samplesOfSwept = (row) => samplesOf(row, { condition: POOLED, model: row.model, budget: row.budget });
 
 function leastBudgetTable(track) {
-  const records = track.entries.flatMap(({ system }) =>
+  const entries = where(track.entries, { role: "system" });
+  const records = entries.flatMap(({ system }) =>
     track.models.flatMap((model) => {
       const rows = inBudgetOrder(track, where(track.totals, { system, model }));
       const least = leastOf(
@@ -117,7 +119,7 @@ function leastBudgetTable(track) {
   return table({
     name: "Least budget",
     head: ["System", ...track.models],
-    items: where(track.entries, { role: "system" }),
+    items: entries,
     row: (entry) => [systemLabel(entry), ...track.models.map((model) => cell(entry, model))],
     records,
   });
@@ -152,7 +154,7 @@ function leastBudgetCell(track, rows, planned) {
   const line = (row) =>
     h(
       "div",
-      link(sweptUrl(row), h("b", budgetText(track, row)), ` ${valueText(row)} ${bandText(row)}`),
+      link(samplesOfSwept(row), h("b", budgetText(track, row)), ` ${valueText(row)} ${bandText(row)}`),
       " ",
       row.surely ? h("span.tag", "surely") : badTag("not surely"),
     );
@@ -177,14 +179,14 @@ function sweepFigure(track, model) {
         marked.push(null);
       }
       const row = findRow(rows, { system: entry.system, budget: each.budget });
-      points.push({ x, ...(row && { ...scorePoint(row, row.budget), href: sweptUrl(row) }) });
+      points.push({ x, ...(row && { ...scorePoint(row, row.budget), target: samplesOfSwept(row) }) });
       marked.push(row);
     });
     return withRowSymbols(markers(entry, points, { along: "y", joined: true }), marked);
   });
   const bar = guide("y", [barOf(track)], `your bar ${levelText(track, barOf(track))}`, "dashdot", "#111827");
   const cell = (system, { budget }) =>
-    flaggedCell(findRow(rows, { system, budget }), (row) => estimateCell(row, sweptUrl(row)));
+    flaggedCell(findRow(rows, { system, budget }), (row) => estimateCell(row, samplesOfSwept(row)));
   return figure({
     title: `${track.name} against the budget${track.models.length > 1 ? `: ${model}` : ""}`,
     note: `${countsText(rows)}. A line goes on only to a budget that is no tighter in any limit. An open marker is not ranked.`,
@@ -219,7 +221,7 @@ function equalBytesSection(scope, { key }) {
     const total = findRow(track.totals, { system: entry.system });
     return [
       systemLabel(entry),
-      total ? estimateCell(total, totalUrl(total)) : missingCell(entry),
+      total ? estimateCell(total, samplesOfTotal(total)) : missingCell(entry),
       measuredCell(entry, entry.device_bytes, bytes),
       measuredCell(entry, entry.keys_attended, count),
       measuredCell(entry, entry.external_bytes, bytes),

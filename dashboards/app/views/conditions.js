@@ -30,13 +30,9 @@ function harderConditions(track, figures) {
   ]);
   if (!all.length) return null;
   if (track.benchmark !== "threeh") return grid(all);
-  const terms = [...HARDER_CONDITIONS]
-    .filter(([condition]) => findRow(track.scores, { condition }))
-    .map(([condition, meaning]) => listItem(h("b", condition), `: ${meaning}.`));
-  const position =
-    positions.length > 0 &&
-    listItem(h("b", "position"), ": the fact lies at the start, middle or end of the stream.");
-  return [h("h3", "Harder conditions"), h("ul.terms", terms, position), grid(all)];
+  const terms = [...HARDER_CONDITIONS].filter(([condition]) => findRow(track.scores, { condition }));
+  if (positions.length) terms.push(["position", "the fact lies at the start, middle or end of the stream"]);
+  return [h("h3", "Harder conditions"), termList(terms), grid(all)];
 }
 
 function capacitySection(track) {

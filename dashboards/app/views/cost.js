@@ -43,10 +43,10 @@ function costView(scope) {
 }
 
 // A total that is drawn along the column `along`, such as "run", links to its own value of it.
-const totalUrl = (row, along) =>
-  samplesUrl(row, { condition: POOLED, ...(along && { [along]: row[along] }) });
-const totalPoint = (row, along) => ({ ...scorePoint(row, row[along]), href: totalUrl(row, along) });
-const totalCell = (along) => (row) => estimateCell(row, totalUrl(row, along));
+const samplesOfTotal = (row, along) =>
+  samplesOf(row, { condition: POOLED, ...(along && { [along]: row[along] }) });
+const totalPoint = (row, along) => ({ ...scorePoint(row, row[along]), target: samplesOfTotal(row, along) });
+const totalCell = (along) => (row) => estimateCell(row, samplesOfTotal(row, along));
 const qualityAxis = (track, rows) => (track.is_text ? ratioAxis(rows) : shareAxis("accuracy"));
 
 function paretoFigure(track, cost) {
@@ -54,7 +54,7 @@ function paretoFigure(track, cost) {
     ({ system, metric, amount, on_front, dominated }) => {
       const [row, entry] = [findRow(track.totals, { system, metric }), findRow(track.entries, { system })];
       const point = scorePoint(row, `${cost.text(amount)}, n = ${count(cost.n(entry))}`);
-      return { ...point, x: amount, href: totalUrl(row), row, entry, on_front, dominated };
+      return { ...point, x: amount, target: samplesOfTotal(row), row, entry, on_front, dominated };
     },
   );
   if (!points.length) return null;
@@ -74,6 +74,7 @@ function paretoFigure(track, cost) {
     name: "Pareto front",
     x: valuesOf(front, "x"),
     y: valuesOf(front, "y"),
+    meta: front.map((point) => point.row.system),
     mode: "lines+markers",
     line: { color: "#9ca3af", width: 1.5, shape: "hv" },
     marker: { size: 20, symbol: "circle-open", color: "#9ca3af" },
@@ -97,7 +98,7 @@ function paretoFigure(track, cost) {
       items: points,
       row: (point) => [
         systemLabel(point.row),
-        estimateCell(point.row, point.href),
+        estimateCell(point.row, point.target),
         costCell(cost, point.entry),
         point.on_front ? "yes" : ["no", close.includes(point) && small("not shown to be behind it")],
       ],

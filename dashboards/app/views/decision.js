@@ -40,6 +40,7 @@ function decisionOverview(scope) {
       candidateTable(decision, candidates),
     ),
     failureSection(scope),
+    glossary(scope),
   ];
 }
 
@@ -87,7 +88,7 @@ function roundsFigure(candidates, rounds) {
     const points = own.map((row) => ({
       x: row.asked,
       y: row.accuracy,
-      href: viewUrl("samples", { system: row.system }),
+      target: toSamples({ system: row.system }),
       text: hover(
         row.system,
         `${percent(row.accuracy)} after round ${row.round}`,
@@ -147,11 +148,10 @@ function candidateTable(decision, candidates) {
     ],
     each.accuracy == null
       ? absent("not measured")
-      : link(
-          viewUrl("samples", { system: each.system }),
-          percent(each.accuracy),
+      : [
+          link(toSamples({ system: each.system }), percent(each.accuracy)),
           small(plural(each.questions, "question")),
-        ),
+        ],
     gap(each),
     ...costs.map(([name, , , format]) => (each[name] == null ? absent("not measured") : format(each[name]))),
   ];
@@ -172,7 +172,7 @@ function pickNotice(scope, view) {
   return h(
     "p.notice",
     "In this run of pick, dropped candidates answered fewer questions, and the tests here do not allow for stopping early. Go by ",
-    link(viewUrl("overview"), "the decision"),
+    link(toView("overview"), "the decision"),
     ".",
   );
 }

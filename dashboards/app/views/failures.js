@@ -32,7 +32,7 @@ function failuresView(scope) {
   const tracks = scope.tracks.filter((track) => track.failures.length);
   if (!tracks.length) return emptyNote("This run has no scored answer.");
   const causes = CAUSES.filter(({ key }) => scope.failures.some((row) => row.failure === key));
-  const terms = causes.map(({ key, meaning }) => listItem(h("b", capitalise(spaced(key))), `: ${meaning}.`));
+  const terms = causes.map(({ key, meaning }) => [capitalise(spaced(key)), meaning]);
   const figuresOf = (track) =>
     grid(
       stackedBars(track, "How far the evidence got", BY_STAGE),
@@ -43,17 +43,17 @@ function failuresView(scope) {
       "Evidence must be stored, then retrieved, then used. The first chart of each pair follows it whatever the ",
       "answer, so it holds lucky guesses too. The second gives each wrong answer one cause.",
     ),
-    h("ul.terms", terms),
+    termList(terms),
     tracks.map((track) => section(track.name, figuresOf(track))),
   ];
 }
 
 function stackedBars(track, title, segments) {
-  const entries = charted(entriesIn(track.entries, track.failures));
+  const entries = charted(track.entries);
   const counted = ({ system }, filters) => sumOfN(applyFilters(track.failures, { system, ...filters }));
-  const urlOf = ({ system }, filters) => viewUrl("samples", { system, track: track.key, ...filters });
+  const targetOf = ({ system }, filters) => toSamples({ system, track: track.key, ...filters });
   const shown = segments.filter(([, , filters]) => track.entries.some((entry) => counted(entry, filters)));
-  const share = (entry, filters) => counted(entry, filters) / counted(entry);
+  const share = (entry, filters) => (counted(entry) ? counted(entry, filters) / counted(entry) : null);
   const reading = (entry, filters) => `${count(counted(entry, filters))} (${percent(share(entry, filters))})`;
   const traces = shown.map(([name, colour, filters]) => ({
     type: "bar",
@@ -67,26 +67,40 @@ function stackedBars(track, title, segments) {
     textposition: "inside",
     insidetextanchor: "middle",
     textangle: 0,
-    hovertext: entries.map((entry) =>
-      hover(systemText(entry), `${name}: ${reading(entry, filters)} of ${count(counted(entry))}`),
+    hovertext: entries.map(
+      (entry) =>
+        counted(entry) &&
+        hover(systemText(entry), `${name}: ${reading(entry, filters)} of ${count(counted(entry))}`),
     ),
-    customdata: entries.map((entry) => urlOf(entry, filters)),
+    customdata: entries.map((entry) => targetOf(entry, filters)),
   }));
+  const size = (entry) => (counted(entry) ? `n = ${count(counted(entry))}` : "no scored answer");
   const label = (entry) =>
-    `<b>${escapeHtml(shortName(entry.system, entries))}</b> n = ${count(counted(entry))} <i>${flagsOf(entry).join(", ")}</i>`;
+    `<b>${escapeHtml(shortName(entry.system, entries))}</b> ${size(entry)} <i>${flagsOf(entry).join(", ")}</i>`;
   const row = (entry) => {
-    const cells = shown.map(([, , filters]) => link(urlOf(entry, filters), reading(entry, filters)));
-    if (!counted(entry)) return [systemLabel(entry), missingCell(entry), ...shown.map(() => "")];
+    if (!counted(entry))
+      return [systemLabel(entry), entry.complete ? absent("no score") : missingTag(), ...shown.map(() => "")];
+    const cells = shown.map(([, , filters]) => link(targetOf(entry, filters), reading(entry, filters)));
     return [systemLabel(entry), count(counted(entry)), ...cells];
   };
   const head = ["System", "n", ...shown.map(([name]) => capitalise(name))];
+  const recordsOf = (entry) =>
+    shown.map(([segment, , filters]) => ({
+      ...entryColumns(entry),
+      track: track.track,
+      segment,
+      answers: counted(entry) ? counted(entry, filters) : null,
+      n: counted(entry),
+      value: share(entry, filters),
+    }));
   return figure({
     title,
+    name: `${track.name}: ${title}`,
     traces,
     barmode: "stack",
     ...labelledRows(entries.map(label), { rowHeight: 46, lift: 10 }),
     x: { ...shareAxis("share of the scored answers"), range: [0, 1] },
     legend: shown.map(([text, colour]) => ({ style: { colour, marker: "square", filled: true }, text })),
-    numbers: () => ({ head, row, items: track.entries, records: track.failures }),
+    numbers: () => ({ head, row, items: track.entries, records: track.entries.flatMap(recordsOf) }),
   });
 }

@@ -32,7 +32,7 @@ function trackFinding(track) {
   const limit =
     weak &&
     ` Even with the evidence in hand, the reader’s ${metricName(weak.metric)} is only ${finePercent(weak.ceiling)}.`;
-  return listItem(link(viewUrl(track.view), track.name), ". ", leaderText(track, rows), limit);
+  return listItem(link(toView(track.view), track.name), ". ", leaderText(track, rows), limit);
 }
 
 function failureSection(scope) {
@@ -46,7 +46,7 @@ function failureFinding(scope, entry) {
   if (!ranked || !wrong.length) return null;
   const counts = distinct(wrong, "failure").map((failure) => [failure, sumOfN(where(wrong, { failure }))]);
   const [failure, most] = counts.sort((a, b) => b[1] - a[1])[0];
-  const href = viewUrl("samples", { system: entry.system, failure });
-  const share = link(href, `${count(most)} of its ${plural(sumOfN(wrong), "wrong answer")}`);
+  const target = toSamples({ system: entry.system, failure });
+  const share = link(target, `${count(most)} of its ${plural(sumOfN(wrong), "wrong answer")}`);
   return listItem(systemLabel(entry), ": in ", share, `, ${causeOf(failure).meaning}.`);
 }

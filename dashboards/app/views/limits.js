@@ -1,6 +1,6 @@
 // Finds the best system under the reader's limits, which are held against the `usage` view.
 
-const P95 = { key: "p95", axis: "query_latency_p95_ms", name: "Slow questions", unit: "ms a question" };
+const limitChoice = (cost) => `max_${cost.key}`;
 const BASES = { peak: "at most", mean: "on average", median: "at the median", p95: "at the 95th percentile" };
 const WHOLE_AXES = ["read_tokens", "mean_read_model_tokens", "steps"];
 
@@ -16,7 +16,7 @@ function limitsSection(track, measured) {
   const costs = [...measured, P95].filter(({ axis }) => findRow(track.usage, { axis }));
   const basis = ({ axis }) => BASES[findRow(track.usage, { axis }).basis];
   const limit = (cost) => {
-    const box = input(`max_${cost.key}`, `${cost.name}, ${cost.unit}`, {
+    const box = input(limitChoice(cost), `${cost.name}, ${cost.unit}`, {
       type: "number",
       min: 0,
       step: "any",
@@ -30,17 +30,19 @@ function limitsSection(track, measured) {
   };
   const head = ["System", ...costs.map((cost) => [cost.name, small(cost.unit), small(basis(cost))])];
   const row = (entry) => [systemLabel(entry), ...costs.map((cost) => cell(entry, cost))];
+  const records = costs.flatMap(({ axis }) => where(track.usage, { axis }));
   return section(
     "The best system under your limits",
+    findRow(costs, { key: "device" }) && helpText(`State on the device is ${STATE_MEANING}.`),
     controls(costs.map(limit)),
     live(() => bestWithinLimits(track, costs)),
-    costs.length > 0 && table({ name: "Usage", head, row, items: track.entries, records: track.usage }),
+    costs.length > 0 && table({ name: "Usage", head, row, items: track.entries, records }),
   );
 }
 
 // Filters the track's stored ranking by the limits, and describes the first system that is left.
 function bestWithinLimits(track, costs) {
-  const limits = costs.map((cost) => [cost, urlNumber(`max_${cost.key}`)]).filter(([, most]) => most != null);
+  const limits = costs.map((cost) => [cost, urlNumber(limitChoice(cost))]).filter(([, most]) => most != null);
   const breaches = ({ system }) => {
     const reasons = limits.map(([cost, most]) => {
       const [used, name] = [findRow(track.usage, { system, axis: cost.axis }), cost.name.toLowerCase()];
@@ -56,5 +58,11 @@ function bestWithinLimits(track, costs) {
   const best = fitting.length
     ? leaderText(track, fitting)
     : "No ranked system has a score and is within these limits.";
-  return h("p.verdict", { role: "status" }, best, out.length > 0 && ` Ruled out: ${shortList(out)}.`);
+  return h(
+    "p.verdict",
+    { role: "status" },
+    h("b", `${track.name}: `),
+    best,
+    out.length > 0 && ` Ruled out: ${shortList(out)}.`,
+  );
 }

@@ -5,7 +5,7 @@ const megabytes = (value) => bytes(value * 1e6);
 // `axis` names a column of the costs in `unit`, and an axis of the `pareto` view. `over` names the column that
 // counts what it was measured over. The scorecard shows the `main` ones. An `optional` one may be absent.
 const COSTS = [
-  ["device", "device_mb", "Device memory", "MB", { main: true, text: megabytes }],
+  ["device", "device_mb", "State on the device", "MB", { main: true, text: megabytes }],
   ["external", "external_mb", "External memory", "MB", { main: true, text: megabytes }],
   ["retrieved", "read_tokens", "Retrieved text", "tokens a question"],
   ["writing", "write_tokens", "Writing", "model tokens a stream token"],
@@ -26,6 +26,9 @@ const COSTS = [
   const text = (value) => `${significant(value)} ${unit}${key === "money" ? "" : " on average"}`;
   return { key, axis, name, unit, of, n, text, ...options };
 });
+
+const P95 = { key: "p95", axis: "query_latency_p95_ms", name: "Slow questions", unit: "ms a question" };
+const LIMITED = [...COSTS, P95]; // those on which the reader can set a limit
 
 function measuredCell(entry, value, format, n) {
   if (value == null) return entry.complete ? absent("not measured") : missingCell(entry);

@@ -9,7 +9,7 @@ function officialScores(track) {
       : [h("b", `${tenths(row.value)}%`), ` [${tenths(row.low)}, ${tenths(row.high)}]`];
   const row = (record) => [
     systemLabel(findRow(track.entries, { system: record.system })),
-    link(samplesUrl(record), score(record), small(countText(record))),
+    [link(samplesOf(record), score(record)), small(countText(record))],
     record.comparable ? "yes" : badTag("no"),
     record.comparable ? absent("none") : record.deviations.map((text) => h("div", text)),
   ];

@@ -9,14 +9,19 @@ function overview(scope) {
     section(
       "Scorecard",
       helpText(
+        `W is the window, ${count(scope.jobs[0].window)} tokens. `,
         "A horizon is how far back an ability holds, and ≥ means that no farther distance has a score. ",
-        "Brackets hold 95% intervals. Any score opens the samples behind it.",
+        "Brackets hold 95% intervals. Any score opens the samples behind it. The systems and terms are explained below.",
       ),
       live(() => scorecard(scope, tracks)),
       systemChooser(scope),
       controls(thresholdSliders(withHorizons)),
-      live(() => h("div.grid.narrow", withHorizons.filter(showsHorizon).map(horizonBars))),
+      live(() => [
+        withHorizons.map((track) => chanceWarning(track, where(horizonsOf(track), { headline: true }))),
+        h("div.grid.narrow", withHorizons.filter(showsHorizon).map(horizonBars)),
+      ]),
     ),
+    glossary(scope),
     tracks
       .filter((track) => track.comparability.length)
       .map((track) =>
@@ -66,7 +71,7 @@ function verdictBox(scope) {
       end ? reasons.slice(0, end) : reasons,
       swept && " This is for one variant; the selector has the others.",
     ),
-    end > 0 && h("details", h("summary", "The other reasons"), h("p", reasons.slice(end))),
+    end > 0 && disclosure("details", "reasons", "The other reasons", h("p", reasons.slice(end))),
   );
 }
 
@@ -87,8 +92,22 @@ function scorecardRecord(row, measure, value, unit) {
   const { model, budget, benchmark, variant, system } = row;
   const { role, ranked, unranked, over_budget, complete, patchy } = row;
   const place = { model, budget, benchmark, variant, system, track: row.track ?? null, measure, value, unit };
-  const { low = null, high = null, n = null, threshold = null, status = null } = row;
-  return { ...place, low, high, n, threshold, status, role, ranked, unranked, over_budget, complete, patchy };
+  const { low = null, high = null, n = null, threshold = null, status = null, reading = null } = row;
+  return {
+    ...place,
+    low,
+    high,
+    n,
+    threshold,
+    status,
+    reading,
+    role,
+    ranked,
+    unranked,
+    over_budget,
+    complete,
+    patchy,
+  };
 }
 
 function trackColumn(track) {
@@ -97,10 +116,15 @@ function trackColumn(track) {
   const what = byHorizon ? criterion(track, rows[0]) : metricName(rows[0]?.metric ?? "accuracy");
   const record = (row) =>
     byHorizon
-      ? scorecardRecord(row, `${row.metric} horizon`, row.horizon, `${track.unitTokens} tokens`)
-      : scorecardRecord(row, row.metric, row.value, "share");
+      ? scorecardRecord(
+          withReading(track, row),
+          `${row.metric} horizon`,
+          row.horizon,
+          `${track.unitTokens} tokens`,
+        )
+      : scorecardRecord(row, row.metric, row.value, track.is_text ? "ratio" : "share");
   return {
-    head: [link(viewUrl(track.view), track.name + (byHorizon ? " horizon" : "")), small(what)],
+    head: [link(toView(track.view), track.name + (byHorizon ? " horizon" : "")), small(what)],
     records: rows.map(record),
     cell(system) {
       const row = findRow(rows, { system });
@@ -115,7 +139,7 @@ function costColumns(scope) {
   const groups = scope.tracks.map(({ benchmark, variant }) => where(scope.costs, { benchmark, variant }));
   const [entries] = groups.sort((a, b) => b.length - a.length);
   return COSTS.filter((cost) => cost.main && entries.some((entry) => cost.of(entry) != null)).map((cost) => ({
-    head: [link(viewUrl("cost"), cost.name), small(`on ${benchmarkName(entries[0].benchmark)}`)],
+    head: [link(toView("cost"), cost.name), small(`on ${benchmarkName(entries[0].benchmark)}`)],
     records: entries.map((entry) =>
       scorecardRecord({ ...entry, n: cost.n(entry) }, cost.key, cost.of(entry), cost.unit),
     ),

@@ -5,13 +5,13 @@ function sampleDetail(scope, sample, all) {
   const twin = twin_id != null && findRow(all, { job, track, condition, sample_id: twin_id });
   const same = where(all, { benchmark, track, condition, sample_id: sample.sample_id });
   const row = (other) => [
-    link(sampleUrl(other), systemLabel(entryOf(scope, other))),
+    link(toSample(other), systemLabel(entryOf(scope, other))),
     quote(truncate(other.answer ?? "", 200)),
     outcomeLabel(other),
   ];
   const head = ["System", "Answer", "Outcome"];
   return [
-    h("p", link(urlWith({ sample: null, of: null }), "Back to the list")),
+    h("p", linkWith({ returns: true }, CLOSE_SAMPLE, "Back to the list")),
     grid(sampleCard(scope, sample, "Sample"), twin && sampleCard(scope, twin, "Its twin")),
     sample.trajectory != null && trajectorySection(JSON.parse(sample.trajectory)),
     section("Every system on this sample", table({ name: "Answers", head, row, records: same })),
@@ -22,6 +22,12 @@ function mlflowLink(id) {
   if (CATALOG.mlflow == null || id == null) return id;
   const href = `${CATALOG.mlflow}/${encodeURIComponent(id)}`;
   return h("a", { href, target: "_blank", rel: "noopener" }, id);
+}
+
+function stageText(sample) {
+  if (stageOf(sample) !== "shown") return spaced(stageOf(sample));
+  if (sample.in_window) return "shown, in the window";
+  return sample.notes && sample.in_window === false ? "shown, with the help of memory" : "shown";
 }
 
 function sampleCard(scope, sample, title) {
@@ -41,14 +47,16 @@ function sampleCard(scope, sample, title) {
     sample.position != null && `which starts at token ${count(sample.position)}`,
   ]);
   const asked = sample.tokens == null;
+  const hasStore = sample.remembered != null || entryOf(scope, sample).external_bytes !== 0;
   const memory = (text) => (text ? quoted(text) : absent("nothing"));
   const fields = {
     System: systemLabel(entryOf(scope, sample)),
     Track: [track.name, ...conditionAndKind(sample)].join(", "),
     Distance: place.join(", "),
     Evidence: sample.evidence && quoted(sample.evidence),
+    "Window held": sample.window_held != null && memory(sample.window_held),
     "Memory held": sample.remembered != null && memory(sample.remembered),
-    "Memory returned": asked && memory(sample.notes),
+    "Memory returned": asked && (sample.notes || hasStore ? memory(sample.notes) : absent("it has no store")),
     Question: quoted(sample.question),
     Options: quoted(options?.join("\n")),
     Answer: quoted(sample.answer),
@@ -59,7 +67,7 @@ function sampleCard(scope, sample, title) {
       sample.failure && small(`${capitalise(causeOf(sample.failure).meaning)}.`),
     ],
     Detail: sample.detail,
-    "Evidence stage": asked && spaced(stageOf(sample)),
+    "Evidence stage": asked && stageText(sample),
     "With only the evidence": sample.oracle_correct != null && (sample.oracle_correct ? "right" : "wrong"),
     Steps: sample.steps != null && count(sample.steps),
     Metrics: metrics?.join("; "),

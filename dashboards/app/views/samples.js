@@ -17,15 +17,19 @@ const conditionAndKind = (sample) => compact([sample.condition !== "plain" && sa
 const sampleKey = (sample) =>
   JSON.stringify([sample.benchmark, sample.track, sample.condition, sample.sample_id]);
 const SEARCHED = [
-  "sample_id",
-  "question",
-  "evidence",
-  "notes",
-  "answer",
-  "expected",
-  "detail",
-  "judge_reply",
+  ...["sample_id", "question", "options", "evidence", "window_held", "remembered", "notes"],
+  ...["answer", "expected", "alternatives", "detail", "judge_reply", "trajectory"],
 ];
+const RESULTS = { win: "won against", loss: "lost against" };
+
+// Every word must occur somewhere in the sample. Words in double quotes must occur together.
+function hasWords(sample, query) {
+  const text = SEARCHED.map((name) => sample[name] ?? "")
+    .join("\n")
+    .toLowerCase();
+  const terms = [...query.toLowerCase().matchAll(/["“]([^"”]*)["”]?|\S+/g)];
+  return terms.every(([word, phrase]) => text.includes(phrase ?? word));
+}
 
 const FILTERS = {
   system: (sample, wanted) => sample.system === wanted,
@@ -41,7 +45,7 @@ const FILTERS = {
   metric: (sample, wanted) => sample.metric_values?.[sample.metric_names.indexOf(wanted)] != null,
   from: (sample, wanted) => sample.position != null && sample.position >= Number(wanted),
   to: (sample, wanted) => sample.position != null && sample.position < Number(wanted),
-  q: (sample, wanted) => SEARCHED.some((name) => sample[name]?.toLowerCase().includes(wanted.toLowerCase())),
+  q: hasWords,
 };
 
 function applyFilters(samples, filters) {
@@ -50,57 +54,35 @@ function applyFilters(samples, filters) {
 }
 
 // Keeps the samples that `versus` scored too, or with `result` only those won or lost against it.
+// Each comes back with the rival's answer.
 function pairedWith(samples, all, versus, result) {
   const merit = (sample) => (sample?.loss != null ? -sample.loss : (sample?.correct ?? null));
   const theirs = new Map(where(all, { system: versus }).map((sample) => [sampleKey(sample), sample]));
-  return samples.filter((sample) => {
-    const [own, other] = [merit(sample), merit(theirs.get(sampleKey(sample)))];
-    if (own == null || other == null) return false;
-    return { win: own > other, loss: own < other }[result] ?? true;
+  return samples.flatMap((sample) => {
+    const rival = theirs.get(sampleKey(sample));
+    const [own, other] = [merit(sample), merit(rival)];
+    if (own == null || other == null || rival === sample) return [];
+    if ((result === "win" && own <= other) || (result === "loss" && own >= other)) return [];
+    const { answer, correct, loss } = rival;
+    return { ...sample, other: versus, other_answer: answer, other_correct: correct, other_loss: loss };
   });
 }
 
 async function samplesView(scope) {
   const all = scope.pick(await loadSamples(scope.run));
   if (!all.length) return emptyNote("This run has no samples.");
-  const opened =
-    state.has("sample") &&
-    all.find((s) => s.system === state.get("of") && sampleKey(s) === state.get("sample"));
-  if (opened) return sampleDetail(scope, opened, all);
-  const inTrack = applyFilters(all, { track: state.get("track") });
-  const filter = (name, label, options) => {
-    const current = state.get(name);
-    const items = optionPairs(options);
-    if (current != null && !items.some(([value]) => value === current)) items.push([current, current]);
-    return select(name, label, [[null, "any"], ...items], current, { page: null });
-  };
-  const worded = (names) => names.filter(Boolean).map((name) => [name, spaced(name)]);
-  const distanceOption = (value) => [String(value), distanceText(scope.tracks[0], value)];
-  const conditions = unique(inTrack.flatMap((sample) => [sample.condition, kindName(sample)]));
-  if (conditions.includes("paraphrase")) conditions.unshift(POOLED);
-  const outcomeNames = {
-    abstain: "should abstain",
-    judge_only: "only the judge passes",
-    offline_only: "only the judge fails",
-  };
-  const judged = (name) => !name.endsWith("_only") || scope.judge_agreement.length > 0;
-  const outcomes = [...OUTCOMES.keys()].filter(judged).map((name) => [name, outcomeNames[name] ?? name]);
-  return [
-    controls(
-      filter("system", "System", distinct(scope.systems, "system")),
-      filter("track", "Track", trackOptions(scope.tracks)),
-      filter("condition", "Condition or kind", conditions.filter(Boolean)),
-      filter("distance", "Distance", sortedValues(inTrack, "distance").map(distanceOption)),
-      filter("outcome", "Outcome", outcomes),
-      filter("failure", "Cause", worded(distinct(all, "failure"))),
-      filter("stage", "Evidence", worded(unique(all.map(stageOf)))),
-      input("q", "Search", { type: "search" }, { page: null }),
-    ),
-    live(() => sampleList(scope, all)),
-  ];
+  if (state.has("sample")) {
+    const opened = all.find((s) => s.system === state.get("of") && sampleKey(s) === state.get("sample"));
+    if (opened) return sampleDetail(scope, opened, all);
+    reject(
+      "sample",
+      `There is no sample ${state.get("sample")} of ${state.get("of") ?? "an unnamed system"} here.`,
+    );
+  }
+  return [sampleControls(scope, all), live(() => sampleList(scope, all))];
 }
 
-const sampleUrl = (sample) => urlWith({ sample: sampleKey(sample), of: sample.system });
+const toSample = (sample) => ({ sample: sampleKey(sample), of: sample.system });
 const entryOf = (scope, sample) => findRow(trackOfSample(scope, sample).entries, { system: sample.system });
 const trackOfSample = (scope, sample) => findRow(scope.tracks, { key: trackKey(sample) });
 
@@ -110,33 +92,53 @@ function outcomeText(sample) {
   return sample.correct ? "right" : `wrong: ${spaced(sample.failure)}`;
 }
 
+function rivalOutcome({ other_loss: loss, other_correct: correct }) {
+  if (loss != null) return `loss ${loss.toFixed(3)}`;
+  return correct ? "right" : "wrong";
+}
+
 const outcomeLabel = (sample) => h(sample.correct === false ? "span.wrong" : "span", outcomeText(sample));
 
 function sampleList(scope, all) {
-  const { versus, result, from, to, metric } = Object.fromEntries(state);
-  const matching = applyFilters(all, Object.fromEntries(state));
+  const [from, to] = ["from", "to"].map((name) => urlNumber(name)?.toString());
+  const filters = { ...Object.fromEntries(state), from, to };
+  const { versus, result, metric } = filters;
+  const matching = applyFilters(all, filters);
   const samples = versus ? pairedWith(matching, all, versus, result) : matching;
   const pages = Math.max(1, Math.ceil(samples.length / PAGE_SIZE));
-  const page = Math.min(pages, Math.max(1, Math.floor(urlNumber("page") ?? 1)));
+  const page = Math.min(pages, Math.floor(urlNumber("page", 1) ?? 1));
   const scored = applyFilters(samples, { outcome: "scored" });
   const right = applyFilters(scored, { outcome: "right" });
-  const against = { win: "won against", loss: "lost against" }[result] ?? "shared with";
+  const against = Object.hasOwn(RESULTS, result) ? RESULTS[result] : "shared with";
   const shown = samples.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
-  const head = ["Question", "Outcome", "System", "Track", "Distance", "Answer", "Expected"];
+  const head = compact([
+    "Question",
+    "Outcome",
+    "System",
+    "Track",
+    "Distance",
+    "Answer",
+    versus && `Answer of ${versus}`,
+    "Expected",
+  ]);
+  const shortQuote = (text) => quote(truncate(text ?? "", 80));
+  const rivalCell = (sample) => [shortQuote(sample.other_answer), small(rivalOutcome(sample))];
   const row = (sample) => {
     const track = trackOfSample(scope, sample);
     return [
-      link(sampleUrl(sample), truncate(sample.question ?? sample.sample_id, 140)),
+      link(toSample(sample), truncate(sample.question ?? sample.sample_id, 140)),
       outcomeLabel(sample),
       systemLabel(entryOf(scope, sample)),
       [track.name, small(conditionAndKind(sample).join(", "))],
       sample.distance == null ? absent("–") : distanceText(track, sample.distance),
-      ...[sample.answer, sample.expected].map((text) => quote(truncate(text ?? "", 80))),
+      shortQuote(sample.answer),
+      ...(versus ? [rivalCell(sample)] : []),
+      shortQuote(sample.expected),
     ];
   };
   const position = h("span", `Page ${page} of ${count(pages)}`);
   const pageLink = (label, number) =>
-    number >= 1 && number <= pages && h("a", { href: urlWith({ page: number }), id: `page-${label}` }, label);
+    number >= 1 && number <= pages && linkWith({ id: `page-${label}` }, { page: number }, label);
   return [
     h(
       "p",
@@ -147,7 +149,7 @@ function sampleList(scope, all) {
       from && to && ` with the fact between tokens ${from} and ${to}`,
       scored.length > 0 && `; ${count(right.length)} of ${count(scored.length)} scored answers are right`,
       ". ",
-      samples.length < all.length && link(viewUrl("samples"), "Show all"),
+      samples.length < all.length && link(toSamples({}), "Show all"),
     ),
     samples.length > 0 && [
       table({ name: "Samples", head, row, records: samples, shown }),

@@ -26,25 +26,35 @@ function tracksView(scope, view) {
     return emptyNote(`This run has no ${view === "benchmarks" ? "further benchmark" : `${view} track`}.`);
   const help = ({ track }) => Object.hasOwn(TRACK_HELP, track) && TRACK_HELP[track];
   const intervals = " Bands, whiskers and brackets are 95% intervals.";
-  return [
-    controls(thresholdSliders(tracks.filter((track) => track.horizons.length))),
-    tracks.map((track) => section(track.name, helpText(help(track), intervals), trackBody(track))),
-  ];
+  return tracks.map((track) =>
+    section(
+      track.name,
+      helpText(help(track), intervals),
+      termList(conditionTerms([track])),
+      trackBody(track),
+    ),
+  );
+}
+
+// The slider stands right above the table that it changes.
+function horizonSection(track) {
+  const result = () => {
+    const numbers = horizonNumbers(track);
+    return [chanceWarning(track, numbers.records), table({ name: `${track.name} horizons`, ...numbers })];
+  };
+  return [h("h3", "Horizons", small(unitText(track))), controls(thresholdSliders([track])), live(result)];
 }
 
 function trackBody(track) {
   if (!track.scores.length) return emptyNote("No job of this track has a result.");
   const overall = track.scores.filter((row) => row.distance == null);
-  const horizons = () => table({ name: `${track.name} horizons`, ...horizonNumbers(track) });
   const maps = compact(charted(track.entries).map((entry) => !track.pooled && heatMap(track, entry)));
   return [
     track.comparability.length > 0 && [h("h3", "Official protocol"), officialScores(track)],
     overall.length > 0 && [overallTable(track, overall), helpText(scorerNote(track, overall))],
     track.judge_agreement.length > 0 && agreementTable(track),
-    live(() => [
-      track.is_text ? grid(stabilityFigures(track)) : accuracyFigures(track, overall),
-      track.horizons.length > 0 && [h("h3", "Horizons"), horizons()],
-    ]),
+    track.horizons.length > 0 && horizonSection(track),
+    live(() => (track.is_text ? grid(stabilityFigures(track)) : accuracyFigures(track, overall))),
     capacitySection(track),
     maps.length > 0 && [
       h("h3", "Accuracy by position and distance"),
@@ -83,7 +93,8 @@ function accuracyFigures(track, overall) {
     return wanted.sort((a, b) => (b === main) - (a === main));
   };
   const title = (condition, metric) =>
-    capitalise(`${metricName(metric, track)} by distance`) + (condition === "plain" ? "" : `: ${condition}`);
+    capitalise(`${metricName(metric, track)} by distance`) +
+    (condition === "plain" && whole === "plain" ? "" : `: ${condition}`);
   kinds.sort((a, b) => a.condition.localeCompare(b.condition));
   conditions.sort((a, b) => (b === whole) - (a === whole));
   const figuresOf = (condition) =>
@@ -132,7 +143,7 @@ function overallTable(track, overall) {
   };
   const nameOf = ({ condition, metric }) =>
     capitalise(metricName(metric, track)) + (condition === "plain" ? "" : `: ${condition}`);
-  const about = { name: `${track.name} scores`, records: overall };
+  const about = { name: `${track.name} scores`, records: lines.flatMap((line) => where(overall, line)) };
   if (track.entries.length > MOST_COLUMNS) {
     const head = ["System", ...lines.map((line) => [nameOf(line), small("chance ", chanceOf(line))])];
     const row = (entry) => [systemLabel(entry), ...lines.map((line) => cell(line, entry))];
@@ -165,7 +176,7 @@ function scorerNote(track, overall) {
 
 function agreementTable(track) {
   const row = (record) => {
-    const linked = (number, outcome) => link(samplesUrl(record, { outcome }), count(number));
+    const linked = (number, outcome) => link(samplesOf(record, { outcome }), count(number));
     return [
       systemLabel(findRow(track.entries, { system: record.system })),
       record.n ? [percent(record.agreement), small(`n = ${count(record.n)}`)] : absent("no verdicts"),

@@ -2,6 +2,7 @@
 
 const ALARM = "#c1121f";
 const MANY_RUNS = 60;
+const DAY_MS = 86_400_000;
 const OVER_BUDGET = "within_budget";
 // The costs that a night tests, by their metric in `changes`. `chart` is the key of the cost that shows one.
 const COST_CHANGES = new Map(
@@ -11,7 +12,7 @@ const COST_CHANGES = new Map(
     ["embedded_tokens", "embedded tokens, in all", count],
     ["endpoint_tokens", "endpoint’s tokens, in all", count, "billed"],
     ["cost", "money, in all", significant, "money"],
-    ["device_bytes", "device memory", bytes, "device"],
+    ["device_bytes", "state on the device", bytes, "device"],
     ["external_bytes", "external memory", bytes, "external"],
     ["query_latency_ms", "latency of a question", milliseconds, "latency"],
     ["token_latency_ms", "latency of a token", milliseconds],
@@ -100,6 +101,16 @@ function reusedMarkers(entry, points) {
   return { ...trace, name: `${trace.name}, reused`, marker };
 }
 
+function timeAxis(runs) {
+  const [first, last] = [runs[0], runs.at(-1)].map((run) => parseTime(run.started));
+  // Around a single time, Plotly would count milliseconds.
+  const margin = 0.06 * (last - first) || DAY_MS;
+  const range = [first - margin, last + margin].map(formatTime);
+  const ticks =
+    first === last ? { tickvals: [runs[0].started], tickformat: "%e %b %Y, %H:%M" } : { nticks: 5 };
+  return { title: "start of the run, UTC", type: "date", range, tickangle: 0, ...ticks };
+}
+
 function trendFigure(runs, lines, { more = [], keys = [], ...rest }) {
   const baselines = where(runs, { is_baseline: true });
   const gaps = runs.filter((run) => ["failed", "killed"].includes(run.status));
@@ -116,7 +127,7 @@ function trendFigure(runs, lines, { more = [], keys = [], ...rest }) {
   ].filter(({ shapes }) => shapes.length);
   return figure({
     traces: [...lines.flatMap((line) => line.traces), ...more],
-    x: { title: "start of the run, UTC", type: "date", nticks: 5, tickangle: 0 },
+    x: timeAxis(runs),
     guides,
     legend: [...systemKeys(valuesOf(lines, "entry")), ...guides, ...keys],
     ...rest,
@@ -143,6 +154,7 @@ function regressionRings(runs, rows, regressions, heightOf) {
   const rings = {
     x: ringed.map((row) => started.get(row.run)),
     y: ringed.map(heightOf),
+    meta: valuesOf(ringed, "system"),
     name: "regression",
     marker: { symbol: "circle-open", size: many ? 8 : 18, color: ALARM, line: { width: many ? 0.8 : 2 } },
     mode: "markers",
@@ -163,6 +175,7 @@ function scoreTrend(track, runs, totals, regressions) {
   ];
   return trendFigure(runs, lines, {
     title: track.name,
+    name: `${track.name} by run`,
     note: countsText(rows),
     y: qualityAxis(track, rows),
     ...regressionRings(runs, rows, matching, (row) => row.value),
@@ -178,14 +191,18 @@ function costTrend(cost, runs, rows, regressions) {
     cost.of(row) != null && {
       y: cost.of(row),
       text: hover(systemText(row), row.run, `${cost.text(cost.of(row))}, n = ${count(cost.n(row))}`),
-      href: viewUrl("cost", { run: row.run, track: state.get("track") }),
+      target: toView("cost", { run: row.run }),
     };
   const seriesOf = (row) => (cost.key === "latency" ? `${row.series} ${row.timed_on}` : row.series);
   return trendFigure(runs, trendTraces(runs, rows, point, seriesOf), {
     title: `${cost.name} on ${benchmarkName(rows[0].benchmark)}`,
     y: { title: cost.unit, rangemode: "tozero" },
+    opens: "that run’s costs",
     ...regressionRings(runs, rows, rises, cost.of),
-    numbers: () => byRunTable(runs, rows, (row) => costCell(cost, row)),
+    numbers: () => {
+      const records = rows.map((row) => ({ ...row, value: cost.of(row), unit: cost.unit }));
+      return byRunTable(runs, records, (row) => costCell(cost, row));
+    },
   });
 }
 
@@ -197,13 +214,13 @@ function regressionTable(scope, regressions) {
       change.condition !== "plain" && change.condition,
       change.distance != null && distanceText(scope.tracks[0], change.distance),
     ]);
-    const start = [link(viewUrl("overview", { run: change.run }), change.run), change.system];
+    const start = [link(toView("overview", { run: change.run }), change.run), change.system];
     if (!change.track) return [...start, ...costChangeCells(change)];
     const values = `${format(change.before)} to ${format(change.after)}`;
     return [
       ...start,
       [track?.name ?? trackKey(change), small([metricName(change.metric), ...place].join(", "))],
-      link(samplesUrl(change, { run: change.run }), values, small(countText(change))),
+      [link(samplesOf(change, { run: change.run }), values), small(countText(change))],
       [
         differenceText({ ...change, difference: change.change }),
         change.p != null && small(pValueText(change.p)),
@@ -223,7 +240,7 @@ function costChangeCells({ benchmark, metric, before, after, change }) {
 
 function runTable(runs) {
   const row = (run) => [
-    link(viewUrl("overview", { run: run.run }), run.run),
+    link(toView("overview", { run: run.run }), run.run),
     run.started,
     run.status,
     [

@@ -17,10 +17,12 @@ function versusView(scope) {
   const likely = [...scope.systems].sort(
     (a, b) => b.ranked - a.ranked || breadth(b.system) - breadth(a.system) || wins(b.system) - wins(a.system),
   );
-  const first = urlChoice("a", names, likely[0].system);
+  const chosen = (name, fallback) => urlChoice(name, names, { fallback, noun: "system" });
+  const first = chosen("a", likely[0].system);
   const rest = names.filter((name) => name !== first);
-  const second = urlChoice("b", rest, likely.find((entry) => entry.system !== first).system);
-  const bare = urlChoice("bare", names, withoutMemory(scope));
+  const rival = likely.find((entry) => entry.system !== first).system;
+  const second = chosen("b", rival) === first ? rival : chosen("b", rival);
+  const bare = chosen("bare", withoutMemory(scope));
   const [a, b] = [first, second].map((system) => findRow(scope.systems, { system }));
   const options = (systems) =>
     systems.map((system) => [system, systemText(findRow(scope.systems, { system }))]);
@@ -69,7 +71,7 @@ function identicalNote(scope, first, second) {
   );
 }
 
-const pairUrl = (pair, result) => samplesUrl(pair, { condition: POOLED, versus: pair.other, result });
+const samplesOfPair = (pair, result) => samplesOf(pair, { condition: POOLED, versus: pair.other, result });
 
 function pairTable(tracks, a, b) {
   const pairs = tracks.map((track) => pairOf(track, a.system, b.system));
@@ -84,16 +86,19 @@ function pairTable(tracks, a, b) {
     const track = tracks[index];
     const format = track.is_text ? ratio : percent;
     const verdict = h(["same", "unconfirmed"].includes(pair.verdict) ? "span" : "b", verdicts[pair.verdict]);
-    const flags = unique([a, b].flatMap(({ system }) => flagsOf(findRow(track.entries, { system }))));
+    const caveats = [a, b]
+      .map(({ system }) => findRow(track.entries, { system }))
+      .filter((entry) => entry.unranked)
+      .map((entry) => small(`${entry.system} is not ranked: ${entry.unranked}`));
     const counts = small(`${countText(pair)}, in ${plural(pair.clusters, "cluster")}`);
     return [
       [track.name, small(metricName(pair.metric))],
-      [verdict, tags(flags), small(pValueText(pair.p))],
+      [verdict, small(pValueText(pair.p)), caveats],
       format(pair.value),
       format(pair.other_value),
-      link(pairUrl(pair), differenceText(pair), counts),
-      link(pairUrl(pair, "win"), count(pair.wins)),
-      link(pairUrl(pair, "loss"), count(pair.losses)),
+      [link(samplesOfPair(pair), differenceText(pair)), counts],
+      link(samplesOfPair(pair, "win"), count(pair.wins)),
+      link(samplesOfPair(pair, "loss"), count(pair.losses)),
     ];
   };
   const head = ["Measure", "Verdict", systemLabel(a), systemLabel(b), "Difference", "Wins", "Losses"];
@@ -110,11 +115,11 @@ function differenceFigure(track, entry, other) {
     low: pair.low && 100 * pair.low,
     high: pair.high && 100 * pair.high,
     text: hover(`at ${distanceText(track, pair.distance)}`, differenceText(pair), countText(pair)),
-    href: pairUrl(pair),
+    target: samplesOfPair(pair),
   }));
   const row = (pair) => [
     distanceText(track, pair.distance),
-    link(pairUrl(pair), differenceText(pair), small(countText(pair))),
+    [link(samplesOfPair(pair), differenceText(pair)), small(countText(pair))],
   ];
   return figure({
     title: `${track.name}: the difference`,
@@ -132,17 +137,19 @@ function differenceFigure(track, entry, other) {
 
 function harmTable(scope, entries, bare) {
   const tracks = scope.tracks.filter((track) => !track.is_text && track.totals.length);
-  const cell = (track, entry) => {
+  const harmOf = (track, entry) => {
     const pair = pairOf(track, entry.system, bare);
-    if (!pair) return absent("no shared answers");
+    if (!pair) return null;
     const { harm: value, harm_low: low, harm_high: high, harm_n: n } = pair;
-    return estimateCell({ metric: "harm", value, low, high, n }, pairUrl(pair, "loss"));
+    return { ...entryColumns(pair), other: bare, track: pair.track, metric: "harm", value, low, high, n };
   };
+  const cell = (harm) =>
+    harm ? estimateCell(harm, samplesOfPair({ ...harm, metric: null }, "loss")) : absent("no shared answers");
   return table({
     name: "Harm",
     head: ["Measure", ...entries.map(systemLabel)],
     items: tracks,
-    row: (track) => [track.name, ...entries.map((entry) => cell(track, entry))],
-    records: compact(tracks.map((track) => entries.map((entry) => pairOf(track, entry.system, bare)))),
+    row: (track) => [track.name, ...entries.map((entry) => cell(harmOf(track, entry)))],
+    records: compact(tracks.map((track) => entries.map((entry) => harmOf(track, entry)))),
   });
 }

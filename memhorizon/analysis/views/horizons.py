@@ -39,7 +39,10 @@ def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl
     )
     threshold = pl.when(_METRIC == RATIO).then("ratio_threshold").otherwise("accuracy_threshold")
     curves = pl.concat(
-        [points.select(*CURVE, "ceiling", threshold=threshold), unscored.select(*CURVE, threshold=threshold)],
+        [
+            points.select(*CURVE, "ceiling", chance=pl.col("chance").max().over(CURVE), threshold=threshold),
+            unscored.select(*CURVE, threshold=threshold),
+        ],
         how="diagonal",
     ).unique(CURVE, keep="first", maintain_order=True)
 
@@ -54,7 +57,7 @@ def horizons(scores: pl.DataFrame, jobs: pl.DataFrame) -> tuple[pl.DataFrame, pl
             headline=is_headline("match", "track") & _METRIC.eq(HEADLINE_METRIC),
         )
     )
-    return rows.select(*CURVE, *_STEP, "n", "ceiling", "headline"), _steps(points)
+    return rows.select(*CURVE, *_STEP, "n", "ceiling", "chance", "headline"), _steps(points)
 
 
 def capacities(scores: pl.DataFrame, jobs: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, core_schema, to_jsonable_python
 
-from memhorizon.cli.authoring.descriptions import class_summary, field_comments
+from memhorizon.core.suite.descriptions import class_summary, field_comments
 from memhorizon.core.suite.options import option_defaults, option_types
 
 Schema: TypeAlias = dict[str, Any]

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from pydantic import ByteSize, Field, PositiveInt
 
-from memhorizon.cli.authoring.descriptions import class_summary
 from memhorizon.cli.authoring.option_schema import (
     NULL,
     OptionSchemas,
@@ -22,6 +21,7 @@ from memhorizon.cli.authoring.option_schema import (
 from memhorizon.core.budget import TIERS, Budget
 from memhorizon.core.errors import InputError, first_line
 from memhorizon.core.suite import registry
+from memhorizon.core.suite.descriptions import class_summary
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.gate import Floor, Gate, MustPass
 from memhorizon.core.suite.limits import JobBounds

@@ -1,6 +1,5 @@
 """`memhorizon systems`."""
 
-import inspect
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,8 +7,9 @@ from typing import Any, NamedTuple
 from memhorizon.cli.terminal import say, show_table
 from memhorizon.core.run.home import Home
 from memhorizon.core.suite import registry
+from memhorizon.core.suite.descriptions import class_summary
 from memhorizon.core.suite.options import format_value, option_defaults, option_types
-from memhorizon.core.suite.system import DEFAULT_CONTEXT, ORACLE, PAIRINGS, PLACEBO, PLACEBO_OF
+from memhorizon.core.suite.system import DEFAULT_CONTEXT, DESCRIPTIONS, ORACLE, PAIRINGS, PLACEBO, PLACEBO_OF
 from memhorizon.tasks.catalog import load_catalog
 
 
@@ -35,23 +35,17 @@ def show_systems(*, as_json: bool) -> None:
 
 def _entries() -> Iterator[_Entry]:
     for name, cls in registry.context.classes.items():
-        yield _Entry(name, "context", cls.role, _summary(cls), _defaults(cls))
+        yield _Entry(name, "context", cls.role, class_summary(cls), _defaults(cls))
     for name, store in registry.store.classes.items():
         options = _defaults(store) | {"context": DEFAULT_CONTEXT, "memory_model": None}
-        yield _Entry(name, "store", "system", _summary(store), options)
+        yield _Entry(name, "store", "system", class_summary(store), options)
     for name, cls in registry.architecture.classes.items():
-        yield _Entry(name, "architecture", cls.role, _summary(cls), _defaults(cls))
+        yield _Entry(name, "architecture", cls.role, class_summary(cls), _defaults(cls))
     for name, (store_name, context) in PAIRINGS.items():
         options = _defaults(registry.store.classes[store_name]) | {"context": context}
         yield _Entry(name, "store", "system", f"The context {context} with the store {store_name}.", options)
-    about = "Sees the question and its evidence alone, which gives the reader's ceiling."
-    yield _Entry(ORACLE, "context", "reference", about, {})
-    about = "Gets irrelevant notes as long as another system's, which shows what their room alone does."
-    yield _Entry(PLACEBO, "store", "control", about, {"of": PLACEBO_OF})
-
-
-def _summary(cls: type[Any]) -> str:
-    return (inspect.getdoc(cls) or "").partition("\n")[0]
+    yield _Entry(ORACLE, "context", "reference", DESCRIPTIONS[ORACLE], {})
+    yield _Entry(PLACEBO, "store", "control", DESCRIPTIONS[PLACEBO], {"of": PLACEBO_OF})
 
 
 def _defaults(cls: type[Any]) -> dict[str, Any]:

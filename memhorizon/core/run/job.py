@@ -39,6 +39,7 @@ class JobInfo:
     shard: int
     accuracy_threshold: float
     ratio_threshold: float
+    description: str | None = None  # of the system
     pooled: bool = False
     input_price: float | None = None
     output_price: float | None = None

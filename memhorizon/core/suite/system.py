@@ -10,6 +10,7 @@ from memhorizon.core.context import Context, Role
 from memhorizon.core.errors import InputError, error_context, require, require_known, unknown_name
 from memhorizon.core.store import Store
 from memhorizon.core.suite import registry
+from memhorizon.core.suite.descriptions import class_summary
 from memhorizon.core.suite.endpoint import Endpoint
 from memhorizon.core.suite.limits import check_sweep
 from memhorizon.core.suite.model import ModelSpec, ScratchSpec
@@ -32,6 +33,10 @@ ENDPOINT_CONTEXT = "recompute"  # the same on an endpoint, whose KV cache is out
 PLACEBO_OF = "retrieval"
 # Names for a store with a context. They take the store's options.
 PAIRINGS = {"hybrid": ("retrieval", "recurrent")}
+DESCRIPTIONS = {
+    ORACLE: "Sees the question and its evidence alone, which gives the reader's ceiling.",
+    PLACEBO: "Gets irrelevant notes as long as another system's, which shows what their room alone does.",
+}
 _SYSTEM_OPTIONS = {"context", "memory_model"}
 
 
@@ -60,6 +65,16 @@ class System:
     @property
     def parts(self) -> list[Component[Any]]:
         return [self.context, *self.stores]
+
+    @property
+    def description(self) -> str:
+        """What it does, in the words of its parts' docstrings."""
+        if self.oracle or self.placebo:
+            return DESCRIPTIONS[ORACLE if self.oracle else PLACEBO]
+        if not self.stores:
+            return class_summary(self.context.cls)
+        summaries = [class_summary(store.cls) for store in self.stores]
+        return " ".join([*filter(None, summaries), f"Its context is `{self.context.label}`."])
 
 
 def system_names() -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from memhorizon.core.budget import Budget
-from memhorizon.core.episode import Answer
+from memhorizon.core.episode import Answer, Clue, Event, Probes, Question
 from memhorizon.core.text.words import whole_value_pattern
 from memhorizon.core.tools import Call
 from memhorizon.tasks.benchmarks.longmemeval.benchmark import LongMemEval
@@ -15,7 +15,7 @@ from memhorizon.tasks.benchmarks.threeh.benchmark import ThreeH
 from memhorizon.tasks.benchmarks.threeh.templates import vocabulary
 from memhorizon.tasks.benchmarks.toolargs.benchmark import ToolArgs
 from tests import stored, tiny
-from tests.scripted import ScriptedReader, episodes_of, play, shards_of
+from tests.scripted import ScriptedReader, episodes_of, play, script, shards_of
 
 # One fact each, whose value changes, asked well beyond the window.
 FAMILIES = {
@@ -131,3 +131,22 @@ def test_a_placebo_gets_as_many_tokens_as_the_real_notes_and_none_of_their_facts
     assert used.note_tokens == spent.note_tokens == sum(lengths[1]) > 0
     assert all(key in sample.notes for sample in real)
     assert not any(key in sample.notes or sample.retrieved for sample in fake)
+
+
+def test_a_sample_says_what_its_window_held_and_whether_the_evidence_was_there():
+    events = [Event(f"Line {number} of the story.\n", str(number)) for number in range(100)]
+    questions = tuple(Question("Say:", clues=(Clue(events[at]),), max_tokens=1) for at in (0, 99))
+
+    def answers(system, window):
+        replies = []
+        play([script(*events, Probes(questions), replies=replies)], system, budget=Budget(window, 8))
+        return [(each.recorded()["in_window"], each.recorded()["window_held"]) for each in replies[0]]
+
+    last_two = events[98].text + events[99].text
+    window = sum(len(tiny.tokenizer().encode(text)) for text in (events[98].text, events[99].text, "Say:"))
+    assert answers("recompute", window) == [(False, last_two.strip()), (True, last_two.strip())]
+    (_, cut), _ = answers("recompute", window - 2)
+    assert last_two.strip().endswith(cut) and len(events[99].text) < len(cut) < len(last_two.strip())
+    whole = "".join(event.text for event in events)
+    assert answers("dense", window)[0] == (True, f"{whole[:200]} […] {whole[-200:].strip()}")
+    assert answers("none", window) == [(False, "")] * 2

@@ -34,10 +34,11 @@ function withLeadersFirst(scope) {
 }
 
 function chosenSystems() {
+  if (!state.has("charted")) return null;
   try {
-    const names = JSON.parse(state.get("charted"));
-    return Array.isArray(names) ? names : null;
+    return [...JSON.parse(state.get("charted"))];
   } catch {
+    reject("charted", "The address’s list of charted systems cannot be read, so the leaders are drawn.");
     return null;
   }
 }
@@ -54,11 +55,11 @@ function systemChooser(scope) {
   if (scope.systems.length <= MANY_SYSTEMS) return null;
   const entries = scope.systems;
   const names = valuesOf(charted(entries), "system");
-  const urlOf = (chosen) => urlWith({ charted: chosen && JSON.stringify(chosen) });
+  const targetOf = (chosen) => ({ charted: chosen && JSON.stringify(chosen) });
   const box = (entry, index) => {
     const checked = isCharted(entry);
     const next = checked ? names.filter((name) => name !== entry.system) : [...names, entry.system];
-    const onchange = () => navigate(urlOf(next));
+    const onchange = () => go(targetOf(next));
     return h(
       "label",
       h("input", { type: "checkbox", id: `chart-${index}`, checked, onchange }),
@@ -66,15 +67,13 @@ function systemChooser(scope) {
     );
   };
   const which = chosenSystems() ? "" : ", the leaders and references";
-  return h(
-    "details.chooser",
-    { open: document.querySelector(".chooser")?.open },
-    h("summary", `Charts draw ${names.length} of ${entries.length} systems${which}. Choose others`),
+  const summary = `Charts draw ${names.length} of ${entries.length} systems${which}. Choose others`;
+  return disclosure("details.chooser", "chooser", summary, [
     controls(
-      link(urlOf(null), "The leaders"),
-      link(urlOf(valuesOf(entries, "system")), "All"),
-      link(urlOf([]), "None"),
+      link(targetOf(null), "The leaders"),
+      link(targetOf(valuesOf(entries, "system")), "All"),
+      link(targetOf([]), "None"),
     ),
     h("div.boxes", entries.map(box)),
-  );
+  ]);
 }

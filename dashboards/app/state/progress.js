@@ -13,22 +13,13 @@ window.pageBuilt = (build) => {
   document.getElementById("outdated")?.removeAttribute("hidden");
 };
 
-// Whether a reload would lose something that the address does not hold.
+// Whether a reload would interrupt the reader.
 const isReaderBusy = () =>
-  document.activeElement.matches("select, input:not([type=checkbox])") ||
-  !getSelection().isCollapsed ||
-  [...document.querySelectorAll(".scroll")].some((box) => box.scrollTop || box.scrollLeft) ||
-  document.querySelector("figure details[open], .chooser[open], .legend [aria-pressed=false]") != null;
+  document.activeElement.matches("select, input:not([type=checkbox])") || !getSelection().isCollapsed;
 
 function reloadInPlace() {
-  history.replaceState({ scrollY }, "", urlWith({}));
+  setState(addressOf(), "replaceState");
   location.reload();
-}
-
-function restorePlace() {
-  if (history.state?.scrollY == null) return;
-  scrollTo(0, history.state.scrollY);
-  history.replaceState(null, "");
 }
 
 function askForBuild() {
@@ -39,7 +30,7 @@ function askForBuild() {
 
 function partialNotice() {
   if (!isRunning()) return null;
-  const onchange = (event) => setLive({ paused: event.target.checked ? null : 1 });
+  const onchange = (event) => edit("paused", event.target.checked ? null : 1);
   const follow = h("input", { type: "checkbox", id: "follow", checked: !state.has("paused"), onchange });
   const button = h(
     "button",

@@ -1,0 +1,58 @@
+// The Samples view's controls. Every filter that a link can set has one.
+
+const OUTCOME_NAMES = {
+  abstain: "should abstain",
+  judge_only: "only the judge passes",
+  offline_only: "only the judge fails",
+};
+
+function sampleControls(scope, all) {
+  const inTrack = applyFilters(all, { track: state.get("track") });
+  const systems = distinct(scope.systems, "system");
+  const worded = (names) => names.filter(Boolean).map((name) => [name, spaced(name)]);
+  const distanceOption = (value) => [String(value), distanceText(scope.tracks[0], value)];
+  const conditions = unique(inTrack.flatMap((sample) => [sample.condition, kindName(sample)]));
+  if (conditions.includes("paraphrase") || state.get("condition") === POOLED) conditions.unshift(POOLED);
+  const judged = (name) => !name.endsWith("_only") || scope.judge_agreement.length > 0;
+  const outcomes = [...OUTCOMES.keys()].filter(judged).map((name) => [name, OUTCOME_NAMES[name] ?? name]);
+  const metrics = unique(inTrack.flatMap((sample) => sample.metric_names ?? []));
+  const hasPositions = state.has("from") || state.has("to") || inTrack.some((s) => s.position != null);
+  const position = (name, label) => input(name, label, { type: "number", min: 0 }, { page: null });
+  return controls(
+    sampleFilter("system", "System", systems),
+    sampleFilter("track", "Track", trackOptions(scope.tracks)),
+    sampleFilter("condition", "Condition or kind", conditions.filter(Boolean)),
+    sampleFilter("distance", "Distance", sortedValues(inTrack, "distance").map(distanceOption)),
+    sampleFilter("outcome", "Outcome", outcomes),
+    sampleFilter("failure", "Cause", worded(distinct(all, "failure"))),
+    sampleFilter("stage", "Evidence", worded(unique(all.map(stageOf)))),
+    sampleFilter(
+      "metric",
+      "Counts towards",
+      metrics.map((name) => [name, metricName(name)]),
+    ),
+    hasPositions && [position("from", "Fact from token"), position("to", "Fact before token")],
+    sampleFilter("versus", "Beside", systems.length > 1 ? systems : [], { result: null }),
+    sampleFilter(
+      "result",
+      "Against it",
+      state.has("versus")
+        ? [
+            ["win", "won"],
+            ["loss", "lost"],
+          ]
+        : [],
+    ),
+    input("q", "Search", { type: "search" }, { page: null }),
+  );
+}
+
+// A filter without options is left out, unless a link has set it.
+function sampleFilter(name, label, options, also = {}) {
+  const [current, items] = [state.get(name), optionPairs(options)];
+  if (current != null && !items.some(([value]) => value === current)) {
+    reject(name, `No sample here matches ${name}=${current}.`);
+    items.push([current, current]);
+  }
+  return items.length > 0 && select(name, label, [[null, "any"], ...items], current, { page: null, ...also });
+}
