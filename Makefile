@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 LOCKED := datasets dev graphiti hindsight kubernetes langmem llamaindex mem0 postgres slurm tau2 train
-BENCHMARK_PACKAGES := all_systems engine logs questions scale testbed training
+BENCHMARK_PACKAGES := all_systems engine logs proxy questions scale testbed training
 
 .PHONY: quickstart install test test-all lint benchmark lock
 

@@ -1,8 +1,11 @@
 import os
+import sys
 import tempfile
 
 import pytest
+import yaml
 
+from memhorizon.cli.main import main
 from memhorizon.tasks.catalog import load_catalog
 from tests import tiny
 
@@ -40,3 +43,18 @@ def suite(model_folder):
             {"threeh": {"distances": [1, 2], "samples": 4, "spacing": 0.5, "length": 4, "timings": 3}}
         ],
     }
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path, suite):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["memhorizon", *arguments])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return call

@@ -115,7 +115,8 @@ class Retrieval(Store):
 
     def read(self, query: Query, max_tokens: int) -> list[Note]:
         """Matches get room before any neighbour does. Each is shown among its neighbours, in their order."""
-        top = self._search(query)[: self.k]
+        reorders_all = self.recency or self.time_filter
+        top = self._search(query, None if reorders_all else max(self.k, self.candidates))[: self.k]
         match_of = {index: index for index in top}
         for match in top:
             for index in self._neighbours(match, query):
@@ -142,9 +143,9 @@ class Retrieval(Store):
         if self.neighbours:
             self._conversation_of.append(events[0].conversation)
 
-    def _search(self, query: Query) -> list[int]:
+    def _search(self, query: Query, enough: int | None = None) -> list[int]:
         """Returns the indices of the records that match and that the user may see, best first."""
-        scores = self._index.scores(query)
+        scores = self._index.scores(query, enough)
         if self.recency and scores:
             best, newest = max(1e-9, *scores.values()), max(1, len(self._records) - 1)
             for index, score in scores.items():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memhorizon import __version__
-from memhorizon.cli.commands import gc, init, pick, proxy, regressions, samples, status, train
+from memhorizon.cli.commands import gc, init, pick, proxy, regressions, samples, status, train, users
 from memhorizon.cli.options import (
     REGRESSION,
     SMALL_MODEL,
@@ -148,6 +148,7 @@ for command in (
     gc.gc,
 ):
     app.command()(command)
+app.add_typer(users.app, name="users")
 
 
 @app.command()

@@ -114,6 +114,7 @@ class Answer:
     trace: EvidenceTrace = EvidenceTrace()
     asides: tuple[str | None, ...] = ()
     slots: Slots | None = None
+    recent: int | None = None  # the history's latest tokens that a request held, if it was cut by messages
     remembered: str | None = None
     probe: int | None = None
     unaided: "Answer | None" = None

@@ -50,6 +50,7 @@ class Prompt:
     tools: tuple[Tool, ...] = ()
     aside: bool = False  # it only diagnoses an answer, so it is no cost of the system
     content: str | None = None  # in a chat, `text` as the user's message, for a chat template
+    message: Event | None = None  # in a chat, the question with its role and time, for an endpoint
 
     def lengths(self, tokenizer: "Tokenizer") -> tuple[int, int]:
         """Returns the tokens of the notes with the question, and those that the longest answer adds."""

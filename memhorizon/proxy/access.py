@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 
+from memhorizon.backends.journal.folder import PROXY_KEY, MemoryFolder
+from memhorizon.core.suite.endpoint import ADMIN_KEY_VARIABLE
 from memhorizon.proxy.errors import ProxyError, expect
 
 _CREDENTIALS = ("authorization", "openai-organization", "openai-project")
@@ -17,12 +19,12 @@ class AccessControl:
     max_body: int
     key: str = field(default="", repr=False)  # that clients must send
     upstream_key: str = field(default="", repr=False)
+    admin_key: str = field(default="", repr=False)  # for the routes that show and change what is held
 
     def authorize(self, request: Request) -> dict[str, str]:
         """Checks the client's key or host. Returns the credentials to send upstream."""
         if self.key:
-            given = bearer_token(request.headers.get("authorization", ""))
-            if not hmac.compare_digest(given.encode(), self.key.encode()):
+            if not _has_key(request, self.key):
                 raise ProxyError(401, "invalid_api_key", "the API key is missing, or is not the proxy's")
         elif not _is_loopback_header(request.headers.get("host", "")):
             # A web page can reach loopback under a name of its own (DNS rebinding).
@@ -34,6 +36,18 @@ class AccessControl:
         for name, value in passed.items():
             expect(value.isascii() and value.isprintable(), f"the {name} header is not plain ASCII")
         return passed
+
+    def authorize_admin(self, request: Request) -> None:
+        if not self.admin_key:
+            raise ProxyError(
+                403, "no_admin_key", f"these routes are off; set {ADMIN_KEY_VARIABLE} and start it again"
+            )
+        if not _has_key(request, self.admin_key):
+            raise ProxyError(401, "invalid_api_key", "the API key is missing, or is not the admin key")
+
+    def key_id(self, client_key: str, folder: MemoryFolder) -> str:
+        """Names the key within which users are told apart. That of --key-env can change, and they stay."""
+        return PROXY_KEY if self.key else folder.key_id(client_key)
 
     async def read_body(self, request: Request) -> bytes:
         # A browser needs a CORS preflight to send JSON to another site, and the proxy grants none.
@@ -53,6 +67,10 @@ class AccessControl:
         if size > self.max_body:
             message = f"the body is over {self.max_body:,} bytes; see --max-body"
             raise ProxyError(413, "request_too_large", message)
+
+
+def _has_key(request: Request, key: str) -> bool:
+    return hmac.compare_digest(bearer_token(request.headers.get("authorization", "")).encode(), key.encode())
 
 
 def bearer_token(authorization: str) -> str:

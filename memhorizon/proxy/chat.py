@@ -5,20 +5,24 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import accumulate, takewhile
+from itertools import takewhile
 from typing import Any, NoReturn
 
-from memhorizon.core.episode import Event
-from memhorizon.proxy.errors import ProxyError, expect
-from memhorizon.proxy.messages import (
-    FIXED_ROLES,
+from memhorizon.backends.models.endpoint.chat.messages import (
     RESULT_ROLES,
+    SYSTEM_ROLES,
     Message,
     calls_of,
     text_of,
-    to_event,
-    validate,
+    to_utf8,
 )
+from memhorizon.core.episode import Event
+from memhorizon.core.store import Query
+from memhorizon.proxy.errors import ProxyError, expect
+from memhorizon.proxy.messages import to_event, validate
+
+_USER_FIELDS = ("user", "safety_identifier")
+_MAX_NAME = 1000  # characters
 
 
 @dataclass(frozen=True)
@@ -29,59 +33,81 @@ class ChatRequest:
     history: list[Message]
     events: list[Event]
     hashes: list[bytes]  # of the caller's credentials and of the request up to that message
-    starts: list[int]  # where the history can begin without separating a tool result from its call
 
     @property
-    def query_start(self) -> int:
-        """The index after the last reply. A final assistant message is a prefill, and not a reply."""
-        replies = (index for index, event in enumerate(self.events[:-1]) if event.role == "assistant")
-        return max(replies, default=-1) + 1
+    def question(self) -> int:
+        """The index of the last message. A final one of the assistant's is a prefill, and does not count."""
+        return len(self.events) - 1 - (len(self.events) > 1 and self.events[-1].role == "assistant")
 
     def with_history(self, history: list[Message]) -> dict[str, Any]:
         return self.body | {"messages": [*self.fixed, *history]}
 
 
-def parse_request(content: bytes, credentials: str) -> ChatRequest:
+def query_of(question: Event) -> Query:
+    return Query(question.text, question.time, role=question.role)
+
+
+def user_of(body: dict[str, Any]) -> str | None:
+    return next(filter(None, (user_name(body.get(name)) for name in _USER_FIELDS)), None)
+
+
+def user_name(given: object) -> str | None:
+    """A blank name is none, or all who leave it blank would share a memory."""
+    expect(type(given) in (str, int, type(None)), "a user's name must be text")
+    name = "" if given is None else str(given)
+    expect(
+        len(name) <= _MAX_NAME and name == to_utf8(name),
+        f"a user's name is over {_MAX_NAME:,} characters, or not Unicode",
+    )
+    return name if name.strip() else None
+
+
+def parse_json(content: bytes) -> dict[str, Any]:
     try:
-        body = json.loads(content, parse_constant=_reject_constant)
+        body: dict[str, Any] = json.loads(content, parse_constant=_reject_constant)
     except (ValueError, RecursionError) as error:
         raise ProxyError(400, "invalid_json", f"the body is not JSON: {error}") from None
     expect(isinstance(body, dict), "the body is not a JSON object")
-    model, messages = body.get("model"), body.get("messages")
+    return body
+
+
+def parse_request(content: bytes, credentials: str) -> ChatRequest:
+    body = parse_json(content)
+    model = body.get("model")
     expect(isinstance(model, str) and model.strip(), "model is missing; name the upstream's model")
+    return read_request(body, credentials)
+
+
+def read_request(body: dict[str, Any], credentials: str) -> ChatRequest:
+    messages: Any = body.get("messages")
     expect(isinstance(messages, list) and messages, "messages must be a list of one message or more")
     for index, message in enumerate(messages):
         validate(message, f"messages[{index}]")
 
-    fixed = list(takewhile(lambda message: message["role"] in FIXED_ROLES, messages))
+    fixed = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
     history = messages[len(fixed) :]
-    events, callers = _to_events(history, len(fixed))
-    named = map(body.get, ("user", "safety_identifier", "tools", "functions"))
-    hashes = [_hash(b"", credentials, model, *named, [*map(text_of, fixed)])]
+    events = _to_events(history, len(fixed))
+    named = map(body.get, ("model", *_USER_FIELDS, "tools", "functions"))
+    hashes = [_hash(b"", credentials, *named, [*map(text_of, fixed)])]
     for event in events:
         calls = [(call.name, call.arguments) for call in event.calls]
         hashes.append(_hash(hashes[-1], event.role, event.text, str(event.time), event.tool, calls))
-    # For each message, the earliest call that it or a later one answers.
-    earliest = reversed(list(accumulate(reversed(callers), min)))
-    starts = [index for index, needed in enumerate(earliest) if needed == index]
-    return ChatRequest(body, fixed, history, events, hashes[1:], starts)
+    return ChatRequest(body, fixed, history, events, hashes[1:])
 
 
-def _to_events(history: list[Message], offset: int) -> tuple[list[Event], list[int]]:
-    """Returns the events, and for each the index of the call that it answers, or else its own."""
-    events, callers = [], []
-    by_id: dict[str, tuple[int, str]] = {}  # some servers use an id again, and then the newest is meant
+def _to_events(history: list[Message], offset: int) -> list[Event]:
+    events = []
+    tools: dict[str, str] = {}  # by a call's id; some servers use one again, and then the newest is meant
     for index, message in enumerate(history):
-        caller, tool = index, None
+        tool = None
         if message["role"] in RESULT_ROLES:
             field = "tool_call_id" if message["role"] == "tool" else "name"
-            known = isinstance(message.get(field), str) and message[field] in by_id
+            known = isinstance(message.get(field), str) and message[field] in tools
             expect(known, f"messages[{offset + index}].{field} is not that of an earlier tool call")
-            caller, tool = by_id[message[field]]
-        by_id |= {call_id: (index, call.name) for call_id, call in calls_of(message)}
+            tool = tools[message[field]]
+        tools |= {call_id: call.name for call_id, call in calls_of(message)}
         events.append(to_event(message, index, tool))
-        callers.append(caller)
-    return _in_one_time_zone(events), callers
+    return _in_one_time_zone(events)
 
 
 def _in_one_time_zone(events: list[Event]) -> list[Event]:

@@ -1,108 +1,71 @@
 """Keeps a memory for each conversation, and tells conversations apart although no client names them."""
 
-import asyncio
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+import time
+from concurrent.futures import Future, wait
+from dataclasses import replace
 
 from memhorizon.core.episode import Note
-from memhorizon.core.errors import ServiceError, first_line
-from memhorizon.core.store import Query
-from memhorizon.proxy.chat import ChatRequest
+from memhorizon.proxy.chat import ChatRequest, query_of
 from memhorizon.proxy.errors import ProxyError
-from memhorizon.proxy.messages import Message, count_media
-from memhorizon.proxy.resources import SharedResources
-from memhorizon.proxy.trim import count_tokens, trim
-from memhorizon.tasks.runner.metered_stores import MeteredStores
-
-_CLOSING_SECONDS = 10
+from memhorizon.proxy.messages import count_media
+from memhorizon.proxy.prompt import NOTES_HEADER, Prompt, PromptBuilder
+from memhorizon.proxy.resources import CLOSING_SECONDS, Caller, OpenStores, SharedResources, StoreThread
 
 
 class ConversationMemory:
-    """One conversation's stores. They run on a thread of their own, since a store may be tied to one."""
+    """The stores of one conversation that has no lasting memory."""
 
-    def __init__(self, shared: SharedResources, key: str) -> None:
+    def __init__(self, shared: SharedResources, caller: Caller, owner: object) -> None:
+        self.thread = StoreThread()
+        self.owner = owner  # the client's key and the user
         self.failure: ProxyError | None = None  # after one, what the stores hold is unknown
-        self._shared = shared
-        self._costs = shared.costs
-        self._key = key
-        self._thread = ThreadPoolExecutor(1, "conversation")
-        self._latest: Future[list[Message]] | None = None
-        self._stack = ExitStack()
-        self._stores: MeteredStores | None = None
+        self.has_ended = False
+        self._shared, self._caller = shared, caller
+        self._prompts = PromptBuilder(shared)
+        self._stores: OpenStores | None = None
         self._notes: list[Note] = []  # for the latest request, in case it comes again
-        self._written = self._stream_tokens = self._ended_at = 0
+        self._asked = self._written = 0  # the messages of that request, and those that the stores have
+        self._ends: list[int] = []  # the messages before which a conversation ended
+        self._last_used = time.monotonic()
 
-    @property
-    def busy(self) -> bool:
-        return self._latest is not None and not self._latest.done()
-
-    def prepare(self, chat: ChatRequest) -> Future[list[Message]]:
-        """Returns the history to send upstream. `chat` repeats or continues the request before it."""
-        self._latest = self._thread.submit(self._prepare, chat)
-        return self._latest
-
-    def close(self) -> Future[None]:
-        closed = self._thread.submit(self._close)
-        self._thread.shutdown(wait=False)
-        return closed
-
-    def _prepare(self, chat: ChatRequest) -> list[Message]:
-        shared, meter = self._shared, self._costs.meter
-        with shared.lock:
-            if not self.failure and self._written < len(chat.events):
-                try:
+    def prepare(self, chat: ChatRequest) -> Prompt:
+        """`chat` repeats or continues the request before it."""
+        if not self.failure and self._asked < len(chat.events):
+            is_idle = time.monotonic() - self._last_used >= self._shared.idle_seconds
+            if self._asked and (self.has_ended or is_idle):  # after the reply to the last request
+                self._ends.append(self._asked + (chat.events[self._asked].role == "assistant"))
+            try:
+                with self._shared.using_stores(self.close), self._shared.lock:
                     self._read_and_write(chat)
-                except Exception as error:
-                    self._costs.add(memory_failures=1)
-                    status = 502 if isinstance(error, ServiceError) else 500
-                    reason = f"{shared.system.name} failed: {first_line(error)}"
-                    self.failure = ProxyError(status, "memory_failed", reason)
-            if self.failure:
-                raise self.failure
-            window = shared.context.in_view(shared.budget.window)
-            trimmed = trim(chat, self._notes, shared.tokenizer, window, remembers=shared.context.remembers)
-            meter.keys_attended = max(meter.keys_attended, trimmed.tokens)
-            self._costs.add(requests_trimmed=int(not trimmed.complete))
-            return trimmed.messages
+            except Exception as error:
+                self.failure = self._shared.failure(error)
+            self._asked, self._last_used, self.has_ended = len(chat.events), time.monotonic(), False
+        if self.failure:
+            raise self.failure
+        return self._prompts.build(chat, self._notes, (), [event.time for event in chat.events])
+
+    def close(self) -> None:
+        stores, self._stores, self._written = self._stores, None, 0
+        if stores:
+            stores.close()
 
     def _read_and_write(self, chat: ChatRequest) -> None:
         """As in a run, the stores are read before the question is written to them."""
-        shared = self._shared
-        if not self._stores:
-            stores = shared.build_stores(chat.body["model"], self._key, self._stack)
-            self._stores = MeteredStores(stores, shared.tokenizer, shared.budget, self._costs.meter)
-            self._stack.enter_context(self._stores.opened())
-        self._write(self._stores, chat, chat.query_start)
-        self._stores.flush()
-        text = "\n".join(event.text for event in chat.events[chat.query_start :])
-        self._notes, _ = self._stores.read(Query(text, role=chat.events[-1].role), probe=False)
-        self._costs.meter.read_seconds.clear()  # it would grow for as long as the proxy runs
-        self._write(self._stores, chat, len(chat.events))
+        self._stores = stores = self._stores or OpenStores(self._shared, self._caller)
+        self._write(stores, chat, chat.question)
+        stores.metered.flush()
+        self._notes = stores.read(query_of(chat.events[chat.question]))
+        self._write(stores, chat, len(chat.events))
 
-    def _write(self, stores: MeteredStores, chat: ChatRequest, end: int) -> None:
+    def _write(self, stores: OpenStores, chat: ChatRequest, end: int) -> None:
         for index in range(self._written, end):
             self._shared.check_running()
-            tokens = count_tokens(self._shared.tokenizer, [chat.history[index]])
-            self._stream_tokens += tokens
-            self._costs.meter.stream_tokens += tokens
-            stores.write(event := chat.events[index])
+            stores.write(replace(chat.events[index], conversation=sum(at <= index for at in self._ends)))
             if media := count_media(chat.history[index]):
-                self._costs.add(parts_not_stored=media)
-            # No client says when a conversation ends, and some stores record nothing until one does.
-            ends_exchange = event.role == "tool" or (event.role == "assistant" and not event.calls)
-            if ends_exchange and self._stream_tokens - self._ended_at >= self._shared.budget.window // 2:
-                stores.end_conversation()
-                self._ended_at = self._stream_tokens
+                self._shared.costs.add(parts_not_stored=media)
+            if index + 1 in self._ends:
+                stores.metered.end_conversation()
         self._written = end
-
-    def _close(self) -> None:
-        with self._shared.lock:
-            try:
-                self._stack.close()
-            except Exception:
-                self._costs.add(memory_failures=1)
-            if self._stores:
-                self._stores.finish(self._stream_tokens)
 
 
 class ConversationIndex:
@@ -118,38 +81,49 @@ class ConversationIndex:
         self._live: dict[bytes, ConversationMemory] = {}  # the least recently used comes first
         self._closing: list[Future[None]] = []
 
-    async def prepare(self, chat: ChatRequest, key: str) -> list[Message]:
-        """Returns the history to send upstream, with its notes and within the window."""
+    async def prepare(self, chat: ChatRequest, key: str, authorization: str | None) -> Prompt:
+        """`key` is that for the upstream, and `authorization` the client's own."""
         if not chat.history:
-            return []
-        memory = self._live[chat.hashes[-1]] = self._pop_match(chat) or self._create(chat, key)
-        return await asyncio.shield(asyncio.wrap_future(memory.prepare(chat)))
+            return Prompt([], {NOTES_HEADER: ""})
+        owner = authorization, str(chat.body.get("user") or chat.body.get("safety_identifier"))
+        memory = self._live[chat.hashes[-1]] = self._pop_match(chat) or self._create(chat, key, owner)
+        return await memory.thread.run(lambda: memory.prepare(chat))
+
+    def end(self, authorization: str | None, user: str) -> bool:
+        """Ends a user's conversations. Returns False if they have none."""
+        own = [memory for memory in self._live.values() if memory.owner == (authorization, user)]
+        for memory in own:
+            memory.has_ended = True
+        return bool(own)
 
     def close(self) -> None:
-        self._shared.stopping = True
         for prefix in list(self._live):
             self._evict(prefix)
-        wait(self._closing, _CLOSING_SECONDS)
+        wait(self._closing, CLOSING_SECONDS)
 
     def _pop_match(self, chat: ChatRequest) -> ConversationMemory | None:
         for prefix in [prefix for prefix, memory in self._live.items() if memory.failure]:
             self._evict(prefix)
-        # A prefix that ends inside the question is no match: its stores have seen that part too early.
-        prefixes = chat.hashes[-1], *reversed(chat.hashes[: chat.query_start])
+        # A prefix that holds the question is no match, unless it is the whole: its stores have seen it.
+        prefixes = chat.hashes[-1], *reversed(chat.hashes[: chat.question])
         return next((self._live.pop(prefix) for prefix in prefixes if prefix in self._live), None)
 
-    def _create(self, chat: ChatRequest, key: str) -> ConversationMemory:
+    def _create(self, chat: ChatRequest, key: str, owner: object) -> ConversationMemory:
         if len(self._live) >= self._capacity:
-            idle = next((prefix for prefix, memory in self._live.items() if not memory.busy), None)
+            idle = next((prefix for prefix, memory in self._live.items() if not memory.thread.busy), None)
             if idle is None:
                 text = f"all {self._capacity} conversations are busy; try again, or raise --max-conversations"
                 raise ProxyError(429, "too_many_conversations", text, {"Retry-After": "1"})
             self._evict(idle)
             self._shared.costs.add(evictions=1)
         # A reply before any question is a greeting, and no sign of an earlier request.
-        is_rebuild = any(event.role != "assistant" for event in chat.events[: chat.query_start])
+        is_rebuild = any(event.role != "assistant" for event in chat.events[: chat.question])
         self._shared.costs.add(conversations=1, rebuilds=int(is_rebuild))
-        return ConversationMemory(self._shared, key)
+        return ConversationMemory(self._shared, Caller(chat.body["model"], key), owner)
 
     def _evict(self, prefix: bytes) -> None:
-        self._closing = [*(each for each in self._closing if not each.done()), self._live.pop(prefix).close()]
+        memory = self._live.pop(prefix)
+        self._closing = [
+            *(each for each in self._closing if not each.done()),
+            memory.thread.close(memory.close),
+        ]

@@ -22,6 +22,10 @@ class ProxyError(Exception):
         return Response(self.body, self.status, self.headers, "application/json")
 
 
+def json_response(content: object) -> Response:
+    return Response(json.dumps(content), media_type="application/json")
+
+
 def expect(condition: object, message: str) -> None:
     if not condition:
         raise ProxyError(400, "invalid_request", message)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from memhorizon.core.errors import InputError, error_context, require
-from memhorizon.core.suite.endpoint import check_no_secret, is_web_address, read_api_key
+from memhorizon.core.suite.endpoint import ADMIN_KEY_VARIABLE, check_no_secret, is_web_address, read_api_key
 from memhorizon.core.suite.system import expand_systems
 from memhorizon.core.suite.yaml_file import parse_yaml
 from memhorizon.proxy.access import AccessControl, is_loopback
@@ -32,6 +32,8 @@ class ProxyOptions:
     max_body: str
     max_conversations: int
     timeout: int
+    memory: str | None = None
+    idle: float = 1800
 
     def __post_init__(self) -> None:
         require(
@@ -40,6 +42,7 @@ class ProxyOptions:
             "holds the key which clients must send",
         )
         self.access_control()
+        require(self.memory is None or self.memory.strip(), "--memory is empty; name a folder")
         with error_context("--upstream"):
             require(
                 not re.search(r"[@?#]", self.upstream),
@@ -59,7 +62,11 @@ class ProxyOptions:
             size = 0
         require(size > 0, f'--max-body: "{self.max_body}" is not a size; write it like 500KB or 16MB')
         keys = _read_key("--key-env", self.key_env), _read_key("--upstream-key-env", self.upstream_key_env)
-        return AccessControl(size, *keys)
+        admin_key = read_api_key(ADMIN_KEY_VARIABLE, required=False) if self.memory else ""
+        require(
+            not admin_key or admin_key not in keys, f"{ADMIN_KEY_VARIABLE} must differ from the other keys"
+        )
+        return AccessControl(size, *keys, admin_key)
 
     def plan(self) -> "Plan":
         """Returns a plan with one job, whose reader is the upstream, for its system, budget and files."""

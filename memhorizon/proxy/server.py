@@ -1,28 +1,28 @@
-"""The proxy's routes, and the server that runs them."""
+"""Runs the proxy's server."""
 
 import asyncio
-import json
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
+from memhorizon.backends.journal.folder import MemoryFolder
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.job import Job
-from memhorizon.proxy.access import bearer_token
-from memhorizon.proxy.chat import parse_request
 from memhorizon.proxy.conversations import ConversationIndex
 from memhorizon.proxy.costs import Costs
 from memhorizon.proxy.errors import ProxyError
+from memhorizon.proxy.lasting.index import UserIndex
+from memhorizon.proxy.lasting.routes import MemoryRoutes
 from memhorizon.proxy.options import ProxyOptions
 from memhorizon.proxy.resources import SharedResources
+from memhorizon.proxy.routes import ClientRoutes
 from memhorizon.proxy.upstream import Upstream
 
 
@@ -31,6 +31,7 @@ class RunningProxy:
     url: str
     costs: Costs
     thread: threading.Thread
+    is_serial: bool  # whether only one user's stores are open at a time
 
     def wait(self, seconds: float) -> None:
         self.thread.join(seconds)
@@ -49,12 +50,16 @@ def listen(options: ProxyOptions) -> socket.socket:
 
 
 @contextmanager
-def serve(options: ProxyOptions, job: Job, listener: socket.socket) -> Iterator[RunningProxy]:
+def serve(
+    options: ProxyOptions, job: Job, listener: socket.socket, folder: MemoryFolder | None = None
+) -> Iterator[RunningProxy]:
     """Runs the server on a thread of its own, which leaves signals and MLflow to the caller's."""
-    shared = SharedResources(job)
-    memories = ConversationIndex(shared, options.max_conversations)
+    shared = SharedResources(job, options.idle)
+    conversations = ConversationIndex(shared, options.max_conversations)
+    users = UserIndex(shared, folder, options.max_conversations) if folder else None
+    is_serial = users is not None and shared.isolate_plug_ins()
     config = uvicorn.Config(
-        _make_app(options, memories, shared.costs),
+        _make_app(options, conversations, users, shared.costs),
         log_level="critical",  # a traceback may quote a message
         access_log=False,
         server_header=False,
@@ -64,7 +69,9 @@ def serve(options: ProxyOptions, job: Job, listener: socket.socket) -> Iterator[
     server = uvicorn.Server(config)
     host, port, *_ = listener.getsockname()
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    proxy = RunningProxy(f"http://{f'[{host}]' if ':' in host else host}:{port}/v1", shared.costs, thread)
+    proxy = RunningProxy(
+        f"http://{f'[{host}]' if ':' in host else host}:{port}/v1", shared.costs, thread, is_serial
+    )
     thread.start()
     try:
         while not server.started:
@@ -73,25 +80,27 @@ def serve(options: ProxyOptions, job: Job, listener: socket.socket) -> Iterator[
     finally:
         server.should_exit = True
         thread.join()
-        memories.close()
+        shared.stopping = True
+        conversations.close()
+        if users:
+            users.close()
 
 
-def _make_app(options: ProxyOptions, memories: ConversationIndex, costs: Costs) -> Starlette:
+def _make_app(
+    options: ProxyOptions, conversations: ConversationIndex, users: UserIndex | None, costs: Costs
+) -> Starlette:
     access = options.access_control()
     upstream = Upstream(options.upstream, access.upstream_key, options.timeout, costs)
+    routes = ClientRoutes(access, upstream, conversations, users, costs).routes()
+    routes += MemoryRoutes(users, access).routes() if users else []
 
-    async def complete(request: Request) -> Response:
-        costs.add(requests=1)
-        headers = access.authorize(request)
-        credentials = json.dumps([request.headers.get("authorization"), headers])
-        # A long history takes a while to hash, which must not hold up the streams.
-        chat = await asyncio.to_thread(parse_request, await access.read_body(request), credentials)
-        history = await memories.prepare(chat, bearer_token(headers.get("authorization", "")))
-        headers["content-type"] = "application/json"
-        return await upstream.complete(headers, chat.with_history(history))
-
-    async def models(request: Request) -> Response:
-        return await upstream.list_models(access.authorize(request))
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncGenerator[None]:
+        sweep = asyncio.create_task(users.sweep()) if users else None
+        async with upstream.lifespan(app):
+            yield
+        if sweep:
+            sweep.cancel()
 
     async def on_error(request: Request, error: Exception) -> Response:
         if not isinstance(error, ProxyError):
@@ -100,11 +109,15 @@ def _make_app(options: ProxyOptions, memories: ConversationIndex, costs: Costs) 
         return error.response()
 
     async def no_route(request: Request, error: Exception) -> Response:
-        message = "it serves only POST /v1/chat/completions and GET /v1/models; the base URL ends in /v1"
+        message = "it serves POST /v1/chat/completions and GET /v1/models; the base URL ends in /v1"
+        if request.url.path.startswith("/memory/"):
+            message = (
+                "there is no such route or method" if users else "it holds no users; start it with --memory"
+            )
         return ProxyError(getattr(error, "status_code", 404), "unknown_route", message).response()
 
     return Starlette(
-        routes=[Route("/v1/chat/completions", complete, methods=["POST"]), Route("/v1/models", models)],
+        routes=routes,
         exception_handlers={404: no_route, 405: no_route, ProxyError: on_error, Exception: on_error},
-        lifespan=upstream.lifespan,
+        lifespan=lifespan,
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
@@ -18,14 +18,17 @@ from memhorizon.backends.models.endpoint.body import (
     first_object,
     json_object,
 )
+from memhorizon.backends.models.endpoint.chat.messages import Message
 from memhorizon.backends.models.endpoint.errors import ServerError, find_error, hide_key
-from memhorizon.backends.models.endpoint.request import has_system_role, refuses, without_system_role
+from memhorizon.backends.models.endpoint.request import may_upset_template, refuses, without_system_role
 from memhorizon.backends.models.endpoint.usage import Usage, as_object, read_usage
 from memhorizon.core.suite.endpoint import MIN_SECRET_LENGTH
 from memhorizon.proxy.costs import Costs
 from memhorizon.proxy.errors import ProxyError
+from memhorizon.proxy.replies import StreamedMessage, first_choice
 
 Headers = dict[str, str]
+OnReply = Callable[[Message], Awaitable[None]]  # which the client's reply waits for
 
 _RELAYED = re.compile(rb"content-type|retry-after(-ms)?|x-should-retry|x-request-id|x-ratelimit-.*", re.I)
 _EVENT_END = re.compile(rb"(?<=\r\n\r\n)|(?<=\n\n)|(?<=\r\r)")
@@ -54,7 +57,7 @@ class Upstream:
         reply = await self._send("GET", "models", headers)
         return self._relay(reply, (await self._read(reply))[1])
 
-    async def complete(self, headers: Headers, body: dict[str, Any]) -> Response:
+    async def complete(self, headers: Headers, body: dict[str, Any], on_reply: OnReply | None) -> Response:
         options = as_object(body.get("stream_options"))
         asks = self._must_ask_for_usage and self._takes_stream_options
         asks = asks and bool(body.get("stream")) and not options.get("include_usage")
@@ -62,16 +65,20 @@ class Upstream:
         while True:
             reply = await self._send("POST", "chat/completions", headers, json.dumps(body | extra).encode())
             if reply.is_success and reply.headers.get("content-type", "").startswith("text/event-stream"):
-                return _Stream(reply, self._costs, self._hide_key, self._add_usage, hides_usage=bool(extra))
+                return _Stream(
+                    reply, self._costs, self._hide_key, self._add_usage, on_reply, hides_usage=bool(extra)
+                )
             completion, error = await self._read(reply)
             if error and extra and error.says("stream_options|include_usage"):
                 extra, self._takes_stream_options = {}, False
-            elif error and refuses(error, "system") and has_system_role(body["messages"]):
+            elif error and refuses(error, "system") and may_upset_template(body["messages"]):
                 body = body | {"messages": without_system_role(body["messages"])}
             else:
                 usage = read_usage(completion)
                 if usage.input or not error:
                     self._costs.add_usage(usage)
+                if on_reply and not error and (message := as_object(first_choice(completion).get("message"))):
+                    await on_reply(message | {"role": "assistant"})
                 return self._relay(reply, error)
 
     async def _send(
@@ -125,6 +132,7 @@ class _Stream(StreamingResponse):
         costs: Costs,
         hide_key: Callable[[bytes], bytes],
         add_usage: Callable[[Usage, bool], None],
+        on_reply: OnReply | None,
         *,
         hides_usage: bool,
     ) -> None:
@@ -135,6 +143,7 @@ class _Stream(StreamingResponse):
         self._add_usage = add_usage
         self._hides_usage = hides_usage
         self._usage = Usage()
+        self._on_reply, self._message, self._is_whole = on_reply, StreamedMessage(), False
         self._ended = self._failed = False
         self._events = self._relay()
         super().__init__(self._events, reply.status_code, _relayed_headers(reply))
@@ -153,16 +162,27 @@ class _Stream(StreamingResponse):
             async for chunk in self._reply.aiter_bytes():
                 *events, rest = _EVENT_END.split(rest + chunk)
                 if passed := b"".join(map(self._inspect, events)):
+                    await self._hand_over_reply()
                     yield passed
             rest = self._inspect(rest)
             if self._ended:
+                await self._hand_over_reply()
                 yield rest
                 return
+        except ProxyError as error:
+            yield b"data: " + error.body + b"\n\n"
+            return
         except httpx.HTTPError as error:
             cause = type(error).__name__
         self._costs.add(upstream_errors=1)
         broken = ProxyError(502, "upstream_broke", f"the upstream's stream broke off ({cause})")
         yield b"data: " + broken.body + b"\n\n"
+
+    async def _hand_over_reply(self) -> None:
+        """Comes before the event that tells the client that the reply is whole."""
+        if self._on_reply and self._is_whole and not self._failed:
+            on_reply, self._on_reply = self._on_reply, None
+            await on_reply(self._message.message())
 
     def _inspect(self, event: bytes) -> bytes:
         """Returns the event as the client is to get it."""
@@ -170,6 +190,8 @@ class _Stream(StreamingResponse):
             chunk = json_object(data)
             # Not every server sends [DONE].
             self._ended |= data == STREAM_END or bool(first_object(chunk.get("choices")).get("finish_reason"))
+            self._message.add(chunk)
+            self._is_whole |= data == STREAM_END or bool(first_choice(chunk).get("finish_reason"))
             if (usage := read_usage(chunk)).input or usage.output:
                 self._usage = usage
             if find_error(200, chunk):

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt
-from memhorizon.backends.models.endpoint.reader import EndpointReader, EndpointSession
+from memhorizon.backends.models.endpoint.reader import EndpointReader
 from memhorizon.backends.models.endpoint.reply import Reply
 from memhorizon.backends.models.endpoint.request import Request
+from memhorizon.backends.models.endpoint.session import EndpointSession
 from memhorizon.backends.models.endpoint.usage import Bill
 from memhorizon.core.context import Context
 from memhorizon.core.episode import Event, Note
@@ -40,7 +41,9 @@ class UnloadedModel(EndpointReader):
     """In place of a local model, which a dry run does not load."""
 
     def open(self, context: Context, window: int, system_prompt: str = "") -> EndpointSession:
-        return _UnloadedSession(self, context, window, system_prompt)
+        return _UnloadedSession(
+            self.tokenizer, self.send, self.endpoint.tally, context, window, system_prompt
+        )
 
 
 class _UnloadedSession(EndpointSession):

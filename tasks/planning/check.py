@@ -23,6 +23,7 @@ from memhorizon.tasks.datasets.io.hub import find_data
 from memhorizon.tasks.datasets.io.json_records import read_records
 from memhorizon.tasks.datasets.io.tool_lists import starts_tool_list
 from memhorizon.tasks.datasets.logs import is_log, read_logs
+from memhorizon.tasks.datasets.logs.formats.proxy import find_marker
 from memhorizon.tasks.datasets.logs.lengths import count_reaching, measure_lengths, percentiles
 
 
@@ -57,6 +58,8 @@ class LogReport(FileReport):
 
 
 def check_file(name: str, errata: str | None = None, columns: Mapping[str, str] = {}) -> FileReport:
+    if marker := find_marker(name):
+        return _log(marker, columns)
     if columns:
         require(errata is None, "--column is for a log, which has no questions for --errata to correct")
         return _log(find_data(name), columns)

@@ -58,10 +58,17 @@ class EvidenceTracer:
         self._indices[event.id] = len(self._entries)
         self._entries.append(self._transcript.entry(event))
 
-    def trace(self, retrieval: Retrieval, slots: Slots | None = None) -> EvidenceTrace:
-        """Returns how far the clues got. A context's `slots` are known only after it has answered."""
+    def trace(
+        self, retrieval: Retrieval, slots: Slots | None = None, sent: int | None = None
+    ) -> EvidenceTrace:
+        """Returns how far the clues got.
+
+        A context's `slots`, and the tokens that an endpoint was `sent`, are known only after the answer.
+        """
         prompt_tokens, answer_tokens = retrieval.prompt.lengths(self._tokenizer)
         room = sys.maxsize if self._in_view is None else self._in_view - prompt_tokens
+        if sent is not None:
+            room, answer_tokens = sent, 0
         if answer_tokens > room:
             return EvidenceTrace()  # the notes themselves overflowed the window
         slot_notes, recent = (slots.notes, slots.recent) if slots else ((), sys.maxsize)

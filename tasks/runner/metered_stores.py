@@ -66,7 +66,11 @@ class MeteredStores:
         budget: Budget,
         meter: Meter,
         builders: Sequence[Callable[[], Store]] = (),
+        *,
+        sizes_each_read: bool = True,
     ) -> None:
+        """Measuring takes time in proportion to the size, which a service cannot spend on each read."""
+        self._sizes_each_read = sizes_each_read
         self._stores = [
             ReplayableStore(store, services, build)
             for (services, store), build in zip_longest(stores.items(), builders)
@@ -113,7 +117,7 @@ class MeteredStores:
             self._writes.append(self._call_timed("write", event))
         self._events += 1
         if self._events >= _FIRST_MEASURED_AT and self._events.bit_count() == 1:
-            self._measure_sizes()
+            self.measure_sizes()
 
     def end_conversation(self) -> None:
         self._speaker = None
@@ -128,7 +132,7 @@ class MeteredStores:
             start = each.services.clock.now()
             fork.end_trial(events)
             self._meter.add_write_seconds(each.services.clock.now() - start)
-        self._measure_sizes()
+        self.measure_sizes()
 
     @contextmanager
     def forked(self) -> Iterator[None]:
@@ -144,11 +148,12 @@ class MeteredStores:
     def flush(self) -> None:
         """Flushes the stores, and measures them before and after, since a buffer counts too."""
         self._check_revealed()
-        if not self._flushed:
-            self._measure_sizes()
+        if self._sizes_each_read and not self._flushed:
+            self.measure_sizes()
         self._deferred += self._call_timed("flush")
         self._flushed = True
-        self._measure_sizes()
+        if self._sizes_each_read:
+            self.measure_sizes()
 
     def charge_offloaded(self, size: int) -> None:
         self._offloaded = size
@@ -158,18 +163,8 @@ class MeteredStores:
         """Returns each store's notes in turn, cut to the budget, and the seconds that the stores took."""
         if not self._stores:
             return [], 0.0
-        limit, query = self._budget.read_tokens, self._with_user(query)
-        notes: list[Note] = []
-        spent, omitted, seconds = self._model_tokens(), self._omitted(), 0.0
-        for each in self._stores:
-            room = max(0, (self._budget.window if limit is None else limit) - self._note_tokens(notes))
-            before = each.services.model_tokens
-            own, own_seconds = _read_timed(each, query, room, probe=probe, open_fork=self._forks.get(each))
-            if each.services.model_tokens == before:  # what a model has just written was never held
-                self._revealed.setdefault(each.services, []).extend(own)
-            notes += own
-            seconds += own_seconds
-
+        limit, spent, omitted = self._budget.read_tokens, self._model_tokens(), self._omitted()
+        notes, seconds = self._read_each(query, probe=probe)
         fitting = notes if limit is None else self._cut(notes, limit)
         meter, tokens = self._meter, self._note_tokens(fitting)
         meter.read_seconds.append(seconds)
@@ -182,6 +177,10 @@ class MeteredStores:
         meter.most_note_tokens = max(meter.most_note_tokens or 0, tokens)
         self._charge_read(spent)
         return fitting, seconds
+
+    def repeat_read(self, query: Query) -> None:
+        """Reads for the effect on the stores alone. The read was metered the first time."""
+        self._read_each(query, probe=False)
 
     def contents(self) -> dict[str, list[Note] | None]:
         """Returns all that each store holds, or None for one that does not list it."""
@@ -210,6 +209,19 @@ class MeteredStores:
         self._meter.write_model_tokens += written
         self._meter.write_rate = max(self._meter.write_rate, written / max(1, stream_tokens))
 
+    def _read_each(self, query: Query, *, probe: bool) -> tuple[list[Note], float]:
+        limit, query, seconds = self._budget.read_tokens, self._with_user(query), 0.0
+        notes: list[Note] = []
+        for each in self._stores:
+            room = max(0, (self._budget.window if limit is None else limit) - self._note_tokens(notes))
+            before = each.services.model_tokens
+            own, own_seconds = _read_timed(each, query, room, probe=probe, open_fork=self._forks.get(each))
+            if each.services.model_tokens == before:  # what a model has just written was never held
+                self._revealed.setdefault(each.services, []).extend(own)
+            notes += own
+            seconds += own_seconds
+        return notes, seconds
+
     def _with_speaker(self, event: Event) -> Event:
         """Gives a reply without a user to the one whom it answers, since it may repeat what they said."""
         if event.user is not None or event.role == "user":
@@ -234,7 +246,7 @@ class MeteredStores:
         self._meter.all_read_model_tokens = (self._meter.all_read_model_tokens or 0) + spent
         self._meter.read_model_tokens = max(self._meter.read_model_tokens, spent)
 
-    def _measure_sizes(self) -> None:
+    def measure_sizes(self) -> None:
         for each in self._stores:
             if not each.awaits_replay:
                 self._sizes[each.services] = store_bytes(self._forks.get(each, each.store), each.services)
@@ -247,6 +259,8 @@ class MeteredStores:
     def _check_revealed(self) -> None:
         """Charges a store for at least the notes that it has revealed, wherever it kept them."""
         shown, self._revealed = self._revealed, {}
+        if not self._sizes_each_read:
+            return
         if hidden := sum(_hidden_bytes(notes, self._sizes[each]) for each, notes in shown.items()):
             self._meter.tally(HIDDEN, 1, fault=True)
             self._charge_bytes(hidden)

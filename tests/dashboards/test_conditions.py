@@ -47,7 +47,7 @@ def test_each_harder_condition_is_explained_and_drawn_apart_from_the_main_one(re
     home = home_with(tmp_path, run=[*stored, job("a", places, condition="position")])
     publish(home, "run")
     reader.open(home.dashboard, view="access")
-    assert reader.page.locator(".terms b").all_inner_texts() == [*curves, "position"]
+    assert reader.page.locator("h3 + .terms b").all_inner_texts() == [*curves, "position"]
     assert "Twin accuracy by distance n =" not in reader.text(".terms + .grid")
     for right, name in enumerate(curves):
         assert reader.traces(f"Twin accuracy by distance: {name}")["a"] == ([1, 2], [1, right / 10])

@@ -93,7 +93,7 @@ def test_a_point_leads_to_its_samples_and_a_sample_to_its_twin_and_its_run(reade
         assert part in sample
     assert "Answer ant Expected ant Outcome right" in twin
     link = reader.page.locator("article a").first.get_attribute("href")
-    assert link == "http://mlflow.invalid/#/experiments/7/runs/id"
+    assert link == "http://mlflow.invalid/#/experiments/7/runs/id?workflowType=machine_learning"
     reader.page.reload()
     assert "note 10" in reader.settle().text("article")
 

@@ -1,14 +1,16 @@
 import ssl
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import openai
 import pytest
 
+from memhorizon.backends.journal.folder import serving_folder
 from memhorizon.proxy import server
 from memhorizon.proxy.options import ProxyOptions
-from tests.proxy.talk import SPIES
+from tests.proxy.talk import ADMIN, SPIES
 from tests.server import serving
 
 TLS = ssl.create_default_context()  # loading the certificates for each client is slow
@@ -28,9 +30,10 @@ def upstream():
 
 
 @pytest.fixture
-def start(upstream, model_folder, session_client):
+def start(upstream, model_folder, session_client, monkeypatch):
     """Starts the real server on loopback, in front of the mock."""
     SPIES.clear()
+    monkeypatch.setenv("MEMHORIZON_ADMIN_KEY", ADMIN)
     usual = {
         "system": "tests.proxy.talk:Spy",
         "upstream": upstream.url,
@@ -50,7 +53,8 @@ def start(upstream, model_folder, session_client):
             proxy_options = ProxyOptions(**usual | changes)
             (job,) = proxy_options.plan().jobs
             listener = stack.enter_context(server.listen(proxy_options))
-            proxy = stack.enter_context(server.serve(proxy_options, job, listener))
+            folder = proxy_options.memory and stack.enter_context(serving_folder(Path(proxy_options.memory)))
+            proxy = stack.enter_context(server.serve(proxy_options, job, listener, folder))
             client = session_client.with_options(base_url=proxy.url)
 
             def ask(*messages, key="sk-client", **options):
@@ -60,6 +64,20 @@ def start(upstream, model_folder, session_client):
             http = stack.enter_context(
                 httpx.Client(base_url=proxy.url, trust_env=False, verify=TLS, timeout=30)
             )
-            return SimpleNamespace(client=client, ask=ask, http=http, costs=proxy.costs, stop=stack.close)
+
+            def admin(method, route, body=None, key=ADMIN, headers=None, **query):
+                url = f"{proxy.url.removesuffix('/v1')}/memory/{route}"
+                headers = {"Authorization": f"Bearer {key}"} | (headers or {})
+                return http.request(method, url, json=body, params=query, headers=headers)
+
+            return SimpleNamespace(
+                url=proxy.url,
+                client=client,
+                ask=ask,
+                http=http,
+                admin=admin,
+                costs=proxy.costs,
+                stop=stack.close,
+            )
 
         yield started

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from memhorizon import Note, Store
 
+ADMIN = "the-admin-key"
 FILLER = "Nothing of note was said about the weather or the trains on that day. " * 3
 
 
@@ -46,7 +47,7 @@ def assert_paired(messages):
 
 def notes_in(body):
     before, found, _ = body["messages"][-1]["content"].partition("[End of memory]\n")
-    return before.splitlines()[1:] if found else []
+    return before.partition("[Memory]\n")[2].splitlines() if found else []
 
 
 SPIES = []

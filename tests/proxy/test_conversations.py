@@ -93,8 +93,8 @@ def test_a_store_is_read_before_it_is_told_the_question(start):
         Query("one", role="user"),
         Event("one", "0", "user"),
         Event(f"{calls[0].text}\n{calls[1].text}", "1", "assistant", calls=calls),
-        Query("two\nthree", role="tool"),
         Event("two", "2", "tool", tool="list"),
+        Query("three", role="tool"),
         Event("three", "3", "tool", tool="find"),
     ]
 
@@ -117,7 +117,7 @@ def test_retries_edits_and_branches_each_get_their_own_history(start, upstream):
     assert told("A", "b", "c", "d", "e", "f", "g") == ["A", "b", "c", "d", "e", "f"]
     assert told("a", "b", "c") == ["a", "b"]
     proxy.ask(user("a"), assistant("b"), user("c"), user("more"))
-    assert notes_in(upstream.bodies[-1]) == ["told: a b"]
+    assert notes_in(upstream.bodies[-1]) == ["told: a b c"]
 
 
 @pytest.mark.parametrize(

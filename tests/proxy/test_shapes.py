@@ -8,7 +8,7 @@ import pytest
 from memhorizon import Event
 from memhorizon.core.tools import Call
 from memhorizon.proxy.chat import parse_request
-from tests.proxy.talk import FILLER, SPIES, assistant, notes_in, result, user
+from tests.proxy.talk import FILLER, SPIES, assistant, result, user
 from tests.server import completion, error, event, stream, streamed
 
 ROUTE = "chat/completions"
@@ -46,7 +46,9 @@ def test_the_stores_get_every_field_that_bears_on_an_answer(start, upstream):
         Event(call.text, "6", "assistant", calls=(call,)),
         Event("two", "7", "tool", tool="find"),
     ]
-    assert upstream.bodies[0]["messages"][:-1] == messages[:-1]
+    dated, *sent = upstream.bodies[0]["messages"]
+    assert dated == {"role": "user", "name": "ann", "content": "[2 March 2026 Mon 09:30]\nI am 40."}
+    assert sent[:-1] == messages[1:-1]
     assert proxy.costs.metrics()["parts_not_stored"] == 1
 
 
@@ -55,12 +57,6 @@ def test_arguments_that_came_as_an_object_are_cut_as_one(start, upstream):
     post(start(system="retrieval"), user("go"), assistant(None) | {"tool_calls": [write]}, result("a", "ok"))
     arguments = upstream.bodies[0]["messages"][-2]["tool_calls"][0]["function"]["arguments"]
     assert (arguments["path"], "[...]" in arguments["text"]) == ("x", True)
-
-
-def test_a_store_that_records_whole_conversations_remembers(start, upstream):
-    talk = [user("My locker code is quillwort."), assistant("ok"), *[user(FILLER), assistant("ok")] * 6]
-    post(start(system="{retrieval: {record: conversation}}"), *talk, user("What is my locker code?"))
-    assert "quillwort" in " ".join(notes_in(upstream.bodies[0]))
 
 
 @pytest.mark.parametrize("streaming", [False, True])

@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from memhorizon.backends.models.endpoint.chat.messages import SYSTEM_ROLES, prepend_text
 from memhorizon.backends.models.endpoint.reply import Reply
-from memhorizon.backends.models.endpoint.request import MIN_LIMIT, SYSTEM_ROLES, Request, with_tools_as_text
+from memhorizon.backends.models.endpoint.request import MIN_LIMIT, Request, with_tools_as_text
 
 _MIN_READ = 1023  # Ollama's smallest usual context is 2,048, of which it keeps all or half
 _PADDING = "and so on, " * 8  # 24 tokens or more
@@ -68,6 +69,6 @@ def _padded(request: Request) -> Request:
     """Lengthens the first message after the system's, which is what a server drops first."""
     messages = list(request.messages)
     first = next((at for at, message in enumerate(messages) if message["role"] not in SYSTEM_ROLES), 0)
-    messages[first] = messages[first] | {"content": _PADDING + messages[first]["content"]}
+    messages[first] = prepend_text(messages[first], _PADDING)
     request = replace(request, as_json=bool(request.schema))  # a server may count a schema as prompt
     return replace(request, messages=messages, max_tokens=MIN_LIMIT, aside=True, options=())

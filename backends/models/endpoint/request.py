@@ -5,7 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from memhorizon.backends.models.endpoint.body import content_parts
+from memhorizon.backends.models.endpoint.chat.messages import (
+    SYSTEM_ROLES,
+    Message,
+    calls_as_text,
+    merge_turns,
+)
 from memhorizon.backends.models.endpoint.errors import ServerError
 from memhorizon.core.reply_format import ReplyFormat
 from memhorizon.core.suite.endpoint import Endpoint
@@ -24,7 +29,6 @@ Feature: TypeAlias = Literal[
     "top_logprobs",
 ]
 
-SYSTEM_ROLES = ("system", "developer")
 MIN_LIMIT = 16  # OpenAI takes no less
 _NOT_TAKEN = (
     r"(unsupported|not support|n't support|unknown|unrecognized|deprecated|not allowed|not permitted)"
@@ -48,6 +52,7 @@ _OPTIONAL: list[Feature] = ["max_tokens", "json_schema", "response_format", "too
 _TOP_LOGPROBS, _FEW_LOGPROBS = 20, 5  # the most that OpenAI and vLLM list, and that Fireworks does
 _TOOL_FIELDS = ("tool_choice", "parallel_tool_calls")  # a request without tools is refused for them
 _CONTEXT_SIZE = re.compile(r"(?:context (?:length|size|window|limit) (?:is|of) (?:only )?|<= )(\d+)")
+_OPENING: Message = {"role": "user", "content": "[The conversation starts]"}
 _TOOLS_AS_TEXT = (
     'To call a tool, reply with only a JSON object: {"name": its name, "arguments": an object}. The tools:'
 )
@@ -55,7 +60,7 @@ _TOOLS_AS_TEXT = (
 
 @dataclass(frozen=True)
 class Request:
-    messages: list[dict[str, str]]
+    messages: list[Message]
     tokens: int  # by our own count
     tools: list[dict[str, Any]] = field(default_factory=list)
     max_tokens: int | None = None  # in place of the endpoint's own
@@ -120,7 +125,7 @@ class Draft:
             return feature in body.get("response_format", {})
         if feature == "tool_choice":  # the endpoint's own is the user's to change
             return feature in body and self.request.tool_choice is not None
-        return has_system_role(body["messages"]) if feature == "system" else feature in body
+        return may_upset_template(body["messages"]) if feature == "system" else feature in body
 
     def adapt(self, error: ServerError) -> bool:
         """Changes what the error objects to. Returns False if there is nothing to change."""
@@ -158,33 +163,18 @@ def refuses(error: ServerError, feature: Feature) -> bool:
     return plain and error.says(_REFUSALS[feature])
 
 
-def with_tools_as_text(request: Request) -> list[dict[str, str]]:
+def with_tools_as_text(request: Request) -> list[Message]:
     listed = [json.dumps(tool["function"], ensure_ascii=False) for tool in request.tools]
     rules = {"role": "system", "content": "\n".join([_TOOLS_AS_TEXT, *listed])}
-    return _merge_turns([rules, *request.messages])
+    return merge_turns([rules, *calls_as_text(request.messages)])
 
 
-def has_system_role(messages: list[dict[str, Any]]) -> bool:
-    return any(message["role"] in SYSTEM_ROLES for message in messages)
+def may_upset_template(messages: list[Message]) -> bool:
+    """Some chat templates have no system role, or want the user to speak first."""
+    return messages[0]["role"] == "assistant" or any(message["role"] in SYSTEM_ROLES for message in messages)
 
 
-def without_system_role(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Puts each system message at the start of the user's next."""
-    return _merge_turns([m | {"role": "user"} if m["role"] in SYSTEM_ROLES else m for m in messages])
-
-
-def _merge_turns(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Joins the user's or the system's messages in a row, since templates want the roles to alternate."""
-    merged: list[dict[str, Any]] = []
-    for message in messages:
-        last = merged[-1] if merged else {}
-        same_role = last.get("role") == message["role"] and message["role"] in ("user", "system")
-        if not same_role or last.keys() - {"role", "content"}:
-            merged.append(message)
-            continue
-        first, second = last.get("content") or "", message.get("content") or ""
-        if isinstance(first, str) and isinstance(second, str):
-            merged[-1] = message | {"content": f"{first}\n\n{second}"}
-        else:
-            merged[-1] = message | {"content": content_parts(first) + content_parts(second)}
-    return merged
+def without_system_role(messages: list[Message]) -> list[Message]:
+    """Puts each system message at the start of the user's next, and has the user speak first."""
+    opening = [_OPENING] if messages[0]["role"] == "assistant" else []
+    return merge_turns(opening + [m | {"role": "user"} if m["role"] in SYSTEM_ROLES else m for m in messages])

@@ -13,21 +13,31 @@ _NO_SOURCE = "none"  # so that a made-up fact counts as a miss; one without sour
 
 
 def trace_record(fact: str, events: Sequence[Event], also_shown: Iterable[Note] = ()) -> Record:
-    """Makes a record of a model's fact, which cites the events that it joins, if they have half of its words.
+    """Makes a record of a model's fact, which cites the events that it joins."""
+    said = with_words(events)
+    words = set(content_words(fact))
+    source, _ = max(said, key=lambda pair: len(words & pair[1]))
+    cited = [event.id for event in cited_events(fact, said)] or [_NO_SOURCE]
+    origins = (each for each in trace_origins(fact, [*as_notes(events), *also_shown]) if each not in cited)
+    return Record(fact, (*dict.fromkeys(cited),), time=source.time, user=source.user, origins=(*origins,))
+
+
+def with_words(events: Sequence[Event]) -> list[tuple[Event, set[str]]]:
+    return [(event, set(content_words(f"{event.role or ''} {event.text}"))) for event in events]
+
+
+def cited_events(fact: str, said: Sequence[tuple[Event, set[str]]]) -> list[Event]:
+    """Returns the events that a fact joins, if they have half of its words.
 
     The first is the event with most of them. Any other must add several, which are half of its own.
     """
     words = set(content_words(fact))
-    said = [(event, set(content_words(f"{event.role or ''} {event.text}"))) for event in events]
     (source, first), *others = sorted(said, key=lambda pair: -len(words & pair[1]))
-    cited, left = [source.id], words - first
+    cited, left = [source], words - first
     for event, own in others:
         if len(left & own) >= max(_JOINED_WORDS, _TRACED_SHARE * len(own)):
-            cited, left = [*cited, event.id], left - own
-    if len(left) > (1 - _TRACED_SHARE) * len(words):
-        cited = [_NO_SOURCE]
-    origins = (each for each in trace_origins(fact, [*as_notes(events), *also_shown]) if each not in cited)
-    return Record(fact, (*dict.fromkeys(cited),), time=source.time, user=source.user, origins=(*origins,))
+            cited, left = [*cited, event], left - own
+    return [] if len(left) > (1 - _TRACED_SHARE) * len(words) else cited
 
 
 def trace_origins(sentence: str, shown: Iterable[Note]) -> tuple[str, ...]:

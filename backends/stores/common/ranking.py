@@ -35,7 +35,8 @@ def bm25_scores(query: str, texts: list[str]) -> Scores:
 
 def rank_all(scores: Scores) -> list[int]:
     """Returns the indices, best first. Among equals, the newer comes first."""
-    return [int(index) for index in np.argsort(scores, kind="stable")[::-1]]
+    ranked: list[int] = np.argsort(scores, kind="stable")[::-1].tolist()
+    return ranked
 
 
 def rank_nonzero(scores: Scores) -> list[int]:

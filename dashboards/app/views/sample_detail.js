@@ -20,7 +20,7 @@ function sampleDetail(scope, sample, all) {
 
 function mlflowLink(id) {
   if (CATALOG.mlflow == null || id == null) return id;
-  const href = `${CATALOG.mlflow}/${encodeURIComponent(id)}`;
+  const href = `${CATALOG.mlflow}/${encodeURIComponent(id)}?workflowType=machine_learning`;
   return h("a", { href, target: "_blank", rel: "noopener" }, id);
 }
 

@@ -2,15 +2,19 @@
 
 import logging
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from socket import socket
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
 from memhorizon.cli.options import SMALL_MODEL, HomeOption
+from memhorizon.core.errors import error_context
 from memhorizon.core.run.home import Home
+from memhorizon.core.suite.endpoint import ADMIN_KEY_VARIABLE
 
 if TYPE_CHECKING:
+    from memhorizon.backends.journal.folder import MemoryFolder
     from memhorizon.proxy.options import ProxyOptions
 
 _LOG_SECONDS = 5
@@ -22,6 +26,10 @@ def proxy(
     upstream: Annotated[
         str, Option(metavar="URL", help="The model's API, such as http://127.0.0.1:8000/v1.")
     ],
+    memory: Annotated[str | None, Option(metavar="FOLDER", help="Keeps each user's memory here.")] = None,
+    idle: Annotated[
+        int, Option(min=1, metavar="SECONDS", help="A conversation ends after so long without a request.")
+    ] = 1800,
     budget: Annotated[str, Option(metavar="TIER", help="A tier, or a suite's mapping.")] = "medium",
     tokenizer: Annotated[
         str, Option(metavar="NAME", help="Counts the budget's tokens: a hub name or a folder.")
@@ -36,7 +44,7 @@ def proxy(
     ] = None,
     max_body: Annotated[str, Option(metavar="SIZE", help="The largest request.")] = "8MB",
     max_conversations: Annotated[
-        int, Option(min=1, metavar="N", help="The most conversations whose memory is kept.")
+        int, Option(min=1, metavar="N", help="The most conversations, and users, that are open.")
     ] = 64,
     timeout: Annotated[
         int, Option(min=1, max=86400, metavar="SECONDS", help="How long the upstream may be silent.")
@@ -51,13 +59,16 @@ def proxy(
     options = ProxyOptions(**{name: value for name, value in context.params.items() if name != "home"})
     place = Home.find(home)
 
+    from memhorizon.backends.journal.folder import serving_folder
     from memhorizon.proxy.server import listen
 
-    with listen(options) as listener:
-        _serve(options, listener, place)
+    with listen(options) as listener, ExitStack() as stack:
+        with error_context("--memory"):
+            folder = stack.enter_context(serving_folder(Path(memory).expanduser())) if memory else None
+        _serve(options, listener, folder, place)
 
 
-def _serve(options: "ProxyOptions", listener: socket, home: Home) -> None:
+def _serve(options: "ProxyOptions", listener: socket, folder: "MemoryFolder | None", home: Home) -> None:
     from memhorizon.backends.cluster.placement import Placement
     from memhorizon.backends.tracking.proxy_run import ProxyRun
     from memhorizon.backends.tracking.tracker import Tracker
@@ -79,11 +90,17 @@ def _serve(options: "ProxyOptions", listener: socket, home: Home) -> None:
 
     with ExitStack() as stack:
         stack.push(lambda kind, *_: logger.end(failed=kind not in (None, KeyboardInterrupt)))
-        with suppress(KeyboardInterrupt), serve(options, job, listener) as running:
+        with suppress(KeyboardInterrupt), serve(options, job, listener, folder) as running:
             stack.callback(logger.update, running.costs)  # once the conversations are closed
             say(f"Serving {job.system.label} ({job.budget.label}) in front of {options.upstream}")
             say(f"Base URL:   {running.url}")
             say(f"MLflow run: {run.id}")
+            if folder:
+                say(f"Memory:     {folder.path}")
+                if not options.access_control().admin_key:
+                    say(f"To see or delete what it holds, start it with {ADMIN_KEY_VARIABLE} set.")
+            if running.is_serial:
+                say("A plug-in may keep its state at a fixed place, so it is built again for each request.")
             say("Press Ctrl-C to stop.")
             while True:
                 running.wait(_LOG_SECONDS)

@@ -14,6 +14,7 @@ from memhorizon.core.errors import error_context, require
 
 _DEFAULT_KEY_ENV = "OPENAI_API_KEY"
 _DEFAULT_KEY_HOSTS = ("api.openai.com", "localhost", "127.0.0.1", "::1")
+ADMIN_KEY_VARIABLE = "MEMHORIZON_ADMIN_KEY"  # for the proxy's routes under /memory
 MIN_SECRET_LENGTH = 8  # local servers take a mere word for a key, such as "ollama"
 MAX_CONCURRENCY = 1024  # each request in flight takes a thread and a socket
 _LEVELS = ("concurrency", "max_concurrency")

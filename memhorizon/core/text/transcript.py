@@ -108,10 +108,13 @@ def build_prompt(question: Question, notes: tuple[str, ...] = ()) -> Prompt:
     """Builds the reader's prompt for a question, leaving out its gold fields."""
     if (wording := question.wording) is not None:
         return Prompt(notes, wording, max_tokens=question.max_tokens, lead=REPLY, content=wording)
-    text, lead, content = question.text, "", None
+    text, lead, content, message = question.text, "", None, None
     if question.role is not None:
-        entry = Transcript().entry(Event(text, role=question.role, time=question.time, user=question.user))
+        message = Event(text, role=question.role, time=question.time, user=question.user)
+        entry = Transcript().entry(message)
         text, content = entry.text, entry.message.content if entry.message else None
         lead = f"{REPLY} {question.lead}".rstrip()
     limits = question.options, question.max_tokens
-    return Prompt(notes, text, *limits, lead, question.instructions, question.tools, content=content)
+    return Prompt(
+        notes, text, *limits, lead, question.instructions, question.tools, content=content, message=message
+    )

@@ -108,7 +108,7 @@ class Rollout:
                 "request": text,
                 "memory": [asdict(decision) for decision in answer.decisions],
                 "notes": answer.notes.strip(),
-                "action": events[1].text,
+                "action": action.format(quoted=task.free) if action and events[1].calls else events[1].text,
                 "result": result,
                 "right": _is_right(answer, request),
                 "right_unaided": answer.unaided and _is_right(_normalize(answer.unaided), request),

@@ -52,7 +52,12 @@ class Task:
         request = Event(text, role="user")
         if action is None or result is None:
             return [request, Event(reply.strip(), role="assistant")]
-        call_event = Event(action.format(quoted=self.free), role="assistant", calls=(action.call,))
+        # A real call is worded as the proxy words it for the stores.
+        call_event = Event(
+            action.call.text if self.free else action.format(quoted=False),
+            role="assistant",
+            calls=(action.call,),
+        )
         return [request, call_event, Event(result, role="tool", tool=action.tool)]
 
     def ideal_events(self, request: Request) -> list[Event]:

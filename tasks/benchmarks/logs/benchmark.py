@@ -34,6 +34,7 @@ from memhorizon.tasks.benchmarks.sharding import split_evenly, total_work
 from memhorizon.tasks.datasets.history import History
 from memhorizon.tasks.datasets.io.documents import find_document
 from memhorizon.tasks.datasets.logs import Logs, read_logs
+from memhorizon.tasks.datasets.logs.formats.proxy import find_marker
 from memhorizon.tasks.datasets.logs.reading import redact_repairs
 
 _EXCERPTS_PER_SHARD = 8
@@ -84,7 +85,7 @@ class OwnLogs(HorizonBenchmark):
                 else built_in_templates(self.wordings)
             )
         with error_context("data"):
-            path = find_document(self.data, setup.folder)
+            path = find_marker(self.data, setup.folder) or find_document(self.data, setup.folder)
             if (key := ("logs", path, repr(self.columns))) not in setup.cache:
                 setup.cache[key] = self._read(path)
             logs: Logs = setup.cache[key]

@@ -133,7 +133,8 @@ class Rollout:
         elif not calls:
             self._simulation.end = AGENT_ERROR
         action = "\n".join(filter(None, [words, *(call.signature for call in calls)]))
-        self._pending.append(Event(action, role="assistant", calls=tuple(calls)))
+        said = "\n".join(filter(None, [words, *(call.text for call in calls)]))  # as the proxy words it
+        self._pending.append(Event(said, role="assistant", calls=tuple(calls)))
         self._pending += [
             Event(r.text, role="tool", tool=c.name) for c, r in zip(calls, results, strict=True)
         ]

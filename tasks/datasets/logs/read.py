@@ -7,19 +7,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from memhorizon.backends.journal.folder import MARKER
 from memhorizon.core.errors import InputError, error_context, require
 from memhorizon.tasks.datasets.history import Repairs
 from memhorizon.tasks.datasets.io.fields import fold
 from memhorizon.tasks.datasets.io.json_records import read_records
 from memhorizon.tasks.datasets.logs.columns import Columns
 from memhorizon.tasks.datasets.logs.conversations import Pieces
-from memhorizon.tasks.datasets.logs.formats import chat, chatgpt, mlflow, opentelemetry, table
+from memhorizon.tasks.datasets.logs.formats import chat, chatgpt, mlflow, opentelemetry, proxy, table
 from memhorizon.tasks.datasets.logs.histories import Histories, LogHistory
 from memhorizon.tasks.datasets.logs.pieces import Piece
 from memhorizon.tasks.datasets.logs.reading import Reading, Records
 from memhorizon.tasks.datasets.logs.records import JSON, find_container, log_records
 
-_TABLE = "table"
+_TABLE, _PROXY = "table", "proxy"
 _NOT_IN_LOGS = {"questions", "qa", "qaid", "turns", "haystacksessions", "hypothesis", "benchmarks"}
 _READERS: dict[str, Callable[[Records, Reading], Iterator[Piece]]] = {
     "chat": chat.read_chats,
@@ -27,6 +28,7 @@ _READERS: dict[str, Callable[[Records, Reading], Iterator[Piece]]] = {
     "chatgpt": chatgpt.read_chatgpt,
     "opentelemetry": opentelemetry.read_opentelemetry,
     "mlflow": mlflow.read_mlflow,
+    _PROXY: chat.read_sharegpt,
     _TABLE: table.read_table,
 }
 
@@ -52,7 +54,7 @@ def read_logs(path: Path, columns: Mapping[str, str] = {}) -> Logs:
                 reading.count_bad_rows(0)
                 raise InputError("it holds no messages")
             with error_context(first[0]):
-                name = log_format(first[1]) or _TABLE
+                name = _PROXY if path.name == MARKER else log_format(first[1]) or _TABLE
             if name == _TABLE:
                 table.check_columns(first[1], reading)
             for piece in _READERS[name](chain([first], records), reading):
@@ -78,6 +80,9 @@ def _files(path: Path, container: str) -> list[Path]:
 
 
 def _records(files: list[Path], container: str, reading: Reading) -> Generator[tuple[str, dict[str, Any]]]:
+    if files[0].name == MARKER:
+        yield from proxy.folder_records(files[0])
+        return
     if len(files) == 1:
         yield from log_records(files[0], container, reading)
         return

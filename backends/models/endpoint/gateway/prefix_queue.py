@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, TypeVar
 
+from memhorizon.backends.models.endpoint.chat.window import message_line
 from memhorizon.backends.models.endpoint.request import Request
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ _MAX_REMEMBERED = 4096  # prefixes; a server will have evicted older ones
 
 def prefixes(request: Request) -> list[bytes]:
     """Returns hashes of ever longer starts of the prompt, in the order in which a template writes it."""
-    text = json.dumps(request.tools) + "".join(f"{m['role']}\n{m['content']}\n" for m in request.messages)
+    text = json.dumps(request.tools) + "".join(map(message_line, request.messages))
     found, running, start, end = [], hashlib.blake2b(digest_size=12), 0, _SHORTEST
     while end <= len(text):
         running.update(text[start:end].encode(errors="replace"))

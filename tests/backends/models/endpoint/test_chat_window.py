@@ -1,12 +1,12 @@
 import json
 import random
+from datetime import datetime
 
 import pytest
 
-from memhorizon import Note
-from memhorizon.proxy.chat import parse_request
-from memhorizon.proxy.errors import ProxyError
-from memhorizon.proxy.trim import GAP, PLACEHOLDER, trim
+from memhorizon import Call, Event
+from memhorizon.backends.models.endpoint.chat.from_events import to_messages
+from memhorizon.backends.models.endpoint.chat.window import GAP, PLACEHOLDER, WindowTooSmallError, fit_window
 from tests import tiny
 from tests.proxy.talk import FILLER, assert_paired, assistant, call, calling, result, user
 
@@ -14,9 +14,12 @@ HEADING = "[Memory]\nthe note\n[End of memory]\n"
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 50_000}}
 
 
+def count(text):
+    return len(tiny.tokenizer().encode(text))
+
+
 def trimmed(messages, window, noted=False, **options):
-    chat = parse_request(json.dumps({"model": "m", "messages": messages}).encode(), "")
-    return trim(chat, [Note("the note")] if noted else [], tiny.tokenizer(), window, **options)
+    return fit_window(messages, [None] * len(messages), ["the note\n"] * noted, count, window, **options)
 
 
 def length(messages):
@@ -52,18 +55,20 @@ def test_any_history_stays_paired_and_within_the_window():
         messages, window, noted = history(rng), rng.choice([260, 300, 500, 1500]), rng.random() < 0.5
         try:
             found = trimmed(messages, window, noted)
-        except ProxyError:
+        except WindowTooSmallError:
             assert window < 500 and messages[-1]["role"] == "tool"
             continue
         assert_paired(found.messages)
-        assert found.tokens == length(found.messages) <= window
         assert found.messages[0]["role"] == "user"
         assert found.messages[-1]["content"].startswith(HEADING) == noted
         kept = [message for message in found.messages if message != PLACEHOLDER]
         assert [each["place"] for each in kept] == list(range(len(messages)))[-len(kept) :]
+        bare = [*kept[:-1], kept[-1] | {"content": kept[-1]["content"].removeprefix(HEADING)}]
+        room, is_complete = window - noted * count("the note\n"), found.first_whole == 0
+        assert window - found.tokens == room - length(bare) >= 0
         whole = [*messages[:-1], messages[-1] | {"content": HEADING * noted + messages[-1]["content"]}]
-        assert (found.messages == whole) == (length(whole) <= window) == found.complete
-        outcomes.add((found.complete, found.messages[0] == PLACEHOLDER, GAP in json.dumps(kept)))
+        assert (found.messages == whole) == (length(messages) <= room) == is_complete
+        outcomes.add((is_complete, found.messages[0] == PLACEHOLDER, GAP in json.dumps(kept)))
     assert len(outcomes) == 5  # whole, and each of the four ways of not being so
 
 
@@ -80,7 +85,7 @@ def test_a_huge_result_keeps_its_call_and_both_ends():
 
 def test_calls_that_cannot_fit_are_refused():
     names = [f"id{n}" for n in range(40)]
-    with pytest.raises(ProxyError, match="cannot be cut to the window of 100"):
+    with pytest.raises(WindowTooSmallError, match="cannot be cut to the window of 100"):
         trimmed([user("go"), calling(*map(call, names)), *(result(name, "ok") for name in names)], 100)
 
 
@@ -105,4 +110,42 @@ def test_notes_stay_out_of_the_start_of_a_reply_and_a_greeting_needs_no_placehol
 def test_the_contexts_dense_and_none():
     messages = [user(FILLER * 50), assistant("ok"), user("go"), calling(call("a")), result("a", "ok")]
     assert trimmed(messages, None).messages == messages
-    assert trimmed(messages, 5000, remembers=False).messages == [PLACEHOLDER, *messages[3:]]
+    assert trimmed(messages, 5000, oldest=4).messages == [PLACEHOLDER, *messages[3:]]
+
+
+def test_times_head_the_users_messages_where_they_change_and_roles_alternate():
+    messages = [
+        user("a"),
+        user("b"),
+        assistant("c"),
+        user("d"),
+        assistant(""),
+        user("e"),
+        assistant("f"),
+        user("g"),
+    ]
+    times = [datetime(2024, 5, day) for day in (1, 1, 2, 2, 2, 2, 2, 2)]
+    assert fit_window(messages, times, ["note\n"], count, None).messages == [
+        user("[1 May 2024]\na\n\nb"),
+        assistant("c"),
+        user("[2 May 2024]\nd\n\ne"),
+        assistant("f"),
+        user("[Memory]\nnote\n[End of memory]\n[2 May 2024]\ng"),
+    ]
+
+
+def test_only_a_call_with_its_results_is_sent_as_one_and_only_beside_tools():
+    find, look = Call("find it", '{"n": 1}'), Call("look", "{}")
+    events = [
+        Event(f"On it.\n{find.text}\n{look.text}", "0", "assistant", calls=(find, look)),
+        Event("seen", "1", "tool", tool="look"),
+        Event("found", "2", "tool", tool="find it"),
+        Event(look.text, "3", "assistant", calls=(look,)),
+        Event("Stop.", "4", "Ann"),
+    ]
+    made, seen, found, *rest = messages = to_messages(events, with_calls=True)
+    assert_paired(messages)
+    assert [each["function"]["name"] for each in made["tool_calls"]] == ["find_it", "look"]
+    assert [each["id"] for each in made["tool_calls"]] == [found["tool_call_id"], seen["tool_call_id"]]
+    assert (made["content"], rest) == ("On it.", [assistant(look.text), user("Ann: Stop.")])
+    assert to_messages(events, with_calls=False)[:2] == [assistant(events[0].text), user("tool: seen")]

@@ -1,0 +1,1 @@
+"""Keeps each user's messages on disk for the proxy, which builds their stores from them."""

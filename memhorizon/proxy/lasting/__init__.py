@@ -1,0 +1,1 @@
+"""Keeps a memory for each user across conversations and restarts: `proxy --memory`."""

@@ -1,0 +1,176 @@
+"""One user's lasting memory: their turns go into the journal, and from there into the stores."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from memhorizon.backends.journal.folder import UserFile
+from memhorizon.backends.journal.journal import Journal, Step
+from memhorizon.backends.journal.messages import StoredMessage
+from memhorizon.backends.models.endpoint.chat.from_events import recent_events
+from memhorizon.core.episode import Event, Note
+from memhorizon.proxy.chat import ChatRequest
+from memhorizon.proxy.lasting.matching import Threads, digest_of
+from memhorizon.proxy.lasting.stores import JournaledStores
+from memhorizon.proxy.messages import count_media, names_time
+from memhorizon.proxy.prompt import Prompt, PromptBuilder
+from memhorizon.proxy.resources import Caller, SharedResources
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A question that is on disk, and whose reply is awaited."""
+
+    prompt: Prompt
+    question: int
+    digest: str  # the question's
+    revision: str  # the journal's
+
+
+class UserMemory:
+    """Only one thread uses it. After any error it must be closed, since it may be ahead of its file."""
+
+    def __init__(self, shared: SharedResources, file: UserFile, scratch: Path) -> None:
+        self._shared = shared
+        self.journal = Journal(file, shared.system_key)
+        self.stores = JournaledStores(shared, self.journal, scratch)
+        self._threads = Threads(self.journal.messages)
+        self._prompts = PromptBuilder(shared)
+        self._key = ""  # the last that came with a request, for the stores' model calls
+
+    def close(self) -> None:
+        self.stores.close()
+        self.journal.close()
+
+    def caller(self, key: str | None = None) -> Caller:
+        self._key = key or self._key
+        return Caller(self.journal.model or "upstream", self._key)
+
+    def begin_turn(self, chat: ChatRequest, key: str) -> Turn:
+        """Writes the request's new messages, and returns the prompt for it."""
+        journal = self.journal
+        journal.set_model(chat.body["model"])
+        self.end_if_idle()
+        sizes = len(journal.messages), len(journal.steps)
+        asked = chat.question + 1
+        ids = self._threads.match([*map(digest_of, chat.events[:asked])], journal.conversation)
+        if ids and ids[-1] is not None and len(ids) < asked and chat.events[len(ids)].role == "assistant":
+            ids += self._replace_reply(ids[-1], chat.events[len(ids)], by_client=True)
+        is_retry = len(ids) == asked
+        for index in range(len(ids), asked):
+            ids.append(self._add(self._dated(chat, index), ids[-1] if ids else None))
+            if index < chat.question:
+                journal.add_step(Step("write", ids[-1]))
+        own = [each for each in ids if each is not None]
+        try:
+            notes = self._notes_of_retry(own[-1]) if is_retry else None
+            if notes is None:
+                notes = self._read(own[-1], self.caller(key), is_new=not is_retry)
+            times = [None if each is None else journal.messages[each].event.time for each in ids]
+            earlier = self._earlier_events(own) if self._shared.context.remembers else []
+            prompt = self._prompts.build(chat, notes, earlier, [*times, None][: len(chat.events)])
+        except Exception:
+            journal.truncate(*sizes)  # or a message that a store cannot take would fail every later turn
+            journal.commit()
+            raise
+        journal.commit()
+        return Turn(prompt, own[-1], journal.messages[own[-1]].digest, journal.revision)
+
+    def end_turn(self, turn: Turn, reply: Event) -> None:
+        """Puts the reply on disk. The stores get it with the next step, since a retry would replace it."""
+        journal = self.journal
+        if turn.question >= len(journal.messages) or journal.messages[turn.question].digest != turn.digest:
+            return  # the user has been erased
+        if turn.revision != journal.revision:  # the reply may repeat what has been deleted since
+            if not self._threads.last_reply(turn.question):
+                self._add_reply(turn.question, reply, is_deleted=True)
+        elif not self._replace_reply(turn.question, reply) and self._threads.is_last_question(turn.question):
+            self._add_reply(turn.question, reply)
+        journal.commit()
+
+    def add_messages(self, chat: ChatRequest) -> None:
+        """Writes messages that were exchanged elsewhere."""
+        self.end_if_idle()
+        parent = None
+        for index in range(len(chat.events)):
+            parent = self._add(self._dated(chat, index), parent)
+            self.journal.add_step(Step("write", parent))
+        self.journal.commit()
+
+    def end_conversation(self) -> bool:
+        """Returns False if there was none to end."""
+        messages = self.journal.messages
+        is_open = bool(messages) and messages[-1].event.conversation == self.journal.conversation
+        if is_open:
+            self.journal.add_step(Step("end"))
+            self.journal.commit()
+        return is_open
+
+    def end_if_idle(self) -> bool:
+        messages = self.journal.messages
+        is_idle = bool(messages) and time.time() - messages[-1].received >= self._shared.idle_seconds
+        return is_idle and self.end_conversation()
+
+    def _dated(self, chat: ChatRequest, index: int) -> tuple[Event, str]:
+        """Returns a new message's event, with the time of its arrival if it names none, and its digest."""
+        event, message = chat.events[index], chat.history[index]
+        if media := count_media(message):
+            self._shared.costs.add(parts_not_stored=media)
+        now = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+        return event if names_time(message) else replace(event, time=now), digest_of(event)
+
+    def _add(self, dated: tuple[Event, str], parent: int | None, **flags: bool) -> int:
+        (event, digest), journal = dated, self.journal
+        event = replace(event, id=str(len(journal.messages)), conversation=journal.conversation)
+        message = StoredMessage(event, parent, digest, time.time(), **flags)
+        journal.put_message(message)
+        self._threads.add(message)
+        return message.id
+
+    def _add_reply(self, question: int, reply: Event, *, is_deleted: bool = False) -> None:
+        event = Event("", role=reply.role) if is_deleted else reply
+        event = replace(event, time=self.journal.messages[question].event.time)
+        added = self._add((event, digest_of(reply)), question, generated=True, edited=is_deleted)
+        self.journal.add_step(Step("write", added))
+
+    def _replace_reply(self, question: int, reply: Event, *, by_client: bool = False) -> list[int]:
+        """Replaces a question's last reply by a retry's, or the client's wording. Returns any id."""
+        if (old := self._threads.last_reply(question)) is None:
+            return []
+        new = replace(old, digest=digest_of(reply))
+        if new.digest != old.digest:
+            if not (old.edited and by_client):
+                new = replace(new, event=replace(old.event, text=reply.text, calls=reply.calls), edited=False)
+                self.stores.forget_from(self.journal.first_step_of(old.id))
+            self.journal.put_message(new)
+            self._threads.add(new)
+        return [old.id]
+
+    def _notes_of_retry(self, question: int) -> list[Note] | None:
+        """Returns the notes that the question got before, unless anything else has been written since."""
+        own = self._threads.descendants([question])
+        for number in reversed(range(len(self.journal.steps))):
+            step = self.journal.steps[number]
+            if step == Step("read", question):
+                return self.journal.notes_of(number)
+            if step.message not in {*own, None}:
+                break
+        return None
+
+    def _read(self, question: int, caller: Caller, *, is_new: bool) -> list[Note]:
+        """As in a run, the stores are read before the question is written to them."""
+        read = self.journal.add_step(Step("read", question))
+        if is_new:
+            self.journal.add_step(Step("write", question))
+        notes = self.stores.read(read, self.journal.messages[question].event, caller)
+        self.journal.set_notes(read, notes)
+        return notes
+
+    def _earlier_events(self, own: Sequence[int]) -> list[Event]:
+        """Returns the latest of the user's other messages, since a run's window spans conversations too."""
+        left_out = self._threads.descendants(own)  # with the branches that the client has left
+        messages = reversed(self.journal.messages)
+        events = (each.event for each in messages if not each.is_deleted and each.id not in left_out)
+        return recent_events(events, self._prompts.count, self._shared.window)

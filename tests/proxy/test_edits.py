@@ -1,0 +1,189 @@
+"""Seeing, correcting and deleting what the proxy holds."""
+
+import json
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from tests.flows.commands import eventually
+from tests.proxy.talk import ADMIN, FILLER, assistant, user
+from tests.server import completion
+
+TOLD = user("I like rowing. My address is 12 Quillwort Lane. I have two cats.")
+ASKED = user("What is my address?")
+STORES = [
+    "retrieval",
+    "{retrieval: {record: turn, search: fused}}",
+    "{retention: {policy: recency}}",
+    "compaction",
+    "files",
+    "tests.plugins:Everything",
+]
+
+
+def model(body):
+    """As the reader and as a memory model, it repeats any address that it sees."""
+    seen = re.findall(r"\d+ \w+ Lane", json.dumps(body["messages"]))
+    return completion(f"The address is {seen[-1]}. Nice weather." if seen else "Nice weather.")
+
+
+@pytest.fixture
+def told(start, upstream, tmp_path):
+    """Returns a proxy to which Ann has told her address, and that has since repeated it."""
+    upstream.reply = model
+
+    def started(system="retrieval", **changes):
+        proxy = start(system=system, memory=str(tmp_path / "memory"), **changes)
+        history = []
+        for message in (TOLD, user(FILLER), ASKED, user(FILLER * 2)):
+            reply = proxy.ask(*history, message, user="ann").choices[0].message.content
+            history += [message, assistant(reply)]
+        proxy.history = history
+        return proxy
+
+    return started
+
+
+def files_with(folder, word):
+    return [p for p in folder.rglob("*") if p.is_file() and word.lower().encode() in p.read_bytes().lower()]
+
+
+def note_with(proxy, word):
+    notes = proxy.admin("GET", "notes", user="ann").json()["notes"]
+    return next(note for note in notes if word in note["text"])
+
+
+@pytest.mark.parametrize("system", STORES)
+def test_what_is_deleted_is_in_no_file_and_no_later_prompt(told, upstream, tmp_path, system):
+    proxy = told(system)
+    assert files_with(tmp_path, "Quillwort")
+    assert proxy.admin("DELETE", "messages/0", user="ann").json()["changed"][:2] == [0, 1]
+    assert not files_with(tmp_path, "Quillwort")
+    del upstream.bodies[:]
+    proxy.ask(ASKED, user="ann")
+    assert "Quillwort" not in json.dumps(upstream.bodies) and not files_with(tmp_path, "Quillwort")
+
+
+def test_deleting_a_note_keeps_the_rest_and_a_resent_history_does_not_restore_it(told, upstream, tmp_path):
+    proxy = told()
+    note = note_with(proxy, "Quillwort")
+    assert (note["cited"], [each["text"] for each in note["sources"]]) == (True, [TOLD["content"]])
+    proxy.admin("DELETE", f"notes/{note['id']}", user="ann")
+    upstream.reply = lambda body: completion("Bye.")
+    proxy.ask(*proxy.history, user("Thanks."), user="ann")
+    texts = [each["text"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]]
+    assert texts[:2] == ["I like rowing. I have two cats.", "Nice weather."]
+    assert len(texts) == 10 and not files_with(tmp_path, "Quillwort")
+
+
+def test_a_correction_takes_the_place_of_the_old_words(told, upstream, tmp_path):
+    proxy = told()
+    route = f"notes/{note_with(proxy, 'Quillwort')['id']}"
+    proxy.admin("PUT", route, {"text": "My address is 9 Zinnober Lane."}, user="ann")
+    assert "9 Zinnober Lane" in proxy.ask(ASKED, user="ann").choices[0].message.content
+    (source,) = note_with(proxy, "Zinnober")["sources"]
+    assert source["text"] == "I like rowing. My address is 9 Zinnober Lane. I have two cats."
+    assert not files_with(tmp_path, "Quillwort")
+    assert proxy.admin("GET", route, user="ann").status_code == 404
+
+
+def test_a_summarys_sentence_is_traced_by_its_words_and_deleted_at_its_root(told, tmp_path):
+    proxy = told("compaction")
+    notes = proxy.admin("GET", "notes", user="ann").json()["notes"]
+    note = next(note for note in notes if not note["cited"])
+    assert (note["text"], note["sources"][0]["text"]) == (
+        "The address is 12 Quillwort Lane.",
+        TOLD["content"],
+    )
+    proxy.admin("DELETE", f"notes/{note['id']}", user="ann")
+    assert not files_with(tmp_path, "Quillwort")
+
+
+def test_erasing_leaves_nothing_even_of_a_reply_that_was_on_its_way(told, upstream, tmp_path):
+    proxy, go = told("files"), threading.Event()
+    proxy.ask(user("I am staying."), user="bob")
+    upstream.reply = lambda body: ("user" not in body or go.wait(20)) and model(body)
+    with ThreadPoolExecutor() as pool:
+        late = pool.submit(proxy.ask, ASKED, user="ann")
+        eventually(lambda: upstream.open == 1 and "user" in upstream.bodies[-1], 20)
+        assert proxy.admin("DELETE", "users", user="ann").json() == {"erased": True}
+        go.set()
+        assert "Quillwort" in late.result().choices[0].message.content
+    assert not files_with(tmp_path, "Quillwort") and not files_with(tmp_path, "rowing")
+    assert [each["user"] for each in proxy.admin("GET", "users").json()["users"]] == ["bob"]
+
+
+def test_a_reply_that_was_on_its_way_does_not_bring_back_a_deleted_fact(told, upstream, tmp_path):
+    proxy, go = told(), threading.Event()
+    upstream.reply = lambda body: go.wait(20) and model(body)
+    with ThreadPoolExecutor() as pool:
+        late = pool.submit(proxy.ask, ASKED, user="ann")
+        eventually(lambda: upstream.open == 1, 20)
+        proxy.admin("DELETE", "messages/0", user="ann")
+        go.set()
+        reply = late.result().choices[0].message.content
+    upstream.reply = lambda body: completion()
+    proxy.ask(ASKED, assistant(reply), user("Thanks."), user="ann")
+    assert "Quillwort" in reply and not files_with(tmp_path, "Quillwort")
+
+
+def test_the_routes_need_their_own_key_and_name_what_is_wrong(told, start, tmp_path, monkeypatch):
+    proxy = told()
+    proxy.ask(TOLD, user="ann", key="sk-other")
+
+    def code(*request, **more):
+        return proxy.admin(*request, **more).json()["error"]["code"]
+
+    mine = {"user": "ann", "headers": {"X-Client-Key": "sk-client"}}
+    assert [code("GET", route, key="sk-client") for route in ("users", "export")] == ["invalid_api_key"] * 2
+    assert code("DELETE", "users", user="ann") == "ambiguous_user"
+    assert code("GET", "notes", user="../bob") == "unknown_user"
+    assert code("DELETE", "messages/99", **mine) == "unknown_message"
+    assert code("PUT", "messages/0", {"text": " "}, **mine) == code("GET", "notes") == "invalid_request"
+    assert code("POST", "messages", {"messages": [TOLD]}, user="new") == "invalid_request"
+    assert len(proxy.admin("GET", "messages", **mine).json()["messages"]) == 8
+    assert proxy.http.get(proxy.url.replace("/v1", "/health")).json() == {"status": "ok"}
+    proxy.stop()
+    monkeypatch.delenv("MEMHORIZON_ADMIN_KEY")
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    assert code("GET", "users", key="none") == "no_admin_key"
+
+
+def test_users_outlast_a_change_of_the_proxys_own_key(start, upstream, tmp_path, monkeypatch):
+    upstream.reply = model
+    for key, message in (("first-key", TOLD), ("second-key", ASKED)):
+        monkeypatch.setenv("CLIENTS", key)
+        proxy = start(system="retrieval", memory=str(tmp_path / "memory"), key_env="CLIENTS")
+        assert "Quillwort" in proxy.ask(message, user="ann", key=key).choices[0].message.content
+        proxy.stop()
+
+
+def test_the_commands(told, tmp_path, command, monkeypatch):
+    proxy = told()
+
+    def users(*words):
+        code, out, err = command("users", *words, "--proxy", proxy.url)
+        return SimpleNamespace(code=code, out=out, err=err)
+
+    assert re.search(r"ann +\w{16} +8 ", users("list").out)
+    wanted = re.search(r"(\S+) .*user: My address", users("show", "ann").out)[1]
+    assert users("correct", "ann", wanted, "My address is private.").out.startswith(
+        "Changed the messages: 0, 1"
+    )
+    users("delete", "ann", "2")
+    assert [each["id"] for each in json.loads(users("show", "ann", "--messages", "--json").out)][:3] == [
+        0,
+        1,
+        3,
+    ]
+    users("export", str(tmp_path / "ann.jsonl"), "--user", "ann")
+    assert (
+        "My address is private." in json.loads((tmp_path / "ann.jsonl").read_text())["messages"][0]["content"]
+    )
+    users("erase", "ann")
+    assert (failed := users("show", "ann")).code == 2 and "nothing is held" in failed.err
+    monkeypatch.setenv("MEMHORIZON_ADMIN_KEY", f"not {ADMIN}")
+    assert "not the admin key" in users("list").err

@@ -1,0 +1,308 @@
+"""Memory that outlasts a conversation and a restart: `proxy --memory`."""
+
+import json
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+from unittest import mock
+
+import openai
+import pytest
+
+from memhorizon import Note, Store
+from memhorizon.backends.journal.folder import MARKER, serving_folder
+from memhorizon.backends.journal.journal import Journal
+from memhorizon.backends.models.embedder import Embedder
+from memhorizon.core.errors import InputError
+from memhorizon.tasks.planning.check import check_file
+from tests.flows.commands import eventually
+from tests.proxy.talk import FILLER, SPIES, assert_paired, assistant, call, calling, notes_in, result, user
+from tests.server import completion, error, in_turn, streamed
+
+FACT, QUESTION = user("The locker code is quillwort."), user("What is the locker code?")
+SMALL = "{window: 128, read_tokens: 64}"
+
+
+@pytest.fixture
+def lasting(start, tmp_path):
+    return lambda **changes: start(**{"system": "retrieval", "memory": str(tmp_path / "memory")} | changes)
+
+
+def held(proxy, name="ann"):
+    return [each["text"] for each in proxy.admin("GET", "messages", user=name).json()["messages"]]
+
+
+def end(proxy, name="ann"):
+    headers = {"Authorization": "Bearer sk-client"}
+    return proxy.http.post("conversations/end", json={"user": name}, headers=headers).json()["ended"]
+
+
+def test_a_fact_reaches_only_its_own_user_and_key_in_a_later_conversation(lasting, upstream):
+    proxy = lasting(budget=SMALL)
+    proxy.ask(FACT, assistant("ok"), user(FILLER * 3), user="ann")
+    proxy.stop()
+    proxy = lasting(budget=SMALL)
+    for same in ({"user": "ann"}, {"safety_identifier": "ann"}):
+        reply = proxy.client.chat.completions.with_raw_response.create(model="m", messages=[QUESTION], **same)
+        assert notes_in(upstream.bodies[-1])[-1].endswith(f"user: {FACT['content']}")
+    named = proxy.admin("GET", f"notes/{reply.headers['x-memhorizon-notes'].split(', ')[-1]}", user="ann")
+    assert [each["text"] for each in named.json()["sources"]] == [FACT["content"]]
+    for other in ({"user": "Ann"}, {"user": "ann", "key": "sk-other"}, {"user": " "}, {}):
+        proxy.ask(QUESTION, **other)
+        assert "quillwort" not in json.dumps(upstream.bodies[-1])
+    assert len(proxy.admin("GET", "users").json()["users"]) == 3  # and none for the two without a name
+
+
+def test_the_window_spans_conversations_and_keeps_calls_with_their_results(lasting, upstream):
+    proxy, tools = lasting(), [{"type": "function", "function": {"name": "lookup"}}]
+    first = [FACT, calling(call("a", n=1)), result("a", "found"), assistant("done"), user("and now?")]
+    upstream.reply = lambda body: completion(None, "tool_calls", tool_calls=[call("b")])
+    proxy.ask(*first, user="ann", tools=tools)
+    reply = proxy.client.chat.completions.with_raw_response.create(
+        model="m", messages=[user("Hello again.")], user="ann", tools=tools
+    )
+    sent = upstream.bodies[-1]["messages"]
+    assert [each["role"] for each in sent] == ["user", "assistant", "tool", *["assistant", "user"] * 2]
+    assert_paired(sent)  # the call that never got a result is text
+    assert reply.headers["x-memhorizon-earlier-messages"] == "0-5"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_turn_is_on_disk_before_its_reply_and_a_retry_replaces_it(lasting, upstream, tmp_path, stream):
+    replies = [completion("First.", tool_calls=[call("a", n=1)]), completion("Second.")]
+    upstream.reply = in_turn(error(500), *map(streamed, replies) if stream else replies)
+    proxy = lasting()
+
+    def on_disk_after_asking():
+        if stream:
+            chunks = proxy.ask(FACT, user="ann", stream=True)
+            next(each for each in chunks if each.choices[0].finish_reason)
+        else:
+            proxy.ask(FACT, user="ann")
+        (path,) = tmp_path.rglob("*.sqlite")
+        with closing(sqlite3.connect(path)) as db:
+            return [text for (text,) in db.execute("SELECT text FROM messages")]
+
+    with pytest.raises(openai.InternalServerError):
+        proxy.ask(FACT, user="ann")
+    assert on_disk_after_asking() == [FACT["content"], 'First.\n{"name": "lookup", "arguments": {"n": 1}}']
+    assert on_disk_after_asking() == [FACT["content"], "Second."]
+
+
+def test_a_reply_that_cannot_be_written_is_not_sent(lasting, upstream):
+    proxy, commit = lasting(), Journal.commit
+
+    def fail_for_replies(journal):
+        if journal.messages[-1].generated:
+            raise sqlite3.OperationalError("database or disk is full")
+        commit(journal)
+
+    with mock.patch.object(Journal, "commit", fail_for_replies):
+        with pytest.raises(openai.InternalServerError, match="disk is full"):
+            proxy.ask(FACT, user="ann")
+        upstream.reply = lambda body: streamed(completion())
+        with pytest.raises(openai.APIError, match="disk is full"):
+            list(proxy.ask(FACT, user="ann", stream=True))
+    assert held(proxy) == [FACT["content"]]
+
+
+CLIENTS = {
+    "whole": lambda sent: sent,
+    "window": lambda sent: sent[-3:],
+    "window from a reply": lambda sent: sent[-2:],
+    "summary": lambda sent: [user(f"Summary {len(sent)}"), *sent[-2:]] if len(sent) > 3 else sent,
+    "spaced replies": lambda sent: [
+        m | {"content": m["content"] + "\n" * (m["role"] != "user")} for m in sent
+    ],
+    "new system prompt": lambda sent: [{"role": "system", "content": f"Turn {len(sent)}"}, *sent],
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_however_a_client_resends_its_history_each_message_is_written_once(lasting, upstream, client):
+    proxy, history = lasting(), []
+    for number, text in enumerate(["hi", "no", "no", "why?", "no"]):
+        upstream.reply = lambda body, number=number: completion(f"reply {number}")
+        history.append(user(text))
+        for _ in range(2):
+            proxy.ask(*CLIENTS[client](history), user="ann")
+        history.append(assistant(f"reply {number}"))
+    assert held(proxy) == [each["content"] for each in history]
+
+
+def test_repeated_words_an_edit_and_a_reworded_reply_are_told_from_a_retry(lasting, upstream):
+    proxy = lasting()
+    for length in (1, 3, 5):
+        proxy.ask(
+            *[user("no"), assistant("ok"), user("no"), assistant("ok"), user("no")][:length], user="ann"
+        )
+    assert held(proxy) == ["no", "ok"] * 3
+    proxy.ask(user("a"), user="bob")
+    proxy.ask(user("a"), assistant("OK!"), user("typo"), user="bob")
+    proxy.ask(user("a"), assistant("OK!"), user("type"), user="bob")
+    assert held(proxy, "bob") == ["a", "OK!", "typo", "ok", "type", "ok"]
+    assert "typo" not in json.dumps(upstream.bodies[-1]["messages"][:-1])
+    assert [end(proxy, "cat"), bool(proxy.ask(user("a"), user="cat")), end(proxy, "cat")] == [
+        False,
+        True,
+        True,
+    ]
+    proxy.ask(user("a"), user="cat")
+    assert held(proxy, "cat") == ["a", "ok"] * 2
+
+
+@pytest.mark.parametrize("store", ["compaction", "files", "proactive", "tests.proxy.talk:Asking"])
+def test_a_restart_asks_the_memory_model_nothing_and_gives_the_same_prompt(lasting, upstream, store):
+    upstream.reply = lambda body: completion(f"Ann said {len(json.dumps(body['messages']))} things.")
+
+    def talk(proxy, name, turns):
+        history = [each for n in range(turns) for each in (user(f"Fact {n}. {FILLER}"), assistant("Noted."))]
+        for length in range(1, len(history), 2):
+            proxy.ask(*(each | {"timestamp": None} for each in history[:length]), user=name)
+
+    def ask(proxy, name):
+        before = len(upstream.bodies)
+        proxy.ask(QUESTION | {"timestamp": None}, user=name)
+        return [body["messages"] for body in upstream.bodies[before:]]
+
+    proxy = lasting(system=store)
+    talk(proxy, "ann", 5)
+    talk(proxy, "bob", 5)
+    assert len(upstream.bodies) > 10
+    without_restart = ask(proxy, "ann")
+    proxy.stop()
+    assert ask(lasting(system=store), "bob") == without_restart
+
+
+def test_a_restart_embeds_only_the_new_question(lasting):
+    system = "{retrieval: {search: embedding}}"
+    proxy = lasting(system=system)
+    proxy.ask(FACT, assistant("Good."), user("Thanks."), user="ann")
+    proxy.ask(user("Bye."), user="ann")
+    proxy.stop()
+    proxy = lasting(system=system)
+    with mock.patch.object(Embedder, "embed", autospec=True, side_effect=Embedder.embed) as embed:
+        proxy.ask(QUESTION, user="ann")
+    assert [[*each.args[2]] for each in embed.call_args_list] == [["user: Bye."], [QUESTION["content"]]]
+
+
+def test_another_system_is_built_from_the_same_messages(lasting, upstream):
+    proxy = lasting(system="compaction")
+    proxy.ask(FACT, assistant("ok"), user(FILLER * 9), user="ann")
+    proxy.stop()
+    lasting().ask(QUESTION, user="ann")
+    assert "quillwort" in notes_in(upstream.bodies[-1])[-1]
+
+
+@pytest.mark.parametrize("is_lasting", [True, False])
+@pytest.mark.parametrize("way", ["request", "idle"])
+def test_the_stores_are_told_when_a_conversation_ends(lasting, upstream, way, is_lasting):
+    changes = {"idle": 0.2} if way == "idle" else {}
+    changes |= {} if is_lasting else {"memory": None}
+    proxy = lasting(system="{retrieval: {record: conversation}}", **changes)
+    proxy.ask(FACT, user="ann")
+    time.sleep(0.3) if way == "idle" else end(proxy)
+    proxy.ask(FACT, assistant("ok"), QUESTION, user="ann")
+    assert "quillwort" in notes_in(upstream.bodies[-1])[0]
+
+
+def test_an_idle_users_stores_do_their_work_and_close_without_a_request(lasting, upstream, tmp_path):
+    lasting(system="files", idle=0.2).ask(FACT, user="ann")
+    eventually(lambda: len(upstream.bodies) == 2 and not list(tmp_path.rglob("*-wal")), 20)
+    assert "Copy the facts" in upstream.bodies[1]["messages"][0]["content"]
+    assert upstream.keys == ["Bearer sk-client"] * 2
+    assert not any(b"sk-client" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_a_message_that_breaks_a_store_is_not_kept(lasting, upstream):
+    proxy = lasting(system="tests.proxy.talk:Spy")
+    proxy.ask(user("a"), user="ann")
+    with pytest.raises(openai.InternalServerError, match="the index is corrupt"):
+        proxy.ask(user("a"), assistant("ok"), user("break"), user="ann")
+    proxy.ask(user("a"), assistant("ok"), user("c"), user="ann")
+    assert notes_in(upstream.bodies[-1]) == ["told: a ok"]
+    assert all(spy.closed for spy in SPIES)  # it holds a connection, so it may not stay open
+
+
+@dataclass
+class AtOnePlace(Store):
+    """All its instances use one list, as they would one file or one server."""
+
+    place: ClassVar[list] = []
+
+    def open(self, services):
+        self.place.clear()
+
+    def write(self, event):
+        self.place.append(event.text)
+
+    def read(self, query, max_tokens):
+        return [Note(text) for text in self.place]
+
+    def size(self):
+        return len(self.place)
+
+
+@pytest.mark.parametrize("system", ["retrieval", "tests.proxy.test_lasting:AtOnePlace"])
+def test_more_users_at_once_than_stay_open_never_get_each_others_notes(lasting, upstream, system):
+    proxy = lasting(system=system, max_conversations=3)
+
+    def talk(name):
+        for turn in range(3):
+            proxy.ask(user(f"Secret {turn} of name{name}."), user=f"name{name}")
+            proxy.ask(user("Secret of nameless."))
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(talk, "abcdef"))
+    named = [body for body in upstream.bodies if "user" in body]
+    assert sum(bool(notes_in(body)) for body in named) == 12
+    for body in upstream.bodies:
+        text = json.dumps(body["messages"])
+        assert text.count(" name") == text.count(f" {body.get('user', 'nameless')}")
+
+
+def test_logs_reads_the_folder_while_the_proxy_runs(lasting, tmp_path):
+    proxy = lasting()
+    proxy.ask(FACT, calling(call("a", n=1)), result("a", "found"), user="ann")
+    end(proxy)
+    proxy.ask(QUESTION, user="ann")
+    proxy.ask(user("Hello."), user="bob")
+    (tmp_path / "export.jsonl").write_text(proxy.admin("GET", "export").text)
+    kept, exported = (check_file(str(tmp_path / name)) for name in ("memory", "export.jsonl"))
+    assert (kept.format, kept.turns, kept.histories, kept.conversations, kept.repairs) == (
+        "proxy",
+        8,
+        2,
+        3,
+        {},
+    )
+    assert (exported.turns, exported.histories, exported.conversations) == (8, 2, 3)
+
+
+def test_a_folder_of_format_1_opens_whole(lasting, upstream, tmp_path):
+    folder, fixture = tmp_path / "memory", Path(__file__).parents[1] / "fixtures" / "proxy-memory-1.sql"
+    folder.mkdir()
+    (folder / MARKER).write_text(json.dumps({"format": 1, "salt": "00" * 16}))
+    script = fixture.read_text()
+    (path := folder / script.splitlines()[0].removeprefix("-- ")).parent.mkdir(parents=True)
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+    proxy = lasting()
+    assert held(proxy)[:2] == [FACT["content"], '{"name": "lookup", "arguments": {"n": 1}}']
+    proxy.ask(FACT, calling(call("a", n=1)), result("a", "found"), assistant("ok"), QUESTION, user="ann")
+    assert held(proxy)[2:] == ["found", "ok", QUESTION["content"], "ok"]
+    assert "quillwort" in notes_in(upstream.bodies[-1])[-1]
+
+
+def test_a_folder_that_is_not_ours_is_in_use_or_is_newer_is_refused(tmp_path):
+    with serving_folder(tmp_path / "used"):
+        (tmp_path / "newer").mkdir()
+        (tmp_path / "newer" / MARKER).write_text(json.dumps({"format": 2, "salt": "00"}))
+        for name, words in (("", "other files"), ("used", "another proxy"), ("newer", "newer memhorizon")):
+            with pytest.raises(InputError, match=words), serving_folder(tmp_path / name):
+                pass
+    assert (tmp_path / "used").stat().st_mode & 0o077 == 0
