@@ -33,7 +33,7 @@ def report(
             shutil.rmtree(home.dashboard_data, ignore_errors=True)
         results = _build(home, tracker, run)
         with warehouse.reading(home) as db:
-            dashboard = Dashboard(db, home, results.run, tracker.mlflow.ui, tracker.mlflow.page())
+            dashboard = Dashboard(db, home, results.run, tracker.mlflow.ui, tracker.mlflow.runs_path)
         dashboard.publish()
         if attach:
             attach(dashboard.single_file())

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import tempfile
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from memhorizon.backends.cluster.child_process import ChildProcess, free_port, python_module
 from memhorizon.backends.disk import creating_database, file_lock
@@ -78,5 +80,18 @@ def mlflow_server(home: Home, uri: str, port: int | None = None) -> Iterator[Ser
     arguments += ["--default-artifact-root", str(home.artifacts), "--no-serve-artifacts"]
     # As an argument, a database's password would show in the list of processes.
     env = without_docker() | {"MLFLOW_BACKEND_STORE_URI": uri}
-    with python_module("MLflow", arguments, env, home.logs) as process:
+    with (
+        _mlflow_app("memhorizon", "memhorizon.backends.tracking.ui_app:create_app") as path,
+        python_module("MLflow", [*arguments, "--app-name", "memhorizon"], env | path, home.logs) as process,
+    ):
         yield Server(process, f"http://{LOOPBACK}:{port}", "/health")
+
+
+@contextmanager
+def _mlflow_app(name: str, factory: str) -> Iterator[dict[str, str]]:
+    """Yields a PYTHONPATH on which MLflow finds the app, since it takes one only as an entry point."""
+    with tempfile.TemporaryDirectory(prefix="memhorizon-") as folder:
+        (metadata := Path(folder, f"{name}_mlflow_app-0.dist-info")).mkdir()
+        (metadata / "METADATA").write_text(f"Name: {name}-mlflow-app\nVersion: 0\n", "utf-8")
+        (metadata / "entry_points.txt").write_text(f"[mlflow.app]\n{name} = {factory}\n", "utf-8")
+        yield {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))}

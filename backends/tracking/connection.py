@@ -27,8 +27,10 @@ from memhorizon.core.errors import InputError, ServiceError, error_chain, first_
 from memhorizon.core.run.home import Home, own_tracking_uri, sqlite_url
 
 MAX_NAME_LENGTH = 250  # the most that MLflow's tables hold
-# Makes MLflow's UI open on runs and metrics, and not on traces.
+# These make MLflow's UI open on runs and not on traces. A UI with a switch between the two ignores the tag.
+_UI_QUERY = "?workflowType=machine_learning"
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+_NOTE = "mlflow.note.content"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _REMOTE_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # MLflow's default takes minutes to give up, in silence
@@ -131,9 +133,14 @@ class Connection:
         address = os.environ.get("MEMHORIZON_MLFLOW_UI_URL") or self.uri
         return _without_secrets(address).rstrip("/") if self.is_server else None
 
+    @property
+    def runs_path(self) -> str:
+        """What comes before a run's id in the path of its page."""
+        return f"/#/experiments/{self.experiment_id}/runs"
+
     def page(self, run_id: str | None = None) -> str:
-        """Returns the path of a run's page in the UI, or else of the list of runs."""
-        return f"/#/experiments/{self.experiment_id}/runs" + (f"/{run_id}" if run_id else "")
+        """Returns the path and query of a run's page in the UI, or else of the list of runs."""
+        return self.runs_path + (f"/{run_id}" if run_id else "") + _UI_QUERY
 
     def search(self, tags: Mapping[str, str], view: int = ViewType.ACTIVE_ONLY) -> list[Run]:
         """Returns the runs with these tags, newest first. Values are not escaped: pass no user's text."""
@@ -151,7 +158,7 @@ class Connection:
     ) -> Run:
         tags = tags | our_tags(kind=kind, format=FORMAT)
         if note:  # shown on the run's page, and indented so that Markdown leaves it as text
-            tags["mlflow.note.content"] = "".join(f"    {line}\n" for line in note[-3000:].splitlines())
+            tags[_NOTE] = "".join(f"    {line}\n" for line in note[-3000:].splitlines())
         started_ms = round((started or time.time()) * 1000)
         with self.service_errors():
             return self.client.create_run(self.experiment_id, started_ms, tags, name[:MAX_NAME_LENGTH])
@@ -172,6 +179,11 @@ class Connection:
                 [Param(name, str(value)[:6000]) for name, value in (params or {}).items()],
                 [RunTag(*tag) for tag in our_tags(**tags).items()],
             )
+
+    def describe(self, run: Run, markdown: str) -> None:
+        """Sets the description at the top of the run's page."""
+        with self.service_errors():
+            self.client.set_tag(run.info.run_id, _NOTE, markdown)
 
     def end_run(self, run: Run, status: str) -> None:
         with self.service_errors():
