@@ -21,15 +21,20 @@ from memhorizon.backends.tracking.additions import Additions
 from memhorizon.backends.tracking.arrow_tables import from_row
 from memhorizon.backends.tracking.bundle import BUNDLE, encode_bundle, read_bundle
 from memhorizon.backends.tracking.connection import Connection, get_tag, our_tags
+from memhorizon.backends.tracking.job_names import JobNames
 from memhorizon.backends.tracking.pick import Pick
 from memhorizon.backends.tracking.records import StoredJob, StoredRun, encode_json, encode_samples
 from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobInfo, JobOutcome, JobResult
+from memhorizon.core.run.versions import digest
 
 _MEMORY_LOG = "memory.jsonl.gz"
 _JOURNAL = "journal.jsonl.gz"
 OPEN_SECONDS = 24 * 3600  # later, the model behind a URL may well be another
 _ENDED = ("FINISHED", "FAILED")
+# MLflow has no status for these. They lead a job's name, since its table cuts the end.
+_MARKS = {"over_budget": "[over budget] ", "incomplete": "[incomplete] "}
+_MAX_KEY_LENGTH = 235  # of a metric, or of a tag without our prefix
 
 
 class SuiteRun:
@@ -74,6 +79,14 @@ class SuiteRun:
     def _infos(self) -> list[JobInfo]:
         """Returns the jobs by their indexes, those that are left out included."""
         return [from_row(JobInfo, row) for row in (self._plan or {}).get("jobs", ())] + self._additions.jobs
+
+    @cached_property
+    def _job_names(self) -> JobNames:
+        return JobNames(self._infos())
+
+    def planned_jobs(self) -> dict[str, JobInfo]:
+        """Returns the first job with each key."""
+        return {info.job_key: info for info in reversed(self._infos())}
 
     def add_jobs(self, jobs: Sequence[JobInfo]) -> list[int]:
         """Adds jobs to the plan, and returns their indexes. One that is there already keeps its own."""
@@ -166,7 +179,8 @@ class SuiteRun:
         tags = our_tags(job=index, job_key=info.job_key, status=outcome.status, logged=time.time_ns())
         tags |= our_tags(reused=str(outcome.reused).lower()) | {"mlflow.parentRunId": self.run_id}
         started = time.time() - (0 if outcome.reused else outcome.seconds or 0)
-        child = mlflow.create_run("job", info.name, tags, started, outcome.error or outcome.breaches)
+        name = _MARKS.get(outcome.status, "") + self._job_names.short(info)
+        child = mlflow.create_run("job", name, tags, started, outcome.error or outcome.breaches)
         meter = asdict(result.meter) if result else None
         mlflow.save_artifact(child, "result.json", encode_json(asdict(outcome) | {"meter": meter}))
         if result:
@@ -181,6 +195,17 @@ class SuiteRun:
 
     def log(self, metrics: Mapping[str, float], params: Mapping[str, object]) -> None:
         self._mlflow.log(self._run, _loggable(metrics), params)
+
+    def log_summary(self, metrics: Mapping[str, float], tags: Mapping[str, str], description: str) -> None:
+        """Logs the systems' results, under names of the form `METRIC.SYSTEM`.
+
+        MLflow cannot delete a metric, so one of an earlier attempt that no longer holds becomes NaN.
+        """
+        logged = _loggable(metrics)
+        earlier = {name for name in self._run.data.metrics if "." in name}
+        logged += [(name, math.nan, 0) for name in earlier - {name for name, _, _ in logged}]
+        self._mlflow.log(self._run, logged, None, **{_key(name): text for name, text in tags.items()})
+        self._mlflow.describe(self._run, description)
 
     def log_verdict(self, verdict: str, baseline: str | None, changes: list[dict[str, Any]]) -> None:
         self._mlflow.save_artifact(self._run, "changes.json", encode_json(changes))
@@ -231,12 +256,15 @@ class SuiteRun:
 
 
 def _loggable(metrics: Mapping[str, float]) -> list[tuple[str, float, int]]:
-    """Returns the finite metrics, without the punctuation that MLflow refuses in a name."""
-    renamed = {
-        re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("_.")[:240]: value
-        for name, value in metrics.items()
-    }
+    """Returns the finite metrics, under names that MLflow takes."""
+    renamed = {_key(name): value for name, value in metrics.items()}
     return [(name, value, 0) for name, value in renamed.items() if math.isfinite(value)]
+
+
+def _key(name: str) -> str:
+    """Replaces the punctuation that MLflow refuses. A long name ends in a hash, and so stays distinct."""
+    key = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("_.")
+    return key if len(key) <= _MAX_KEY_LENGTH else f"{key[: _MAX_KEY_LENGTH - 9]}_{digest(name)[:8]}"
 
 
 def _children(mlflow: Connection, run_id: str) -> list[Run]:

@@ -1,16 +1,24 @@
-"""Chooses the few numbers that are logged as MLflow metrics, for browsing. The views hold the rest."""
+"""Chooses the few metrics and texts that MLflow shows, for browsing. The views hold the rest."""
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from statistics import fmean, median
 
 import polars as pl
 
+from memhorizon.analysis.regression.reports import escape, markdown_table
 from memhorizon.analysis.results import Results
+from memhorizon.analysis.summary import result_groups
 from memhorizon.analysis.views.accuracy import is_headline
 from memhorizon.analysis.views.ranking import ENTRY, MATCH, MAX_MISSING, VALID, Row
+from memhorizon.backends.tracking.job_names import short_budgets, short_models
 from memhorizon.backends.warehouse.build import MIN_CALL_RATE, NEED_NO_CALL
 from memhorizon.core.run.job import JobResult
+
+_CURVE = [*ENTRY, "track", "condition", "metric"]
+_STATUSES = ("finished", "over_budget", "incomplete", "failed", "missing")
+_MAX_DESCRIPTION_LENGTH = 7900  # a tag holds 8,000 characters
 
 
 def job_metrics(result: JobResult) -> dict[str, float]:
@@ -55,22 +63,15 @@ def _misleading(result: JobResult, means: dict[str, float]) -> set[str]:
 
 
 def run_metrics(results: Results) -> dict[str, float]:
-    """Returns headline horizons, in distance units, overall accuracies and official scores.
+    """Returns headline horizons, in distance units, accuracies over all distances, and official scores.
 
-    A metric cannot carry a warning, so incomplete, patchy and over-budget results are left out.
+    A metric cannot carry a warning, so incomplete, patchy and over-budget results are left out. So is a
+    horizon under the shortest distance, which the views hold as 0. `horizon_tags` says which is which.
     """
-    swept = [column for column in MATCH if column != "benchmark" and results.jobs[column].n_unique() > 1]
-
-    def name(row: Row, what: str) -> str:
-        return ".".join(filter(None, [what, *(row[column] for column in ("system", *swept))]))
-
-    metrics = {}
-    for row in results.horizons.filter("headline", VALID).drop_nulls("horizon").iter_rows(named=True):
-        track = row["track"] if row["benchmark"] == "threeh" else f"{row['benchmark']}_{row['track']}"
-        suffix = "_at_least" if row["status"] == "at_least" else ""
-        metrics[name(row, f"{track}_horizon{suffix}")] = row["horizon"]
-    main = results.scores.filter(is_headline(*MATCH, "track"))
-    overall = main.filter(VALID, pl.col("distance").is_null(), metric="accuracy")
+    name, metrics = _namer(results), {}
+    for row in results.horizons.filter("headline", VALID, pl.col("horizon") > 0).iter_rows(named=True):
+        metrics[name(row, f"{_track(row)}_horizon")] = row["horizon"]
+    overall = _overall_accuracies(results.scores)
     if (official := results.comparability).height:
         # Under the usual name, a chart over runs would mix these with scores by our own protocol.
         overall = overall.join(official, on=[*ENTRY, "track"], how="anti")
@@ -78,6 +79,78 @@ def run_metrics(results: Results) -> dict[str, float]:
             metrics[name(row, f"{row['benchmark']}_official_{row['metric']}")] = row["value"]
         for row in official.iter_rows(named=True):
             metrics[name(row, f"{row['benchmark']}_official_comparable")] = float(row["comparable"])
-    for row in overall.drop_nulls("value").iter_rows(named=True):
-        metrics[name(row, f"{row['benchmark']}_{row['track']}_accuracy")] = row["value"]
+    for row in overall.iter_rows(named=True):
+        metrics[name(row, f"{_track(row)}_{row['metric']}")] = row["value"]
     return metrics
+
+
+def horizon_tags(results: Results) -> dict[str, str]:
+    """Returns each headline horizon as text, by its metric's name: "2", "≥ 8", "< 1" or why it has none."""
+    name, tags = _namer(results), {}
+    shortest = results.scores.group_by(_CURVE).agg(shortest=pl.col("distance").min())
+    horizons = results.horizons.filter("headline").join(shortest, on=_CURVE, how="left")
+    for row in horizons.with_columns(is_valid=VALID).iter_rows(named=True):
+        if not row["is_valid"]:
+            text = row["unranked"]
+        elif row["horizon"] is None:
+            text = row["status"].replace("_", " ")
+        elif row["horizon"] == 0:
+            text = f"< {row['shortest']:g}"
+        else:
+            text = f"{'≥ ' if row['status'] == 'at_least' else ''}{row['horizon']:g}"
+        tags[name(row, f"{_track(row)}_horizon")] = text
+    return tags
+
+
+def job_counts(results: Results) -> dict[str, float]:
+    """Returns the number of jobs with each status. Zeros are included, to replace a resumed run's counts."""
+    counts = Counter(results.jobs["status"])
+    return {f"jobs_{status}": counts[status] for status in _STATUSES}
+
+
+def jobs_summary(results: Results) -> str:
+    """Returns a line such as "12 jobs: 9 finished, 3 over budget"."""
+    counts = Counter(results.jobs["status"])
+    parts = [f"{counts[status]} {status.replace('_', ' ')}" for status in _STATUSES if counts[status]]
+    return f"{counts.total()} {'job' if counts.total() == 1 else 'jobs'}: {', '.join(parts)}"
+
+
+def run_description(results: Results) -> str:
+    """Returns the count of jobs and the tables of horizons as Markdown, as many tables as MLflow holds."""
+    text = f"{jobs_summary(results)}."
+    for group in result_groups(results):
+        if group.has_horizons:
+            table = f"**{escape(group.title)}**\n\n{markdown_table(group.horizon_table())}\n\n{group.legend}"
+            if len(text) + len(table) > _MAX_DESCRIPTION_LENGTH:
+                return f"{text}\n\nThe artifact `dashboard.html` has the other horizons."
+            text += f"\n\n{table}"
+    return text
+
+
+def _overall_accuracies(scores: pl.DataFrame) -> pl.DataFrame:
+    """Returns each track's headline accuracies. One that has only a curve gets the mean of its answers."""
+    is_accuracy = pl.col("metric").is_in(["accuracy", "twin_accuracy"])
+    points = scores.filter(is_headline(*MATCH, "track")).filter(VALID, is_accuracy).drop_nulls("value")
+    is_total, n = pl.col("distance").is_null(), pl.col("n")
+    return (
+        points.filter(is_total | ~is_total.any().over(_CURVE))
+        .group_by(_CURVE, maintain_order=True)
+        .agg(value=(pl.col("value") * n).sum() / n.sum())
+    )
+
+
+def _track(row: Row) -> str:
+    return str(row["track"]) if row["benchmark"] == "threeh" else f"{row['benchmark']}_{row['track']}"
+
+
+def _namer(results: Results) -> Callable[[Row, str], str]:
+    """Returns a function that adds a row's system to a name, and any swept model, budget or variant."""
+    jobs = results.jobs
+    swept = [column for column in ("model", "budget", "variant") if jobs[column].n_unique() > 1]
+    models, budgets = short_models(jobs["model"]), short_budgets(jobs["budget"])
+
+    def name(row: Row, what: str) -> str:
+        labels = {"model": models[row["model"]], "budget": budgets[row["budget"]], "variant": row["variant"]}
+        return ".".join(filter(None, [what, row["system"], *(labels[column] for column in swept)]))
+
+    return name

@@ -36,7 +36,7 @@ def test_the_horizon_the_total_and_the_pairs_rest_on_both(tmp_path):
     results = stored.results(tmp_path, *keyword_and_meaning())
     headlines = results.horizons.filter("headline").select("system", "condition", "horizon").rows()
     assert headlines == [("keyword", "plain+paraphrase", 1), ("meaning", "plain+paraphrase", 4)]
-    assert run_metrics(results) == {"access_horizon.keyword": 1, "access_horizon_at_least.meaning": 4}
+    assert run_metrics(results).items() >= {("access_horizon.keyword", 1), ("access_horizon.meaning", 4)}
     assert results.verdicts["system"].to_list() == ["meaning"]
     home = Home(tmp_path)
     totals = warehouse.query(home, "SELECT system, n, value FROM trends ORDER BY ALL").to_pylist()

@@ -52,7 +52,7 @@ def test_a_ceiling_under_the_threshold_is_not_a_horizon_of_zero(tmp_path):
         0.75,
     )
     assert one(found.horizons, *shown, system="a", metric="accuracy") == ("measured", 0, 0.75, 0.75)
-    assert run_metrics(found) == {}
+    assert not [name for name in run_metrics(found) if "horizon" in name]
 
 
 def test_a_horizon_is_missing_while_its_ceiling_is(tmp_path):
@@ -106,7 +106,7 @@ def test_only_whole_results_within_budget_are_ranked(tmp_path):
     assert one(found.horizons, "status", "horizon", system="broken") == ("missing", None)
     assert one(found.costs, "device_bytes", "read_tokens", system="broken") == (None, None)
     assert found.unfinished["system"].to_list() == ["partial", "broken"]
-    assert set(run_metrics(found)) == {"access_horizon_at_least.whole", "access_horizon_at_least.oracle"}
+    assert {name.partition(".")[2] for name in run_metrics(found)} == {"whole", "oracle"}
 
 
 def test_costs_are_peaks_means_and_medians(tmp_path):

@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 import socket
@@ -185,3 +186,18 @@ def test_queries_are_read_only(home, tmp_path):
             warehouse.query(home, sql)
     assert not (tmp_path / "out.csv").exists()
     assert warehouse.query(home, "FROM scores").num_rows == 2
+
+
+def test_a_resumed_run_keeps_no_result_that_has_stopped_holding(home):
+    long = "h." + "x" * 300
+    tracker = Tracker(home)
+    first = opened(tracker, [info("a")], "again")
+    first.log_summary({"h.a": 2, "h.b": 4, f"{long}1": 1, f"{long}2": 2}, {"h.a": "2"}, "")
+    first.log({"spent": 3}, {})
+    before = tracker.mlflow.client.get_run(first.run_id).data.metrics
+    assert sorted(before.values()) == [1, 2, 2, 3, 4]
+    time.sleep(0.002)  # MLflow orders a metric's values by their milliseconds
+    opened(tracker, [info("a")], "again").log_summary({"h.b": 8}, {"h.a": "< 1"}, "")
+    data = tracker.mlflow.client.get_run(first.run_id).data
+    numbers = {name: value for name, value in data.metrics.items() if not math.isnan(value)}
+    assert (numbers, data.tags["memhorizon.h.a"]) == ({"h.b": 8, "spent": 3}, "< 1")
