@@ -166,7 +166,7 @@ def _started(
     return start_driver(home, work, placement, progress, prefect)
 
 
-def _call_flow(flow: Callable[[], None], run: "Run", progress: ProgressListener) -> None:
+def _call_flow(flow: Callable[[], object], run: "Run", progress: ProgressListener) -> None:
     from memhorizon.flows.run import JobsFailedError
 
     try:

@@ -4,8 +4,9 @@ import time
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
-from prefect import flow
+from prefect import State, flow
 
 from memhorizon.analysis.pick.decision import decide
 from memhorizon.analysis.pick.schedule import steps_in
@@ -18,15 +19,7 @@ from memhorizon.backends.orchestration.driver import Driver
 from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
 from memhorizon.backends.tracking.pick import Pick, Stop, Usage
 from memhorizon.core.run.job import ACCURACY_REFERENCE, Job
-from memhorizon.flows.run import (
-    JobsFailedError,
-    Run,
-    build_report,
-    open_run,
-    record,
-    run_jobs,
-    wait_for_mlflow,
-)
+from memhorizon.flows.run import Run, build_report, final_state, open_run, record, run_jobs, wait_for_mlflow
 from memhorizon.flows.train import train_missing_weights
 from memhorizon.tasks.pick.rounds import Rounds
 from memhorizon.tasks.planning.stored_weights import with_stored_weights
@@ -55,8 +48,9 @@ class Picking:
 
 
 @flow(name=PICK_FLOW, task_runner=job_threads(), persist_result=False, validate_parameters=False)
-def pick_system(run: Run, picking: Picking, driver: Driver, lease: str) -> None:
+def pick_system(run: Run, picking: Picking, driver: Driver, lease: str) -> State[Any]:
     """By its `lease`, a later command tells whether this flow's driver was killed."""
+    driver.progress.attach_to_flow_run()
     train_missing_weights(run.plan.trainings, driver, run.plan.suite.bounds)
     with ExitStack() as services, open_run(run, driver, services.enter_context) as recorder:
         run.mlflow_run.leave_out()
@@ -68,8 +62,7 @@ def pick_system(run: Run, picking: Picking, driver: Driver, lease: str) -> None:
         with_retries(log_decision, driver.progress)(run, picking, stop)
         with_retries(record, driver.progress, recorder.backlog)(recorder)
     run.results = with_retries(build_report, driver.progress)(run, driver)
-    if recorder.failed:
-        raise JobsFailedError(f"{recorder.failed} jobs failed")
+    return final_state(run, recorder)
 
 
 def _play_rounds(run: Run, picking: Picking, recorder: Recorder, driver: Driver) -> Stop | None:

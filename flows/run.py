@@ -6,23 +6,25 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from prefect import flow
+from prefect import State, flow
 from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
+from prefect.states import Completed
 
 from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
 from memhorizon.backends.orchestration.crashed_runs import RUN_FLOW
 from memhorizon.backends.orchestration.dispatcher import Dispatcher
 from memhorizon.backends.orchestration.driver import Driver
-from memhorizon.backends.orchestration.remote_call import RemoteCall
-from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
+from memhorizon.backends.orchestration.steps import job_threads, step, with_retries
+from memhorizon.backends.tracking.job_names import JobNames
 from memhorizon.backends.tracking.suite_run import SuiteRun
 from memhorizon.core.errors import InputError
 from memhorizon.core.run.bundle import JobBundle, jobs_of
-from memhorizon.core.run.job import Job, JobFailure, JobInfo, JobResult
+from memhorizon.core.run.job import Job, JobFailure, JobInfo, JobOutcome, JobResult
+from memhorizon.flows.job_tasks import OVER_BUDGET, JobTasks
 from memhorizon.flows.train import train_missing_weights
 from memhorizon.tasks.bundles.run import run_work
 from memhorizon.tasks.monitor import RunMonitor
@@ -58,7 +60,17 @@ class Run:
     """A plan to run, and what the flow has made of it, which stays here even if Prefect goes away."""
 
     # Prefect would store a `__dict__`.
-    __slots__ = ("fresh", "gateway", "is_cut_short", "mlflow_run", "night", "placement", "plan", "results")
+    __slots__ = (
+        "fresh",
+        "gateway",
+        "is_cut_short",
+        "job_tasks",
+        "mlflow_run",
+        "night",
+        "placement",
+        "plan",
+        "results",
+    )
     gateway: Gateway
     mlflow_run: SuiteRun
     results: "Results"
@@ -66,6 +78,7 @@ class Run:
     def __init__(self, plan: Plan, placement: Placement, *, fresh: bool, night: Night | None = None) -> None:
         self.plan, self.placement = plan, placement
         self.fresh, self.night = fresh, night
+        self.job_tasks = JobTasks(JobNames([job.info for job in plan.jobs]))
         self.is_cut_short = False  # by a limit, so that the same command would add to it
 
     def close(self) -> None:
@@ -74,8 +87,9 @@ class Run:
 
 
 @flow(name=RUN_FLOW, task_runner=job_threads(), persist_result=False, validate_parameters=False)
-def run_suite(run: Run, driver: Driver, lease: str) -> None:
+def run_suite(run: Run, driver: Driver, lease: str) -> State[Any]:
     """Runs a suite. By its `lease`, a later command tells whether this flow's driver was killed."""
+    driver.progress.attach_to_flow_run()
     train_missing_weights(run.plan.trainings, driver, run.plan.suite.bounds)
     with ExitStack() as services, open_run(run, driver, services.enter_context) as recorder:
         run.mlflow_run.leave_out()
@@ -85,8 +99,23 @@ def run_suite(run: Run, driver: Driver, lease: str) -> None:
         driver.stop_workers()  # the rest needs no GPU, and may wait long for a judge or for MLflow
         with_retries(record, driver.progress, recorder.backlog)(recorder)
     run.results = with_retries(build_report, driver.progress)(run, driver)
+    return final_state(run, recorder)
+
+
+def final_state(run: Run, recorder: Recorder) -> State[Any]:
+    """Returns the state of a flow run that has its results. It raises if a job failed or is incomplete."""
+    from memhorizon.analysis.mlflow_metrics import jobs_summary
+
+    jobs, infos = run.results.jobs, run.mlflow_run.planned_jobs()
+    rows = jobs.select("job_key", "status", "error", "breaches").rows()
+    run.job_tasks.show_other_faults(
+        {infos[key]: JobOutcome(status, *why) for key, status, *why in rows if status != "finished"}
+    )
+    summary = jobs_summary(run.results)
     if recorder.failed:
-        raise JobsFailedError(f"{recorder.failed} jobs failed")
+        left_out = "" if run.results.unfinished.height else f"; {recorder.failed} failed in a dropped round"
+        raise JobsFailedError(summary + left_out)
+    return Completed(name=OVER_BUDGET if "over_budget" in jobs["status"] else "Completed", message=summary)
 
 
 @step
@@ -129,17 +158,11 @@ def run_jobs(
             raise _OutOfTimeError
         return recorder.has_room()
 
-    def submit(work: Job | JobBundle, call: RemoteCall) -> object:
-        tasks = [
-            named(job_task, job.info.name).submit(call, place) for place, job in enumerate(jobs_of(work))
-        ]
-        return tasks[0]
-
     def running() -> list[Job]:
         return [job for work in dispatcher.running() for job in jobs_of(work)]
 
     pool, path = driver.workers(), run.mlflow_run.activity_path
-    dispatcher = Dispatcher(pool, run.gateway, run_work, run.plan.suite.bounds, submit)
+    dispatcher = Dispatcher(pool, run.gateway, run_work, run.plan.suite.bounds, run.job_tasks.submit)
     workers = pool.cluster.size or len(pool.workers)
     queues = job_queues(jobs, max(1, workers), pool.wants_gpu)
     singly: deque[Job | JobBundle] = deque()  # the jobs of bundles that failed
@@ -198,12 +221,6 @@ def wait_for_mlflow(recorder: Recorder) -> None:
 
 
 @step
-def job_task(call: RemoteCall, place: int) -> None:
-    """Runs one job on a Dask worker, with the others of its bundle."""
-    call.run(place)
-
-
-@step
 def record(recorder: Recorder) -> None:
     """Waits until MLflow has every result, and ends the run there."""
     recorder.finish()
@@ -214,14 +231,22 @@ def build_report(run: Run, driver: Driver) -> "Results":
     """Builds DuckDB and the dashboard. A night draws and closes its run later, once it is compared."""
     driver.progress.stage("building DuckDB and the dashboard")
     # These take seconds to import, which the first job should not wait for.
-    from memhorizon.analysis.mlflow_metrics import run_metrics
+    from memhorizon.analysis.mlflow_metrics import (
+        horizon_tags,
+        job_counts,
+        jobs_summary,
+        run_description,
+        run_metrics,
+    )
     from memhorizon.flows.report import rebuild, report
 
     if run.night:
         results = rebuild(driver.home, driver.tracker, run.mlflow_run.name)
     else:
         results = report(driver.home, driver.tracker, run.mlflow_run.name, run.mlflow_run.attach_dashboard)
-    run.mlflow_run.log(run_metrics(results) | ({"spent": run.gateway.spent} if run.gateway.spent else {}), {})
+    run.mlflow_run.log_summary(run_metrics(results), horizon_tags(results), run_description(results))
+    run.mlflow_run.log(job_counts(results) | ({"spent": run.gateway.spent} if run.gateway.spent else {}), {})
+    driver.progress.log(f"{results.run} is in {driver.home.path}, with {jobs_summary(results)}")
     # A new run would pay again, so one with gaps stays open to be resumed.
     would_pay_again = run.gateway.has_endpoints or not (run.fresh or all(map(is_pinned, run.plan.jobs)))
     if not run.night and (run.is_cut_short or (results.unfinished.height and would_pay_again)):

@@ -15,7 +15,7 @@ from memhorizon.backends.orchestration.crashed_runs import TRAIN_FLOW
 from memhorizon.backends.orchestration.dispatcher import Dispatcher
 from memhorizon.backends.orchestration.driver import Driver
 from memhorizon.backends.orchestration.remote_call import RemoteCall
-from memhorizon.backends.orchestration.steps import job_threads, named, step, with_retries
+from memhorizon.backends.orchestration.steps import job_threads, named, step, submit_independent, with_retries
 from memhorizon.backends.tracking.training_run import log_training, training_title
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.run.home import Home
@@ -30,6 +30,7 @@ from memhorizon.tasks.training.recipes import Training, TrainingResult, run_trai
 
 @flow(name=TRAIN_FLOW, task_runner=job_threads(), persist_result=False, validate_parameters=False)
 def train(driver: Driver, lease: str, fresh: bool) -> None:
+    driver.progress.attach_to_flow_run()
     train_missing_weights(
         [work for work in driver.work if isinstance(work, Training)], driver, JobBounds(), fresh=fresh
     )
@@ -62,7 +63,7 @@ def _train_all(trainings: list[Training], driver: Driver, bounds: JobBounds) -> 
 
     def submit(training: Training, call: RemoteCall) -> object:
         started[training] = time.time()
-        return named(training_task, training_title(training.about)).submit(call)
+        return submit_independent(named(training_task, training_title(training.about)), call)
 
     # A short job_timeout is meant for the suite's own systems.
     bounds = replace(bounds, timeout=max(bounds.timeout, JobBounds.timeout))

@@ -12,13 +12,15 @@ from memhorizon.backends.cluster.servers import Server
 from memhorizon.backends.disk import explain_full_disk
 from memhorizon.backends.orchestration.server import connect_prefect
 from memhorizon.backends.tracking.driver_lock import driver_lock
+from memhorizon.backends.tracking.job_names import JobNames
 from memhorizon.core.errors import ServiceError, first_line
 from memhorizon.core.run.home import Home
-from memhorizon.core.run.job import Workload
+from memhorizon.core.run.job import Job, Workload
 from memhorizon.core.run.progress import ProgressListener
 
 if TYPE_CHECKING:
     from memhorizon.backends.cluster.worker_pool import WorkerPool
+    from memhorizon.backends.orchestration.prefect_log import PrefectLog
     from memhorizon.backends.tracking.tracker import Tracker
 
 
@@ -32,7 +34,7 @@ class Driver:
         self,
         tracker: "Tracker",
         lease: str,
-        progress: ProgressListener,
+        progress: "PrefectLog",
         work: Sequence[Workload],
         workers: Callable[[], "WorkerPool"],
         stop_workers: Callable[[], None],
@@ -65,20 +67,22 @@ def start_driver(
 
     @functools.cache
     def workers() -> WorkerPool:
-        progress.stage("starting Dask and waiting for the first worker")
-        return stack.enter_context(connect_pool(cluster(), work, progress))
+        log.stage("starting Dask and waiting for the first worker")
+        return stack.enter_context(connect_pool(cluster(), work, log))
 
     with explain_full_disk(home.path), ExitStack() as stack:
         if placement.is_local:  # its workers load torch meanwhile; another cluster waits until it is needed
             cluster()
         with connect_prefect(home, started=prefect) as (_, wait_for_api):
+            from memhorizon.backends.orchestration.prefect_log import PrefectLog
             from memhorizon.backends.orchestration.steps import flow_settings
             from memhorizon.backends.tracking.tracker import Tracker
 
             tracker, api_url = Tracker(home), wait_for_api()
+            log = PrefectLog(progress, JobNames([each.info for each in work if isinstance(each, Job)]))
             try:
                 with driver_lock(home) as lease, flow_settings(api_url, home), stack:
-                    yield Driver(tracker, lease, progress, work, workers, stack.close)
+                    yield Driver(tracker, lease, log, work, workers, stack.close)
             except httpx.HTTPError as error:
                 raise ServiceError(
                     f"Prefect at {api_url} went away ({first_line(error)}); "

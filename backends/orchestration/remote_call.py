@@ -27,7 +27,7 @@ _MAX_LOST_WORKERS = 10  # under one job. A job's own crash does not end its work
 
 
 class JobError(Exception):
-    """Marks a job's task as failed in Prefect."""
+    """The error of a job or training, raised in its Prefect task."""
 
 
 class Uploads:
@@ -58,11 +58,12 @@ class RemoteCall:
     # Prefect would walk through a `__dict__`.
     __slots__ = (
         "_assignment",
-        "_errors",
+        "_failure",
         "_gpu",
         "_once",
         "_place",
         "_pool",
+        "_results",
         "_stop",
         "_uploads",
         "error",
@@ -86,19 +87,21 @@ class RemoteCall:
         self.result: Any = JobFailure("its task in Prefect did not run")
         self.error: Exception | None = None  # one that stops the run
         self.notes: list[str] = []
-        self._errors: dict[int | None, str] = {}  # by a job's place in its bundle; None is for all
+        self._results: dict[int, Any] = {}  # by a job's place in its bundle, until its task takes it
+        self._failure: JobFailure | None = None  # of all its jobs
         self._once = threading.Lock()
 
-    def run(self, place: int = 0) -> None:
-        """Raises if the job at this place failed. Of a bundle's tasks one makes the call, and all wait."""
+    def run(self, place: int = 0) -> Any:
+        """Returns the result at this place, or raises. Of a bundle's tasks one makes the call; all wait."""
         with self._once:
             if assignment := self._assignment:
                 self._assignment = None
                 self._call(assignment)
         if self.error:
             raise self.error
-        if (error := self._errors.get(None) or self._errors.get(place)) is not None:
-            raise JobError(error)
+        if isinstance(result := self._failure or self._results.pop(place), JobFailure):
+            raise JobError(result.error)
+        return result
 
     def _call(self, assignment: Assignment) -> None:
         try:
@@ -106,8 +109,8 @@ class RemoteCall:
         except Exception as error:
             self.error = error
             return
-        results = enumerate(result) if isinstance(result, list) else [(None, result)]
-        self._errors = {place: each.error for place, each in results if isinstance(each, JobFailure)}
+        self._failure = result if isinstance(result, JobFailure) else None
+        self._results = dict(enumerate(result if isinstance(result, list) else [result]))
 
     def _until_outcome(self, assignment: Assignment) -> Any:
         lost = 0

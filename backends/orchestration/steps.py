@@ -5,12 +5,14 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
 from prefect._internal.concurrency.services import _QueueServiceBase
 from prefect.cache_policies import NO_CACHE
 from prefect.events.worker import EventsWorker
+from prefect.futures import PrefectFuture
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import (
     PREFECT_API_URL,
@@ -19,6 +21,7 @@ from prefect.settings import (
     temporary_settings,
 )
 from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.transactions import Transaction
 
 from memhorizon.core.errors import ServiceError
 from memhorizon.core.run.home import Home
@@ -71,6 +74,16 @@ def with_retries(
 def named(step: Task[P, R], name: str) -> Task[P, R]:
     """Returns the step with this name for its task run, which Prefect takes as a format string."""
     return step.with_options(task_run_name=name.replace("{", "{{").replace("}", "}}"))
+
+
+def submit_independent(step: Task[..., R], *arguments: object) -> PrefectFuture[R]:
+    """Submits a task outside the transaction of the step that calls this.
+
+    Inside it, one task that fails would turn that step and all its other tasks into `RolledBack`.
+    """
+    context = copy_context()
+    context.run(Transaction.__var__.set, None)  # type: ignore[arg-type]
+    return context.run(lambda: step.submit(*arguments))
 
 
 @contextmanager

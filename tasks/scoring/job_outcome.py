@@ -33,12 +33,19 @@ def score_job(
             samples = with_false_passes(samples, scorer)
     if official:
         samples = with_deviations(job, official, samples, own.spec if own else None)
+    scored = replace(result, samples=samples)
+    return scored, replace(outcome_of(job, scored), judge_cost=own.spent if own else None)
+
+
+def outcome_of(job: Job, result: JobResult) -> JobOutcome:
+    """Returns how a job ended, by its meter and its samples as they are scored so far."""
+    samples = result.samples
     breaches = "" if job.system.role == "reference" else "; ".join(result.meter.breaches(job.budget))
     status, error = "over_budget" if breaches else "finished", None
     if gaps := [sample for sample in samples if sample.status in RETRYABLE]:
         status = "incomplete"
         error = f"{len(gaps)} of {len(samples)} samples have no score; the first: {gaps[0].detail}"
-    return replace(result, samples=samples), JobOutcome(
+    return JobOutcome(
         status,
         error,
         breaches or None,
@@ -47,5 +54,4 @@ def score_job(
         device=result.device,
         hardware=result.hardware,
         chunk=result.chunk,
-        judge_cost=own.spent if own else None,
     )

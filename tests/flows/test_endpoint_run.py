@@ -1,6 +1,8 @@
 """A run on a mock endpoint, through the real Prefect, Dask, MLflow and DuckDB."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -9,7 +11,7 @@ import yaml
 import memhorizon
 from memhorizon.tasks.scoring.offline import OfflineScorer
 from tests.datafiles import longmemeval, write
-from tests.flows.commands import HOME, command
+from tests.flows.commands import HOME, command, eventually
 from tests.judges import sound_judge
 from tests.server import completion, error, serving
 
@@ -88,3 +90,33 @@ def test_a_cap_a_fault_a_judge_and_an_export(tmp_path, model_folder, monkeypatch
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {"mlflow.db", "prefect.db", "index.html"} <= {path.name for path in files}
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
+
+
+@pytest.mark.slow
+def test_a_job_that_its_judge_leaves_incomplete_is_shown_so_in_prefect(
+    tmp_path, model_folder, shared_prefect
+):
+    def failing_judge(body):
+        is_judged = body["model"] == "judge" and "A trio" in body["messages"][1]["content"]
+        return error(500) if is_judged else reply(body)
+
+    def scoring_tasks():
+        with closing(sqlite3.connect(shared_prefect.prefect / "prefect.db")) as db:
+            query = "SELECT name, state_name FROM task_run WHERE name LIKE '%(scoring)' AND end_time NOTNULL"
+            return sorted(db.execute(query))
+
+    write(tmp_path / "data", longmemeval("taste", question_type="single-session-preference"))
+    with serving(failing_judge) as server:
+        suite = {
+            "model": {"name": "m", "url": server.url, "tokenizer": str(model_folder)},
+            "judge": {"name": "judge", "url": server.url, "retries": 0},
+            "budget": "small",
+            "systems": ["recompute"],
+            "benchmarks": [{"longmemeval": {"data": str(tmp_path / "data"), "tracks": ["answers"]}}],
+        }
+        results = memhorizon.run(suite, tmp_path / HOME)
+    assert results.jobs["status"].to_list() == ["incomplete"] * 2
+    eventually(lambda: len(scoring_tasks()) == 2, 60)
+    assert scoring_tasks() == [
+        (f"{name} answers (scoring)", "Incomplete") for name in ("oracle", "recompute")
+    ]

@@ -99,19 +99,20 @@ def test_mlflow_and_prefect_each_record_every_job(first_run):
     (parent,) = client.search_runs(experiment, f"run_name = '{name}'")
     children = client.search_runs(experiment, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted(child.info.status for child in children) == ["FAILED"] * 3 + ["FINISHED"] * 9
-    (access,) = [child for child in children if child.info.run_name == "sinks threeh/access"]
+    (access,) = [child for child in children if child.info.run_name == "sinks access"]
     query = f"SELECT avg(correct::INT) FROM samples WHERE mlflow_run_id = '{access.info.run_id}'"
     assert [(access.data.metrics["accuracy"],)] == rows(folder, query)
 
     with closing(sqlite3.connect(folder / HOME / "prefect" / "prefect.db")) as db:
-        query = "SELECT t.name, t.state_type FROM task_run t JOIN flow_run f ON f.id = t.flow_run_id"
+        query = "SELECT t.name, t.state_name FROM task_run t JOIN flow_run f ON f.id = t.flow_run_id"
         tasks = db.execute(f"{query} WHERE f.name = ? ORDER BY t.start_time", [name]).fetchall()
         ((state, parameters),) = db.execute(
             "SELECT state_type, parameters FROM flow_run WHERE name = ?", [name]
         )
-    assert sorted(state for task, state in tasks if "threeh" in task) == ["COMPLETED"] * 9 + ["FAILED"] * 3
-    assert [(task.partition("-")[0], state) for task, state in tasks if "threeh" not in task] == [
-        (step, "COMPLETED")
+    states = sorted(state for task, state in tasks if " " in task)
+    assert states == ["Completed"] * 6 + ["Failed"] * 3 + ["OverBudget"] * 3
+    assert [(task.partition("-")[0], state) for task, state in tasks if " " not in task] == [
+        (step, "Completed")
         for step in ("train_missing_weights", "open_run", "run_jobs", "record", "build_report")
     ]
     assert state == "FAILED"
