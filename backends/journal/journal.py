@@ -19,7 +19,7 @@ BEGIN;
 CREATE TABLE user (name TEXT, key_id TEXT, system TEXT, model TEXT, revision TEXT);
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY, conversation INTEGER, role TEXT, text TEXT, time TEXT, calls TEXT, tool TEXT,
-    parent INTEGER, digest TEXT, received REAL, generated INTEGER, edited INTEGER
+    parent INTEGER, digest TEXT, received REAL, generated INTEGER, edited INTEGER, request TEXT
 );
 CREATE TABLE steps (id INTEGER PRIMARY KEY, kind TEXT, message INTEGER, notes TEXT);
 CREATE TABLE replies (step INTEGER, store INTEGER, request TEXT, reply TEXT);
@@ -74,7 +74,7 @@ class Journal:
 
     def put_message(self, message: StoredMessage) -> None:
         """Adds the next message, or replaces the one with its id."""
-        self._db.execute(f"INSERT OR REPLACE INTO messages VALUES ({', '.join('?' * 12)})", message.row())
+        self._db.execute(f"INSERT OR REPLACE INTO messages VALUES ({', '.join('?' * 13)})", message.row())
         self.messages[message.id : message.id + 1] = [message]
 
     def add_step(self, step: Step) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 from memhorizon.backends.journal.folder import MemoryFolder
 from memhorizon.backends.models.endpoint.chat.from_events import to_messages
+from memhorizon.backends.models.endpoint.chat.messages import Message
 from memhorizon.core.episode import Event
 from memhorizon.core.errors import InputError
 from memhorizon.core.tools import Call
@@ -27,6 +28,9 @@ class StoredMessage:
     received: float  # seconds since 1970
     generated: bool = False  # whether it is the upstream's reply
     edited: bool = False
+    request: str | None = (
+        None  # of a question: a hash of the messages that came with it, which a retry has too
+    )
 
     @property
     def id(self) -> int:
@@ -47,18 +51,30 @@ class StoredMessage:
             calls,
             event.tool,
         )
-        return self.id, *said, self.parent, self.digest, self.received, self.generated, self.edited
+        return (
+            self.id,
+            *said,
+            self.parent,
+            self.digest,
+            self.received,
+            self.generated,
+            self.edited,
+            self.request,
+        )
 
 
 def read_messages(db: sqlite3.Connection) -> list[StoredMessage]:
     messages = []
     for row in db.execute("SELECT * FROM messages ORDER BY id"):
-        number, conversation, role, text, time, calls, tool, parent, digest, received, generated, edited = row
+        number, conversation, role, text, time, calls, tool, parent, digest, *rest = row
+        received, generated, edited, request = rest
         made = tuple(Call(*call) for call in json.loads(calls))
         event = Event(
             text, str(number), role, time and datetime.fromisoformat(time), conversation, made, tool
         )
-        messages.append(StoredMessage(event, parent, digest, received, bool(generated), bool(edited)))
+        messages.append(
+            StoredMessage(event, parent, digest, received, bool(generated), bool(edited), request)
+        )
     return messages
 
 
@@ -82,10 +98,15 @@ def conversation_records(path: Path) -> list[dict[str, Any]]:
     records = []
     for number, group in groupby(events, key=lambda event: event.conversation):
         own = list(group)
-        pairs = zip(to_messages(own, with_calls=True), own, strict=True)
-        messages = [each | {"timestamp": event.time and event.time.isoformat()} for each, event in pairs]
+        messages = [*map(_exported, to_messages(own, with_calls=True), own)]
         records.append({"user_id": name, "conversation_id": f"{name}/{number}", "messages": messages})
     return records
+
+
+def _exported(message: Message, event: Event) -> Message:
+    if event.role == "tool" and message["role"] != "tool":  # its call is gone, and it is still no user's
+        message = {"role": "tool", "content": event.text}
+    return message | {"timestamp": event.time and event.time.isoformat()}
 
 
 @contextmanager

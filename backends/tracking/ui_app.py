@@ -7,6 +7,7 @@ the experiment's kind. The server has no option for this, nor for the width of a
 from pathlib import Path
 from typing import Any
 
+# These are MLflow 3.18's keys, which tests/web_ui checks in a browser.
 # Whatever the user has chosen in the UI is stored under the same keys, and comes first.
 _DEFAULTS = """<script>(() => {
   const defaults = {

@@ -44,6 +44,14 @@ class Slots:
 
 
 @dataclass(frozen=True, slots=True)
+class SentHistory:
+    """How many of the history's latest tokens a chat request held."""
+
+    whole: int  # in messages that were not cut
+    with_cut: int  # and with those of the messages that were
+
+
+@dataclass(frozen=True, slots=True)
 class Clue:
     """An event that an answer depends on, and the words in it that matter, if the benchmark knows them."""
 
@@ -114,7 +122,7 @@ class Answer:
     trace: EvidenceTrace = EvidenceTrace()
     asides: tuple[str | None, ...] = ()
     slots: Slots | None = None
-    recent: int | None = None  # the history's latest tokens that a request held, if it was cut by messages
+    sent: SentHistory | None = None
     remembered: str | None = None
     probe: int | None = None
     unaided: "Answer | None" = None

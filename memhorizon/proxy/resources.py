@@ -147,7 +147,14 @@ class OpenStores:
         meter = shared.costs.meter
         shared.costs.add(memory_model_tokens=0)  # reported even if no store uses a model
         with shared.lock, ExitStack() as stack:
-            lent = shared.tokenizer, shared.memory_model(caller, stack), shared.embedder, shared.budget, meter
+            self._clients = stack.enter_context(ExitStack())  # of the memory model
+            lent = (
+                shared.tokenizer,
+                shared.memory_model(caller, self._clients),
+                shared.embedder,
+                shared.budget,
+                meter,
+            )
             self.by_services: dict[Any, Store] = {
                 services(
                     f"{part.name} {number}", *lent, MemoryLog(), costs=shared.costs, number=number
@@ -163,7 +170,8 @@ class OpenStores:
 
     def set_caller(self, caller: Caller) -> None:
         if caller != self._caller and not self._shared.system.memory_model:
-            self._caller, model = caller, self._shared.memory_model(caller, self._stack)
+            self._clients.close()
+            self._caller, model = caller, self._shared.memory_model(caller, self._clients)
             for services in self.by_services:
                 services.set_model(model)
 

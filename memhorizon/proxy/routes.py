@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -18,7 +20,9 @@ from memhorizon.proxy.lasting.index import UserIndex
 from memhorizon.proxy.lasting.user import UserMemory
 from memhorizon.proxy.messages import to_event, validate
 from memhorizon.proxy.prompt import Prompt
-from memhorizon.proxy.upstream import OnReply, Upstream
+from memhorizon.proxy.upstream import Headers, OnReply, Upstream
+
+_RETRIED = (408, 409, 429)  # the refusals after which OpenAI's clients send a request again
 
 
 class ClientRoutes:
@@ -47,31 +51,36 @@ class ClientRoutes:
         credentials = json.dumps([request.headers.get("authorization"), headers])
         # A long history takes a while to hash, which must not hold up the streams.
         chat = await asyncio.to_thread(parse_request, await self._access.read_body(request), credentials)
-        key, on_reply = bearer_token(headers.get("authorization", "")), None
+        key = bearer_token(headers.get("authorization", ""))
+        headers["content-type"] = "application/json"
         if self._users and chat.history and (user := user_of(chat.body)):
             file = await self._file_of(self._users, user, request)
-            prompt, on_reply = await self._begin_turn(self._users, file, chat, key)
-        else:
-            prompt = await self._conversations.prepare(chat, key, request.headers.get("authorization"))
-        headers["content-type"] = "application/json"
-        response = await self._upstream.complete(headers, chat.with_history(prompt.messages), on_reply)
-        response.headers.update(prompt.headers)
-        return response
+            return await self._complete_for_user(self._users, file, chat, key, headers)
+        prompt = await self._conversations.prepare(chat, key, request.headers.get("authorization"))
+        return await self._send(chat, prompt, headers)
 
-    async def _begin_turn(
-        self, users: UserIndex, file: UserFile, chat: ChatRequest, key: str
-    ) -> tuple[Prompt, OnReply]:
+    async def _complete_for_user(
+        self, users: UserIndex, file: UserFile, chat: ChatRequest, key: str, headers: Headers
+    ) -> Response:
         turn = await users.run(file, lambda memory: memory.begin_turn(chat, key), create=True)
 
         async def on_reply(message: Message) -> None:
-            try:
+            with _unless_unstorable():
                 validate(message, "the reply")
                 await users.run(file, lambda memory: memory.end_turn(turn, to_event(message, 0, None)))
-            except ProxyError as error:
-                if error.status >= 500:  # and not a reply that cannot be read, or a user who has been erased
-                    raise
 
-        return turn.prompt, on_reply
+        response = await self._send(chat, turn.prompt, headers, on_reply)
+        if 400 <= response.status_code < 500 and response.status_code not in _RETRIED:
+            with _unless_unstorable():
+                await users.run(file, lambda memory: memory.withdraw_turn(turn))
+        return response
+
+    async def _send(
+        self, chat: ChatRequest, prompt: Prompt, headers: Headers, on_reply: OnReply | None = None
+    ) -> Response:
+        response = await self._upstream.complete(headers, chat.with_history(prompt.messages), on_reply)
+        response.headers.update(prompt.headers)
+        return response
 
     async def _end_conversation(self, request: Request) -> Response:
         self._access.authorize(request)
@@ -95,3 +104,13 @@ class ClientRoutes:
         authorization = request.headers.get("authorization", "")
         key = bearer_token(authorization) or authorization
         return users.folder.file_of(user, await asyncio.to_thread(self._access.key_id, key, users.folder))
+
+
+@contextmanager
+def _unless_unstorable() -> Iterator[None]:
+    """The client still gets the upstream's reply if that is no message, or if the user was just erased."""
+    try:
+        yield
+    except ProxyError as error:
+        if error.status >= 500:
+            raise

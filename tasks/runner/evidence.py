@@ -9,7 +9,7 @@ from typing import get_args
 
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Clue, Event, EvidenceTrace, Note, Question, Slots
+from memhorizon.core.episode import Clue, Event, EvidenceTrace, Note, Question, SentHistory, Slots
 from memhorizon.core.reader import Prompt
 from memhorizon.core.sample import Stage
 from memhorizon.core.text.transcript import FormattedEvent, Transcript
@@ -59,20 +59,20 @@ class EvidenceTracer:
         self._entries.append(self._transcript.entry(event))
 
     def trace(
-        self, retrieval: Retrieval, slots: Slots | None = None, sent: int | None = None
+        self, retrieval: Retrieval, slots: Slots | None = None, sent: SentHistory | None = None
     ) -> EvidenceTrace:
         """Returns how far the clues got.
 
-        A context's `slots`, and the tokens that an endpoint was `sent`, are known only after the answer.
+        A context's `slots`, and what an endpoint was `sent`, are known only after the answer.
         """
         prompt_tokens, answer_tokens = retrieval.prompt.lengths(self._tokenizer)
         room = sys.maxsize if self._in_view is None else self._in_view - prompt_tokens
-        if sent is not None:
-            room, answer_tokens = sent, 0
-        if answer_tokens > room:
+        if answer_tokens > room and not sent:
             return EvidenceTrace()  # the notes themselves overflowed the window
         slot_notes, recent = (slots.notes, slots.recent) if slots else ((), sys.maxsize)
         at_first, at_last = min(room, recent), min(room - answer_tokens, recent)
+        if sent:
+            at_first, at_last = sent.with_cut, sent.whole
         trace = self._trace_clues(retrieval, slot_notes, at_first, at_last)
         held = self._window_excerpt(retrieval.events, at_first) if self._remembers else ""
         return replace(trace, window_held=held)

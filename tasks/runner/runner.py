@@ -288,8 +288,8 @@ class Runner:
             slots = replace(reply.slots, notes=tuple(self._with_benchmark_ids(reply.slots.notes)))
             self.log.record_contents("slots", slots.notes, retrieval.probe)
             trace, contents = self._tracer.trace(retrieval, slots), [*(contents or ()), *slots.notes]
-        elif reply.recent is not None:
-            trace = self._tracer.trace(retrieval, sent=reply.recent)
+        elif reply.sent:
+            trace = self._tracer.trace(retrieval, sent=reply.sent)
         return replace(
             reply,
             notes="".join(retrieval.prompt.notes),

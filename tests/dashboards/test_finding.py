@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.dashboards.browser import opened
-from tests.dashboards.runs import ALL, RECALL, answers_with_text, jobs
+from tests.dashboards.runs import ALL, NONE, RECALL, answers_with_text, jobs
 from tests.stored import answers, job
 
 pytestmark = pytest.mark.slow
@@ -35,14 +35,7 @@ def test_differing_samples_have_the_rivals_answer(reader, tmp_path):
     ]
 
 
-@pytest.mark.parametrize(
-    ("view", "title"),
-    [
-        ("access", "Accuracy by distance"),
-        ("cost", "Access against state on the device"),
-        ("trends", "Access"),
-    ],
-)
+@pytest.mark.parametrize(("view", "title"), [("access", "Accuracy by distance"), ("trends", "Access")])
 def test_each_of_several_equal_systems_has_a_point_of_its_own(reader, tmp_path, view, title):
     meter = jobs()[0].meter
     opened(reader, tmp_path, view, run=[job(name, answers({1: ALL, 2: ALL}), meter=meter) for name in "abc"])
@@ -51,6 +44,26 @@ def test_each_of_several_equal_systems_has_a_point_of_its_own(reader, tmp_path, 
         assert reader.traces(title)[name][1][0] == 1
         assert reader.click_marker(title, name, 0).value("System") == name
         reader.back()
+
+
+def test_a_cost_is_drawn_where_it_is_and_equal_ones_show_around_each_other(reader, tmp_path):
+    opened(
+        reader, tmp_path, "cost", run=[job(name, answers({1: ALL}), meter=jobs()[0].meter) for name in "abc"]
+    )
+    title = "Access against state on the device"
+    assert [reader.traces(title)[name] for name in "abc"] == [([2], [1])] * 3
+    sizes = reader.plot(title).evaluate("plot => plot.data.slice(1).map(trace => trace.marker.size)")
+    assert sizes[0] > sizes[1] > sizes[2]
+    assert reader.click_marker(title, "a", 0).value("System") == "any"
+
+
+def test_points_that_do_not_coincide_stay_and_many_that_do_stay_in_sight(reader, tmp_path):
+    apart = [job("a", answers({1: ALL})), job("b", answers({1: NONE}))]
+    opened(reader, tmp_path, "trends", one=apart, two=apart)
+    assert reader.traces("Access")["a"][0] == ["1970-01-01 00:00:00", "1970-01-02 00:00:00"]
+    same = [job(name, answers(dict.fromkeys((1, 2, 4, 8), ALL))) for name in "abcdefghij"]
+    opened(reader, tmp_path, "access", run=same)
+    assert reader.plot("Accuracy by distance").locator(".point").count() == 40
 
 
 def test_over_many_nights_equal_systems_share_a_point_that_opens_them_all(reader, tmp_path):
@@ -84,11 +97,11 @@ def test_each_filter_that_a_link_sets_can_be_cleared_alone(reader, tmp_path):
         return int(reader.text("[role=status]").split()[0])
 
     assert found() == 8  # one twin of four facts, at the two distances where sinks fails
-    reader.choose("Against it", "any")
+    reader.choose("Result", "any")
     assert found() == 12
     reader.choose("Counts towards", "any")
     assert found() == 24
     reader.fill("Fact from token", "")
     assert found() == 36
-    reader.fill("Fact before token", "").choose("Beside", "any")
+    reader.fill("Fact before token", "").choose("Compare with", "any")
     assert (found(), reader.value("System")) == (72, "keeper")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.dashboards.browser import publish
-from tests.dashboards.runs import jobs
-from tests.stored import home_with
+from tests.dashboards.browser import opened, publish
+from tests.dashboards.runs import ALL, jobs
+from tests.stored import answers, home_with, job
 
 pytestmark = pytest.mark.slow
 TWINS = "Twin accuracy by distance"
@@ -82,7 +82,7 @@ def test_a_slider_keeps_tables_open_and_curves_hidden_and_its_result_is_in_sight
     ("view", "choices", "words"),
     [
         ("access", {"threshold": 90}, "threshold=90 is ignored, since it is not a number from 0 to 1."),
-        ("access", {"treshold": 0.9}, "“treshold”, which is no choice of this page"),
+        ("access", {"treshold": 0.9}, "“treshold”, which is not a setting of this page"),
         ("cost", {"max_money": "lots", "max_device": "x"}, "max_device=x is ignored"),
         ("cost", {"measure": "threeh/none"}, "no measure threeh/none here, so threeh/access is shown"),
         ("budgets", {"bar": 900}, "from 0 to 100"),
@@ -97,3 +97,28 @@ def test_what_an_address_gets_wrong_is_named_and_can_be_removed(reader, page, vi
     if view == "access":
         assert reader.text("output") == "75%"
     assert not reader.click("text=Remove it").page.locator(".unusable").count()
+
+
+def test_choices_that_another_run_lacks_give_way_without_a_complaint(reader, tmp_path):
+    def systems(names, model):
+        return [job(name, answers({1: ALL}), model=model) for name in names]
+
+    opened(
+        reader, tmp_path, "versus", old=systems("xy", "other"), new=systems("ab", "m") + systems("abc", "n")
+    )
+    reader.choose("Model", "n").choose("Against", "c").choose("System", "c")
+    assert reader.value("Against") == "a"
+    assert not reader.choose("Run", "old").page.locator(".unusable").count()
+    assert (reader.choose("Run", "new").value("Model"), reader.value("System")) == ("n", "c")
+
+
+def test_a_slider_stays_under_the_pointer_when_a_warning_appears_above_it(reader, tmp_path):
+    opened(
+        reader, tmp_path, "benchmarks", run=[job("a", answers({1: ALL}, track)) for track in ("one", "two")]
+    )
+    first, second = reader.page.get_by_label("Accuracy threshold").all()
+    second.focus()
+    place = second.bounding_box()["y"]
+    second.press("Home")
+    assert "Guessing" in reader.settle().text()
+    assert (second.bounding_box()["y"], first.input_value()) == (pytest.approx(place, abs=1), "0")

@@ -53,7 +53,7 @@ def test_a_threshold_that_guessing_reaches_is_called_out(reader, tmp_path):
     )
     assert warning in reader.fill("Accuracy threshold", "0.2").text()
     assert warning in reader.click("#tab-overview").text()
-    assert "at chance" in reader.table("Scorecard")["a"][0]
+    assert "threshold ≤ chance" in reader.table("Scorecard")["a"][0]
 
 
 def test_a_suites_own_threshold_under_chance_is_among_the_runs_warnings(reader, tmp_path):

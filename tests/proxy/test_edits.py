@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.flows.commands import eventually
-from tests.proxy.talk import ADMIN, FILLER, assistant, user
+from tests.proxy.talk import ADMIN, FILLER, assert_paired, assistant, call, calling, result, user
 from tests.server import completion
 
 TOLD = user("I like rowing. My address is 12 Quillwort Lane. I have two cats.")
@@ -72,8 +72,8 @@ def test_deleting_a_note_keeps_the_rest_and_a_resent_history_does_not_restore_it
     note = note_with(proxy, "Quillwort")
     assert (note["cited"], [each["text"] for each in note["sources"]]) == (True, [TOLD["content"]])
     proxy.admin("DELETE", f"notes/{note['id']}", user="ann")
-    upstream.reply = lambda body: completion("Bye.")
-    proxy.ask(*proxy.history, user("Thanks."), user="ann")
+    proxy.ask(*proxy.history, user("Is it gone?"), user="ann")
+    assert "Quillwort" not in json.dumps(upstream.bodies[-1])
     texts = [each["text"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]]
     assert texts[:2] == ["I like rowing. I have two cats.", "Nice weather."]
     assert len(texts) == 10 and not files_with(tmp_path, "Quillwort")
@@ -88,6 +88,39 @@ def test_a_correction_takes_the_place_of_the_old_words(told, upstream, tmp_path)
     assert source["text"] == "I like rowing. My address is 9 Zinnober Lane. I have two cats."
     assert not files_with(tmp_path, "Quillwort")
     assert proxy.admin("GET", route, user="ann").status_code == 404
+
+
+def test_a_deletion_takes_its_repeats_and_only_names_what_is_merely_like_it(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"), budget="{window: 4096}")
+    unrelated = "Your refund arrives within 12 days. Our shop is on Baker Street."
+    history = [
+        user("My address is 12 Elm Street."),
+        calling(call("a", to="12 Elm Street", urgent=True)),
+        result("a", '{"to": "12 ELM STREET", "refund": 80}'),
+        assistant(f"Sent to Elm Street. {unrelated}"),
+        user("Thanks."),
+    ]
+    proxy.ask(*history, user="ann")
+    assert proxy.admin("DELETE", "messages/0", user="ann").json() == {"changed": [0, 1, 2, 3], "similar": [3]}
+    made, found, reply, *_ = (
+        each["text"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]
+    )
+    assert (reply, json.loads(found)["refund"], json.loads(made)["arguments"]["urgent"]) == (
+        unrelated,
+        80,
+        True,
+    )
+    proxy.ask(*history, assistant("ok"), user("And?"), user="ann")
+    assert_paired(upstream.bodies[-1]["messages"])
+    assert "elm" not in json.dumps(upstream.bodies[-1]).lower() and not files_with(tmp_path, " Elm ")
+
+
+def test_a_fact_that_the_user_said_twice_is_gone_once_both_are_deleted(told, tmp_path):
+    proxy = told()
+    proxy.ask(user("Please forget 12 Quillwort Lane."), user="ann")
+    assert 8 in proxy.admin("DELETE", "messages/0", user="ann").json()["similar"]
+    assert proxy.admin("DELETE", "messages/8", user="ann").json()["similar"] == []
+    assert not files_with(tmp_path, "Quillwort")
 
 
 def test_a_summarys_sentence_is_traced_by_its_words_and_deleted_at_its_root(told, tmp_path):

@@ -118,6 +118,7 @@ CLIENTS = {
     "spaced replies": lambda sent: [
         m | {"content": m["content"] + "\n" * (m["role"] != "user")} for m in sent
     ],
+    "a handful": lambda sent: sent[:1] + sent[1:][-2:],
     "new system prompt": lambda sent: [{"role": "system", "content": f"Turn {len(sent)}"}, *sent],
 }
 
@@ -126,12 +127,57 @@ CLIENTS = {
 def test_however_a_client_resends_its_history_each_message_is_written_once(lasting, upstream, client):
     proxy, history = lasting(), []
     for number, text in enumerate(["hi", "no", "no", "why?", "no"]):
-        upstream.reply = lambda body, number=number: completion(f"reply {number}")
+        upstream.reply = lambda body, number=number: completion(f"This is reply number {number}.")
         history.append(user(text))
         for _ in range(2):
             proxy.ask(*CLIENTS[client](history), user="ann")
-        history.append(assistant(f"reply {number}"))
+        history.append(assistant(f"This is reply number {number}."))
     assert held(proxy) == [each["content"] for each in history]
+
+
+def test_a_client_that_changes_what_it_resends_has_nothing_written_twice(lasting, upstream):
+    """It adds context to its last message only, and keeps only the end of a tool loop."""
+    proxy, history = lasting(), []
+    for number in range(3):
+        asked, answer = user(f"Context. Question {number}."), f"Here is the answer to number {number}."
+        upstream.reply = in_turn(
+            error(500), completion(None, tool_calls=[call("a", n=number)]), completion(answer)
+        )
+        with pytest.raises(openai.InternalServerError):
+            proxy.ask(*history, asked, user="ann")
+        proxy.ask(*history, asked, user="ann")
+        for _ in range(2):
+            proxy.ask(
+                *history, asked, calling(call("a", n=number)), result("a", f"found {number}"), user="ann"
+            )
+        history += [user(f"Question {number}."), assistant(answer)]
+    assert len(set(held(proxy))) == len(held(proxy)) == 12
+    assert [each["role"] for each in upstream.bodies[-1]["messages"]].count("user") == 3
+
+
+def test_canned_words_and_a_client_without_history_lose_nothing(lasting, upstream):
+    proxy, opening = lasting(), [assistant("Hi, how can I help?"), user("Track my order")]
+    upstream.reply = lambda body: completion(f"r{len(upstream.bodies)}")
+    for _ in range(2):
+        proxy.ask(*opening, user="ann")
+        end(proxy)
+    assert [text[:2] for text in held(proxy)] == ["Hi", "Tr", "r1", "Hi", "Tr", "r2"]
+    for text in ("cancel", "yes", "refund", "yes"):
+        proxy.ask(user(text), user="bob")
+    assert held(proxy, "bob") == ["cancel", "r3", "yes", "r4", "refund", "r5", "yes", "r6"]
+    proxy.ask(user("My pin is 4471."), assistant("r6"), user("thanks"), user="bob")
+    assert "My pin is 4471." in held(proxy, "bob")
+
+
+def test_what_the_upstream_refuses_or_a_store_cannot_take_locks_nobody_out(lasting, upstream):
+    upstream.reply = lambda body: error(400) if "rude" in json.dumps(body) else completion("break")
+    proxy = lasting(system="tests.proxy.talk:Spy")
+    proxy.ask(user("a"), user="ann")
+    with pytest.raises(openai.BadRequestError):
+        proxy.ask(user("rude"), assistant("no"), user("still rude"), user="ann")
+    proxy.ask(user("b"), user="ann")
+    assert held(proxy) == ["a", "break", "b", "break"]
+    assert proxy.costs.metrics()["steps_skipped"] > 0
 
 
 def test_repeated_words_an_edit_and_a_reworded_reply_are_told_from_a_retry(lasting, upstream):

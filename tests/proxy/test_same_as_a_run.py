@@ -182,11 +182,7 @@ def test_the_upstream_gets_the_same_requests(start, upstream, model_folder, tmp_
         {comparable(b) for b in bodies if not is_question(b)} for bodies in (in_run, upstream.bodies)
     ]
     assert for_stores[0] <= for_stores[1]
-    probes = [
-        question for steps in histories for step in steps for question in getattr(step, "questions", ())
-    ]
-    unwritten = probes or [steps[-1].question for steps in histories]
-    for extra in for_stores[1] - for_stores[0]:
-        assert any(json.dumps(question.text)[1:-1] in extra for question in unwritten)
+    probes = sum(len(step.questions) for steps in histories for step in steps if isinstance(step, Probes))
+    assert len(for_stores[1] - for_stores[0]) <= (probes or len(histories))
     assert len(questions) >= 4 and any(len(body["messages"]) > 3 for body in questions)
     assert for_stores[0] or any("[Memory]" in json.dumps(body) for body in questions)

@@ -16,7 +16,7 @@ from memhorizon.backends.models.endpoint.request import Request
 from memhorizon.backends.models.endpoint.verbatim import VerbatimSession
 from memhorizon.core.context import Context
 from memhorizon.core.engine import Tokenizer
-from memhorizon.core.episode import Answer, Event, VerbatimChat
+from memhorizon.core.episode import Answer, Event, SentHistory, VerbatimChat
 from memhorizon.core.errors import InputError
 from memhorizon.core.reader import Prompt
 from memhorizon.core.text.transcript import Transcript
@@ -73,22 +73,22 @@ class EndpointSession(RemoteSession):
             else:
                 asked.append((step, *self._request(step)))
         answers = []
-        for (prompt, _, recent), reply in zip(asked, self._send([each[1] for each in asked]), strict=True):
+        for (prompt, _, sent), reply in zip(asked, self._send([each[1] for each in asked]), strict=True):
             self._seconds[prompt] = reply.seconds
-            answers.append(replace(self._to_answer(prompt, reply), recent=recent))
+            answers.append(replace(self._to_answer(prompt, reply), sent=sent))
         return answers
 
     def verbatim(self, chat: VerbatimChat) -> VerbatimSession:
         return VerbatimSession(chat, self._tokenizer, self._send, self._in_view, remembers=self._remembers)
 
-    def _request(self, prompt: Prompt) -> tuple[Request, int | None]:
-        """Returns the request, and for a conversation the tokens of the history that it holds."""
+    def _request(self, prompt: Prompt) -> tuple[Request, SentHistory | None]:
+        """Returns the request, and for a conversation how much of the history it holds."""
         if prompt.message:
-            messages, used, recent = self._conversation(prompt, prompt.message)
+            messages, used, sent = self._conversation(prompt, prompt.message)
             rules = "\n".join(filter(None, [prompt.instructions, _CALL if prompt.tools else ""]))
             system = "\n\n".join(filter(None, [self._system_prompt, rules]))
         else:
-            (messages, used), recent = self._running_text(prompt), None
+            (messages, used), sent = self._running_text(prompt), None
             system = "\n".join(filter(None, [_CLOZE, prompt.instructions, _CALL if prompt.tools else ""]))
         # The options differ between questions, so they follow the history, which the server can then cache.
         options = [json.dumps(option.strip(), ensure_ascii=False) for option in prompt.options]
@@ -100,19 +100,25 @@ class EndpointSession(RemoteSession):
         marks = NOTES_START + NOTES_END if prompt.message and prompt.notes else ""
         fixed = self._count(system + marks + choice + (json.dumps(tools) if tools else ""))
         self.fixed_tokens = max(self.fixed_tokens, fixed)
-        return Request(messages, fixed + used, tools, aside=prompt.aside, options=prompt.options), recent
+        return Request(messages, fixed + used, tools, aside=prompt.aside, options=prompt.options), sent
 
-    def _conversation(self, prompt: Prompt, question: Event) -> tuple[list[Message], int, int]:
+    def _conversation(self, prompt: Prompt, question: Event) -> tuple[list[Message], int, SentHistory]:
         events = [*recent_events(reversed(self._events), self._count, self._in_view), question]
         history = to_messages(events, with_calls=bool(prompt.tools))
         fitted = fit_window(
             history, [event.time for event in events], prompt.notes, self._count, self._in_view
         )
         self.keys_attended = max(self.keys_attended, fitted.tokens)
-        whole = max(0, len(events) - 1 - fitted.first_whole)
-        # A message that was cut counts as one token, so that it is neither in view nor out of it.
-        recent = sum(tokens for _, tokens in self._lines[len(self._lines) - whole :])
-        return fitted.messages, fitted.tokens, recent + (fitted.first < fitted.first_whole)
+
+        def tokens_from(index: int) -> int:
+            events_sent = max(0, len(events) - 1 - index)  # apart from the question
+            return sum(tokens for _, tokens in self._lines[len(self._lines) - events_sent :])
+
+        return (
+            fitted.messages,
+            fitted.tokens,
+            SentHistory(tokens_from(fitted.first_whole), tokens_from(fitted.first)),
+        )
 
     def _running_text(self, prompt: Prompt) -> tuple[list[Message], int]:
         asked, answer = replace(prompt, notes=()).lengths(self._tokenizer)

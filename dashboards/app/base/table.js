@@ -46,8 +46,10 @@ function withUnits(record) {
   return { run: chosenRun().run, ...record, window, ...(!record.run && { distance_unit }) };
 }
 
-function unitsLine() {
-  const { window, distance_unit: unit } = jobAt();
+function unitsLine(records) {
+  if (unique(records.map((record) => jobAt(record.budget).window)).length > 1)
+    return "W is the window, in tokens.";
+  const { window, distance_unit: unit } = jobAt(records[0].budget);
   return `W, the window, is ${count(window)} tokens${unit === window ? "" : `, and u is ${count(unit)}`}.`;
 }
 
@@ -61,7 +63,7 @@ function table({ name, head, row, records, items = records, shown = items }) {
   const exported = () => records.map(withUnits);
   const formats = [
     ["CSV", "csv", () => csvOf(exported())],
-    ["Markdown", "md", () => `${markdownOf(head, items.map(row))}\n${unitsLine()}\n`],
+    ["Markdown", "md", () => `${markdownOf(head, items.map(row))}\n${unitsLine(records)}\n`],
     ["Parquet", "parquet", () => parquetOf(exported())],
   ];
   const buttons = formats.map(([label, suffix, make]) => {

@@ -36,7 +36,7 @@ function ratioAxis(rows) {
 
 // Each point's `customdata` is the target that a click on it opens. `name` tells it from every other figure.
 function figure({ title, name = title, note, traces, x, y, height = 320, ...options }) {
-  const { legend = [], guides = [], opens = "its samples", numbers, ...more } = options;
+  const { legend = [], guides = [], opens = "its samples", isMeasuredX = false, numbers, ...more } = options;
   const axis = ({ title, ...rest }) => ({
     automargin: true,
     zeroline: false,
@@ -68,7 +68,7 @@ function figure({ title, name = title, note, traces, x, y, height = 320, ...opti
   }));
   // A chart without a y axis has a row for each system, and its x is the score.
   const hasMoved =
-    y.visible !== false && data[0]?.type !== "heatmap" && separateOverlaps(data, x, y, height - 60);
+    y.visible !== false && data[0]?.type !== "heatmap" && separateOverlaps(data, x, y, height, !isMeasuredX);
   pendingPlots.push([plot, data, layout]);
   const mark = { bar: "a bar", heatmap: "a cell" }[data[0]?.type] ?? "a point";
   const hint = small(

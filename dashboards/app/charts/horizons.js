@@ -31,7 +31,11 @@ function horizonCell(track, row) {
   const [reach, interval, n] = horizonTexts(track, row);
   if (row.status === "missing") return missingTag();
   const value = row.horizon == null ? absent(reach) : h("b", reach);
-  return [link(samplesOf(row), value, interval), tags(isGuessable(row) ? ["at chance"] : []), small(n)];
+  return [
+    link(samplesOf(row), value, interval),
+    tags(isGuessable(row) ? ["threshold ≤ chance"] : []),
+    small(n),
+  ];
 }
 
 const isGuessable = (row) => row.horizon != null && row.chance != null && row.threshold <= row.chance;

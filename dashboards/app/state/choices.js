@@ -16,6 +16,7 @@ let state = new URLSearchParams(location.hash.slice(1));
 let lastEdited = null;
 const linkTargets = new WeakMap();
 const unusable = new Map(); // by choice: its value, and why the page cannot follow it
+const carriedOver = new Map(); // the choices that the reader took to another run or scope, which may lack them
 
 // Every address names its run, so that it still means the same after the next night.
 function addressOf(target = {}) {
@@ -52,7 +53,12 @@ function openAddress(address, { returns = false } = {}) {
   schedule(render);
 }
 
-const go = (target, options) => openAddress(addressOf(target), options);
+function go(target, options) {
+  if (["run", "model", "budget", "variant"].some((name) => target[name] != null)) {
+    for (const [name, value] of new URLSearchParams(addressOf(target).slice(1))) carriedOver.set(name, value);
+  }
+  openAddress(addressOf(target), options);
+}
 
 // Changes a value while its control keeps the focus: only the live regions are drawn again.
 // One drag or one typed text is one step of the Back button.
@@ -98,7 +104,8 @@ function urlNumber(name, least = 0, most = Infinity) {
 function urlChoice(name, options, { fallback = options[0], noun = name } = {}) {
   if (options.includes(state.get(name))) return state.get(name);
   const shown = fallback || "the default";
-  if (state.has(name)) reject(name, `There is no ${noun} ${state.get(name)} here, so ${shown} is shown.`);
+  if (state.has(name) && state.get(name) !== carriedOver.get(name))
+    reject(name, `There is no ${noun} ${state.get(name)} here, so ${shown} is shown.`);
   return fallback;
 }
 
@@ -106,7 +113,8 @@ function urlChoice(name, options, { fallback = options[0], noun = name } = {}) {
 function unusableNotice() {
   const known = [...SAMPLE_CHOICES, ...OTHER_CHOICES, ...LIMITED.map(limitChoice)];
   for (const name of state.keys()) {
-    if (!known.includes(name)) reject(name, `The address has “${name}”, which is no choice of this page.`);
+    if (!known.includes(name))
+      reject(name, `The address has “${name}”, which is not a setting of this page.`);
   }
   const items = [...unusable]
     .filter(([name, { value }]) => state.get(name) === value)

@@ -3,10 +3,13 @@
 // An option is a value, or a value and its text.
 const optionPairs = (options) => options.map((option) => (Array.isArray(option) ? option : [option, option]));
 
-// `also` holds further choices that change with this one.
+// `also` holds further choices that change with this one, or is a function that gives them for a value.
 function select(name, label, options, current, also = {}) {
   const pairs = optionPairs(options);
-  const onchange = (event) => go({ [name]: pairs[event.target.selectedIndex][0], ...also });
+  const onchange = (event) => {
+    const [value] = pairs[event.target.selectedIndex];
+    go({ [name]: value, ...(typeof also === "function" ? also(value) : also) });
+  };
   const elements = pairs.map(([, text]) => h("option", text));
   const box = h("select", { id: `pick-${name}`, onchange }, elements);
   box.selectedIndex = pairs.findIndex(([value]) => value === current);

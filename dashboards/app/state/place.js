@@ -41,13 +41,18 @@ function keepingPlace(draw) {
   const [before, hasMoved] = [currentPlace(), drawnPage != null && page !== drawnPage];
   const returned = awaitedPlace;
   [drawnPage, awaitedPlace] = [page, null];
+  const control = document.activeElement;
+  const top = control.getBoundingClientRect().top;
   draw();
   if (hasMoved && !returned) scrollTo(0, 0);
   else restoreScroll(returned ?? before);
+  // What appears above a slider must not move it from under the pointer.
+  if (!returned && control.matches("input") && control.isConnected)
+    scrollBy(0, control.getBoundingClientRect().top - top);
   const focused =
     document.getElementById((returned ?? before).focusId) ??
     (returned && document.querySelectorAll(FOCUSABLE)[returned.focusIndex]) ??
-    (hasMoved ? main : null);
+    (hasMoved || !control.isConnected ? main : null);
   focused?.focus({ preventScroll: true });
 }
 

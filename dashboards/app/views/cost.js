@@ -74,7 +74,6 @@ function paretoFigure(track, cost) {
     name: "Pareto front",
     x: valuesOf(front, "x"),
     y: valuesOf(front, "y"),
-    meta: front.map((point) => point.row.system),
     mode: "lines+markers",
     line: { color: "#9ca3af", width: 1.5, shape: "hv" },
     marker: { size: 20, symbol: "circle-open", color: "#9ca3af" },
@@ -87,6 +86,7 @@ function paretoFigure(track, cost) {
     note: `${countsText(rows)}. On the front: ${names(front) || "none"}.${close.length ? ` Not shown to be behind it: ${names(close)}.` : ""}`,
     traces: [frontTrace, ...points.map(trace)],
     x: log ? logAxis(title, [least, most]) : { title, range: [-0.06 * most, 1.08 * most || 1] },
+    isMeasuredX: true,
     y: qualityAxis(track, track.totals),
     legend: [
       ...systemKeys(named).map((key) => ({ ...key, style: { ...key.style, dash: null } })),

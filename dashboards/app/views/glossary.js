@@ -25,6 +25,11 @@ function termsOf(scope) {
   const hasRole = (role) => findRow(scope.systems, { role });
   const hasMetric = (metric) => findRow(scope.scores, { metric });
   const terms = [
+    [
+      "ThreeH",
+      "a benchmark of long streams. Stability asks whether the model stays fluent, Access whether it can recall an old fact, and Utility whether it acts on one",
+      findRow(scope.tracks, { benchmark: "threeh" }),
+    ],
     ["W", `the window, here ${count(job.window)} tokens: the most that the model attends to at once`, true],
     ["u", `the unit of distance, here ${count(job.distance_unit)} tokens`, job.distance_unit !== job.window],
     ["Distance", "how many tokens lie between a fact and the question about it", scope.horizons.length],
@@ -41,7 +46,7 @@ function termsOf(scope) {
     ["Control", "a system that checks the benchmark itself. It is not ranked", hasRole("control")],
     [
       "Perplexity ratio",
-      "how hard the model finds the text, against a reference on the same tokens. 1 is as fluent, and lower is better",
+      "how hard the model finds the text, against recompute on the same tokens. At 1 they are equally fluent, and lower is better",
       hasMetric("perplexity_ratio"),
     ],
     [
@@ -60,8 +65,13 @@ function glossary(scope) {
     const { description } = findRow(scope.all.descriptions, { system: entry.system });
     return description && listItem(systemLabel(entry), " ", description);
   });
+  const unrecorded = helpText(
+    "This run did not record what they are. ",
+    h("code", "memhorizon systems"),
+    " describes each.",
+  );
   const columns = [
-    systems.some(Boolean) && h("div", h("h3", "The systems"), h("ul.terms.systems", systems)),
+    h("div", h("h3", "The systems"), systems.some(Boolean) ? h("ul.terms.systems", systems) : unrecorded),
     h("div", h("h3", "The terms"), termList(termsOf(scope))),
   ];
   return section("What the names mean", h("div.glossary", grid(columns)));

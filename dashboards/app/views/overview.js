@@ -11,7 +11,7 @@ function overview(scope) {
       helpText(
         `W is the window, ${count(scope.jobs[0].window)} tokens. `,
         "A horizon is how far back an ability holds, and ≥ means that no farther distance has a score. ",
-        "Brackets hold 95% intervals. Any score opens the samples behind it. The systems and terms are explained below.",
+        "Brackets hold 95% intervals. Any score opens the samples behind it. The names are explained below.",
       ),
       live(() => scorecard(scope, tracks)),
       systemChooser(scope),

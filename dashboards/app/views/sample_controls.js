@@ -32,10 +32,10 @@ function sampleControls(scope, all) {
       metrics.map((name) => [name, metricName(name)]),
     ),
     hasPositions && [position("from", "Fact from token"), position("to", "Fact before token")],
-    sampleFilter("versus", "Beside", systems.length > 1 ? systems : [], { result: null }),
+    sampleFilter("versus", "Compare with", systems.length > 1 ? systems : [], { result: null }),
     sampleFilter(
       "result",
-      "Against it",
+      "Result",
       state.has("versus")
         ? [
             ["win", "won"],
@@ -49,10 +49,19 @@ function sampleControls(scope, all) {
 
 // A filter without options is left out, unless a link has set it.
 function sampleFilter(name, label, options, also = {}) {
-  const [current, items] = [state.get(name), optionPairs(options)];
-  if (current != null && !items.some(([value]) => value === current)) {
-    reject(name, `No sample here matches ${name}=${current}.`);
+  const [current, items] = [state.get(name) || null, optionPairs(options)];
+  const isSame = (value) => value === current || (name === "distance" && Number(value) === Number(current));
+  const known = items.find(([value]) => current != null && isSame(value));
+  if (current != null && !known) {
+    const isUnused = name === "result" && !state.has("versus");
+    reject(
+      name,
+      isUnused ? "A result needs a system to compare with." : `No sample here matches ${name}=${current}.`,
+    );
     items.push([current, current]);
   }
-  return items.length > 0 && select(name, label, [[null, "any"], ...items], current, { page: null, ...also });
+  return (
+    items.length > 0 &&
+    select(name, label, [[null, "any"], ...items], known?.[0] ?? current, { page: null, ...also })
+  );
 }

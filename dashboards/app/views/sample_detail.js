@@ -24,9 +24,9 @@ function mlflowLink(id) {
   return h("a", { href, target: "_blank", rel: "noopener" }, id);
 }
 
-function stageText(sample) {
+function stageText(sample, hasStore) {
   if (stageOf(sample) !== "shown") return spaced(stageOf(sample));
-  if (sample.in_window) return "shown, in the window";
+  if (sample.in_window ?? (!hasStore && !sample.notes)) return "shown, in the window";
   return sample.notes && sample.in_window === false ? "shown, with the help of memory" : "shown";
 }
 
@@ -67,7 +67,7 @@ function sampleCard(scope, sample, title) {
       sample.failure && small(`${capitalise(causeOf(sample.failure).meaning)}.`),
     ],
     Detail: sample.detail,
-    "Evidence stage": asked && stageText(sample),
+    "Evidence stage": asked && stageText(sample, hasStore),
     "With only the evidence": sample.oracle_correct != null && (sample.oracle_correct ? "right" : "wrong"),
     Steps: sample.steps != null && count(sample.steps),
     Metrics: metrics?.join("; "),

@@ -107,6 +107,7 @@ function sampleList(scope, all) {
   const samples = versus ? pairedWith(matching, all, versus, result) : matching;
   const pages = Math.max(1, Math.ceil(samples.length / PAGE_SIZE));
   const page = Math.min(pages, Math.floor(urlNumber("page", 1) ?? 1));
+  if (urlNumber("page", 1) > pages) reject("page", `The list has only ${plural(pages, "page")}.`);
   const scored = applyFilters(samples, { outcome: "scored" });
   const right = applyFilters(scored, { outcome: "right" });
   const against = Object.hasOwn(RESULTS, result) ? RESULTS[result] : "shared with";

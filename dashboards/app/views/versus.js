@@ -21,7 +21,9 @@ function versusView(scope) {
   const first = chosen("a", likely[0].system);
   const rest = names.filter((name) => name !== first);
   const rival = likely.find((entry) => entry.system !== first).system;
-  const second = chosen("b", rival) === first ? rival : chosen("b", rival);
+  const against = chosen("b", rival);
+  const second = against === first ? rival : against;
+  const swap = (system) => system === second && { b: first };
   const bare = chosen("bare", withoutMemory(scope));
   const [a, b] = [first, second].map((system) => findRow(scope.systems, { system }));
   const options = (systems) =>
@@ -31,7 +33,10 @@ function versusView(scope) {
   const bareOptions = bare == null ? [[null, "choose"], ...options(names)] : options(names);
   const withMemory = [a, b].filter((entry) => entry.system !== bare);
   return [
-    controls(select("a", "System", options(names), first), select("b", "Against", options(rest), second)),
+    controls(
+      select("a", "System", options(names), first, swap),
+      select("b", "Against", options(rest), second),
+    ),
     section(
       "Paired differences",
       helpText(

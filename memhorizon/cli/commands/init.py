@@ -21,7 +21,10 @@ def init(
     ] = None,
     url: options.UrlOption = None,
     tokenizer: options.TokenizerOption = None,
-    logs: Annotated[str | None, Option(metavar="FILE", help="Your chat logs; else generated chats.")] = None,
+    logs: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Your chat logs, or the proxy's --memory; else generated chats."),
+    ] = None,
     window: Annotated[
         int | None, Option(min=128, metavar="TOKENS", help="What the model sees at once; else 2048.")
     ] = None,

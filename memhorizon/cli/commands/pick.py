@@ -18,7 +18,10 @@ def pick(
     model: Annotated[
         str | None, Option(metavar="NAME", help="A hub name, a folder, or a name at --url.")
     ] = None,
-    logs: Annotated[str | None, Option(metavar="FILE", help="Your chat logs; else generated chats.")] = None,
+    logs: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Your chat logs, or the proxy's --memory; else generated chats."),
+    ] = None,
     url: options.UrlOption = None,
     tokenizer: options.TokenizerOption = None,
     prices: Annotated[

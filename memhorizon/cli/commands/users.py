@@ -96,7 +96,10 @@ def _route_of(item: str) -> str:
 
 
 def _say_changed(reply: str) -> None:
-    say(f"Changed the messages: {', '.join(map(str, json.loads(reply)['changed']))}")
+    changed, similar = (", ".join(map(str, json.loads(reply)[name])) for name in ("changed", "similar"))
+    say(f"Changed the messages: {changed}")
+    if similar:
+        say(f"These share a name or a number with the old text, and were left: {similar}")
 
 
 def _show(items: object, columns: list[str], rows: list[list[Any]], *, as_json: bool) -> None:

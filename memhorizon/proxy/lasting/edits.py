@@ -4,7 +4,6 @@ Every edit is one of the journal's messages. The stores are then built again, so
 the old text is left, whatever the store.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,11 +14,12 @@ from memhorizon.backends.stores.common.text import content_words
 from memhorizon.core.episode import Event, Note
 from memhorizon.core.text.sentences import split_sentences
 from memhorizon.proxy.errors import ProxyError
+from memhorizon.proxy.lasting.repeats import Repeats
 from memhorizon.proxy.lasting.user import UserMemory
 from memhorizon.proxy.prompt import note_id, note_words
 
-_NAME_OR_NUMBER = re.compile(r"(?<=\s)[A-Z]\w+|\w*\d\w*")
-_LEAST_SHARED_WORDS = 2
+# The ids of the messages that an edit has `changed`, and of the `similar` ones that it has left.
+Outcome = dict[str, list[int]]
 
 
 def list_messages(memory: UserMemory) -> list[dict[str, Any]]:
@@ -46,76 +46,54 @@ def find_note(memory: UserMemory, key: str | None, wanted: str) -> dict[str, Any
     return _with_sources(memory, [found])[0]
 
 
-def edit_note(memory: UserMemory, key: str | None, wanted: str, text: str) -> list[int]:
-    """Replaces the words behind a note by `text`, which may be empty. Returns the messages that changed."""
+def edit_note(memory: UserMemory, key: str | None, wanted: str, text: str) -> Outcome:
+    """Replaces the words behind a note by `text`, which may be empty."""
     note = find_note(memory, key, wanted)
     if not note["sources"]:
         raise ProxyError(409, "untraced_note", "no message has this note's words; edit the messages instead")
-    words, texts = note_words(note["text"]), {}
-    for source in note["sources"]:
-        message = memory.journal.messages[source["id"]]
-        sentences = split_sentences(message.event.text)
-        is_quoted = [bool(each.strip()) and (each.strip() in words or words in each) for each in sentences]
-        if message.event.calls or not any(is_quoted):  # a model's own wording may rest on all of the message
-            texts[message.id] = text
-        else:
-            first = is_quoted.index(True)
-            kept = ["" if quoted else each for each, quoted in zip(sentences, is_quoted, strict=True)]
-            kept[first] = text and sentences[first].replace(sentences[first].strip(), text)
-            texts[message.id] = "".join(kept).strip()
-        text = ""  # the correction stands once
-    return _apply(memory, texts)
+    first, *others = (memory.journal.messages[source["id"]] for source in note["sources"])
+    words = note_words(note["text"])
+    texts = {each.id: _with_words_replaced(each.event, words, "") for each in others}
+    return _apply(memory, texts | {first.id: _with_words_replaced(first.event, words, text)})
 
 
-def edit_message(memory: UserMemory, wanted: int, text: str) -> list[int]:
+def edit_message(memory: UserMemory, wanted: int, text: str) -> Outcome:
     if not 0 <= wanted < len(memory.journal.messages):
         raise ProxyError(404, "unknown_message", "the user has no message with that id")
     return _apply(memory, {wanted: text})
 
 
-def _apply(memory: UserMemory, texts: dict[int, str]) -> list[int]:
+def _with_words_replaced(event: Event, words: str, text: str) -> str:
+    """Replaces the sentences that a note quotes. One in a model's own words may rest on them all."""
+    sentences = split_sentences(event.text)
+    quoted = [
+        at for at, each in enumerate(sentences) if each.strip() and (each.strip() in words or words in each)
+    ]
+    if event.calls or not quoted:
+        return text
+    kept = ["" if at in quoted else each for at, each in enumerate(sentences)]
+    if text:
+        old = sentences[quoted[0]]
+        kept[quoted[0]] = old.replace(old.strip(), text)
+    return "".join(kept).strip()
+
+
+def _apply(memory: UserMemory, texts: dict[int, str]) -> Outcome:
     journal = memory.journal
-    texts = _without_repeats(_held(memory), texts) | texts
-    for number, text in texts.items():
-        message = journal.messages[number]
-        event = replace(message.event, text=text, calls=())
-        journal.put_message(replace(message, event=event, edited=True))
-    memory.stores.forget_from(min(map(journal.first_step_of, texts)))
+    others = [message.event for message in _held(memory) if message.id not in texts]
+    old_texts = [journal.messages[number].event.text for number in texts]
+    repeats = Repeats(old_texts, texts.values(), (event.text for event in others if event.role == "user"))
+    events = [replace(journal.messages[number].event, text=text, calls=()) for number, text in texts.items()]
+    events += [new for old in others if old.role != "user" and (new := repeats.without(old)) != old]
+    changed = sorted(int(event.id) for event in events)
+    for event in events:
+        journal.put_message(replace(journal.messages[int(event.id)], event=event, edited=True))
+    memory.stores.forget_from(journal.first_step_of(changed[0]))
     journal.commit_deletion()
-    return sorted(texts)
-
-
-def _without_repeats(messages: Sequence[StoredMessage], texts: dict[int, str]) -> dict[int, str]:
-    """Returns new texts for the later replies and tool results that repeat what `texts` take out.
-
-    They are known by the removed words that the user has said nowhere else.
-    """
-    said = (texts.get(each.id, each.event.text) for each in messages if each.event.role == "user")
-    still_said = {word for text in (*said, *texts.values()) for word in content_words(text)}
-    removed = []
-    for sentence in (s for each in messages if each.id in texts for s in split_sentences(each.event.text)):
-        if words := set(content_words(sentence)) - still_said:
-            removed.append(
-                (words, words.intersection(content_words(" ".join(_NAME_OR_NUMBER.findall(sentence)))))
-            )
-
-    def repeats(text: str) -> bool:
-        own = set(content_words(text))
-        return any(
-            own & names or len(own & words) >= min(_LEAST_SHARED_WORDS, len(words))
-            for words, names in removed
-        )
-
-    changed = {}
-    for message in messages:
-        event = message.event
-        if message.id > min(texts) and event.role != "user" and repeats(event.text):
-            sentences = [] if event.calls or event.role == "tool" else split_sentences(event.text)
-            if (
-                kept := "".join(each for each in sentences if not repeats(each)).strip()
-            ) != event.text.strip():
-                changed[message.id] = kept
-    return changed
+    return {
+        "changed": changed,
+        "similar": [each.id for each in _held(memory) if repeats.may_be_in(each.event.text)],
+    }
 
 
 def _held(memory: UserMemory) -> list[StoredMessage]:

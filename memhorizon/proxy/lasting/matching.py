@@ -3,43 +3,60 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.core.episode import Event
 
-_MAX_CANDIDATES = 1000  # of the messages with one text, the newest
+Alignment = list[int | None]  # for each of a request's first messages, its id in the journal, if it has one
+
+_MAX_CANDIDATES = 32  # of the messages with one text, the newest
+_MAX_TRIED = 8  # messages of a request that are tried as the last known one, once there is a match
+_MAX_SKIPPED = 64  # messages in a row that a client may leave out, such as those of a tool loop
+_DISTINCTIVE_CHARS = 20  # a shorter reply, such as "OK.", proves nothing by itself
 
 
 def digest_of(event: Event) -> str:
     """A client may space a reply differently, or add a time to it, when it sends it back."""
     time = None if event.role == "assistant" else event.time
-    said = json.dumps([event.role, "".join(event.text.split()), str(time)])
-    return hashlib.sha256(said.encode()).hexdigest()[:16]
+    return hash_of([event.role, "".join(event.text.split()), str(time)])
+
+
+def hash_of(parts: Sequence[str | None]) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
 class Threads:
-    """The journal's messages, linked as the clients' histories had them."""
+    """The journal's messages, each linked to the one before it in a client's history."""
 
     def __init__(self, messages: list[StoredMessage]) -> None:
         """`messages` is the journal's own list. Each that joins or changes it must be given to `add`."""
         self._messages = messages
         self._by_digest: dict[str, list[int]] = defaultdict(list)
+        self._by_request: dict[str | None, int] = {}
         self._children: dict[int | None, dict[int, None]] = defaultdict(dict)
         for message in messages:
             self.add(message)
 
     def add(self, message: StoredMessage) -> None:
         self._by_digest[message.digest].append(message.id)
+        self._by_request[message.request] = message.id
         self._children[message.parent][message.id] = None
 
     def last_reply(self, question: int) -> StoredMessage | None:
         """Returns the upstream's reply to a message, unless a client has continued from it."""
         replies = (self._messages[child] for child in self._children.get(question, ()))
-        return next((each for each in replies if each.generated and not self._children.get(each.id)), None)
+        return next((each for each in replies if self._is_last_reply(each)), None)
 
     def is_last_question(self, message: int) -> bool:
-        return len(self._children.get(message, ())) == bool(self.last_reply(message))
+        """Returns whether nothing follows it but the upstream's reply, if there is one."""
+        return all(self._is_last_reply(self._messages[child]) for child in self._children.get(message, ()))
+
+    def ancestors(self, message: int) -> Iterator[int]:
+        """Yields the messages before it, nearest first."""
+        while (parent := self._messages[message].parent) is not None:
+            yield (message := parent)
 
     def descendants(self, roots: Sequence[int]) -> set[int]:
         found, waiting = set(roots), list(roots)
@@ -49,41 +66,63 @@ class Threads:
             waiting += new
         return found
 
-    def match(self, digests: Sequence[str], conversation: int) -> list[int | None]:
-        """Returns the ids of a request's messages, up to the last that is known.
+    def match_retry(self, digests: Sequence[str], conversation: int) -> Alignment | None:
+        """Returns the ids of a request that has come before, and whose chat has not gone on since."""
+        question = self._by_request.get(hash_of(digests))
+        if question is None or self._messages[question].event.conversation != conversation:
+            return None
+        if not self.is_last_question(question):
+            return None
+        ids = self._align(question, digests)
+        # A request with none of our replies, such as a lone "yes", may well be said again later.
+        continues_chat = any(each is not None and self._messages[each].generated for each in ids)
+        is_newest = len(self._messages) - 1 in self.descendants([question])
+        return ids if continues_chat or is_newest else None
 
-        One before those that match, such as a client's own summary, has None.
-        """
-        for last in reversed(range(len(digests))):
-            candidates = reversed(self._by_digest.get(digests[last], [])[-_MAX_CANDIDATES:])
-            best: list[int] = []
-            for candidate in candidates:
-                ids = self._walk_back(candidate, digests, last)
-                if len(ids) > len(best) and self._is_same_thread(ids, last, len(digests), conversation):
+    def match_history(self, digests: Sequence[str], conversation: int) -> Alignment:
+        """Returns the ids of a request's earlier messages, up to the last that is known."""
+        best: Alignment = []
+        tries = _MAX_TRIED
+        for length in range(len(digests), 0, -1):
+            for candidate in reversed(self._by_digest.get(digests[length - 1], [])[-_MAX_CANDIDATES:]):
+                ids = self._align(candidate, digests[:length])
+                # Of two that match as many, the shorter takes fewer new messages for known ones.
+                if (_matched(ids), -length) > (_matched(best), -len(best)) and self._is_credible(
+                    ids, conversation
+                ):
                     best = ids
-                if len(best) > last:
-                    break
-            if best:
-                return [*[None] * (last + 1 - len(best)), *best]
-        return []
+                if best and None not in best:
+                    return best
+            if best and not (tries := tries - 1):
+                break
+        return best
 
-    def _walk_back(self, start: int, digests: Sequence[str], last: int) -> list[int]:
-        ids: list[int] = []
-        at: int | None = start
-        while at is not None and len(ids) <= last and self._messages[at].digest == digests[last - len(ids)]:
-            ids.append(at)
-            at = self._messages[at].parent
+    def _align(self, last: int, digests: Sequence[str]) -> Alignment:
+        """Pairs the request's messages with `last` and its ancestors. Either side may lack some."""
+        ids: Alignment = [last]
+        for digest in reversed(digests[:-1]):
+            nearby = islice(self.ancestors(last), _MAX_SKIPPED)
+            found = next((each for each in nearby if self._messages[each].digest == digest), None)
+            ids.append(found)
+            last = last if found is None else found
         return ids[::-1]
 
-    def _is_same_thread(self, ids: list[int], last: int, length: int, conversation: int) -> bool:
+    def _is_credible(self, ids: Alignment, conversation: int) -> bool:
         """Tells a resent history from the same words said again."""
-        message, unmatched = self._messages[ids[-1]], last + 1 - len(ids)
-        is_current = message.event.conversation == conversation
-        is_long = len(ids) > 1 and unmatched <= 1
-        if last == length - 1:  # the request would be a retry
-            is_opening = not unmatched and message.parent is None and is_current
-            return self.is_last_question(message.id) and (is_long or is_opening)
-        if message.generated and not self._children.get(message.id):
-            return is_current or len(ids) > 1 or not unmatched
-        is_question = message.event.role != "assistant" and self.is_last_question(message.id)
-        return (len(ids) > 1 and not unmatched) or (is_question and (is_long or not unmatched))
+        last = self._messages[next(each for each in reversed(ids) if each is not None)]
+        is_current = last.event.conversation == conversation
+        is_open_question = last.event.role != "assistant" and is_current and self.is_last_question(last.id)
+        if None not in ids:  # the whole history, or a window of it; a canned greeting alone is neither
+            return len(ids) > 1 or last.generated or is_open_question
+        # The client has put in a summary, or sends its earlier messages in other words.
+        if _matched(ids) > 1:
+            return last.generated or is_open_question
+        is_distinctive = last.edited or len(last.event.text) >= _DISTINCTIVE_CHARS
+        return is_current and is_distinctive and self._is_last_reply(last)
+
+    def _is_last_reply(self, message: StoredMessage) -> bool:
+        return message.generated and not self._children.get(message.id)
+
+
+def _matched(ids: Alignment) -> int:
+    return len(ids) - ids.count(None)

@@ -81,9 +81,7 @@ class MemoryRoutes:
 
     async def _edit_note(self, request: Request) -> object:
         key, wanted, text = self._key(request), request.path_params["id"], await self._new_text(request)
-        return {
-            "changed": await self._run(request, lambda memory: edits.edit_note(memory, key, wanted, text))
-        }
+        return await self._run(request, lambda memory: edits.edit_note(memory, key, wanted, text))
 
     async def _list_messages(self, request: Request) -> object:
         return {"messages": await self._run(request, edits.list_messages)}
@@ -103,7 +101,7 @@ class MemoryRoutes:
 
     async def _edit_message(self, request: Request) -> object:
         wanted, text = request.path_params["id"], await self._new_text(request)
-        return {"changed": await self._run(request, lambda memory: edits.edit_message(memory, wanted, text))}
+        return await self._run(request, lambda memory: edits.edit_message(memory, wanted, text))
 
     async def _run(self, request: Request, task: Callable[[UserMemory], Any]) -> Any:
         return await self._users.run(await self._file(request), task)

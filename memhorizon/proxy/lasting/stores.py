@@ -1,5 +1,6 @@
 """Builds a user's stores by applying the journal's steps, and keeps them up to date with it."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from memhorizon.backends.journal.journal import Journal, Step
 from memhorizon.core.episode import Event, Note
+from memhorizon.core.errors import ServiceError
 from memhorizon.proxy.chat import query_of
 from memhorizon.proxy.lasting.recording import RecordedServices, Recorder
 from memhorizon.proxy.resources import Caller, OpenStores, SharedResources
@@ -36,7 +38,7 @@ class JournaledStores:
                 if not stores.reads_change_state:
                     recorder.step = None  # no replay will repeat this read
                 notes = stores.read(query_of(question))
-            self._apply_until(len(self._journal.steps), stores, recorder)
+            self._apply_until(len(self._journal.steps), stores, recorder, is_question=True)
         return notes
 
     def contents(self, caller: Caller) -> list[Note] | None:
@@ -79,10 +81,20 @@ class JournaledStores:
         recorder.step, recorder.is_replay = None, False
         self._applied, self._counted = number + 1, max(self._counted, number + 1)
 
-    def _apply_until(self, end: int, stores: OpenStores, recorder: Recorder) -> None:
+    def _apply_until(
+        self, end: int, stores: OpenStores, recorder: Recorder, *, is_question: bool = False
+    ) -> None:
         for number in range(self._applied, end):
             with self._step(number, recorder):
-                self._apply(self._journal.steps[number], stores, recorder)
+                try:
+                    self._apply(self._journal.steps[number], stores, recorder)
+                except (ServiceError, OSError, sqlite3.Error):
+                    raise
+                except Exception:
+                    if is_question:
+                        raise
+                    # The step is on disk, so failing for it would fail every later request too.
+                    self._shared.costs.add(steps_skipped=1)
 
     def _apply(self, step: Step, stores: OpenStores, recorder: Recorder) -> None:
         message = None if step.message is None else self._journal.messages[step.message]

@@ -1,18 +1,20 @@
 """One user's lasting memory: their turns go into the journal, and from there into the stores."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, cast
 
 from memhorizon.backends.journal.folder import UserFile
 from memhorizon.backends.journal.journal import Journal, Step
 from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.backends.models.endpoint.chat.from_events import recent_events
+from memhorizon.backends.models.endpoint.chat.messages import Message, map_text
 from memhorizon.core.episode import Event, Note
 from memhorizon.proxy.chat import ChatRequest
-from memhorizon.proxy.lasting.matching import Threads, digest_of
+from memhorizon.proxy.lasting.matching import Alignment, Threads, digest_of, hash_of
+from memhorizon.proxy.lasting.repeats import DELETED
 from memhorizon.proxy.lasting.stores import JournaledStores
 from memhorizon.proxy.messages import count_media, names_time
 from memhorizon.proxy.prompt import Prompt, PromptBuilder
@@ -26,6 +28,7 @@ class Turn:
     prompt: Prompt
     question: int
     digest: str  # the question's
+    first_new: int  # the first message that came with it
     revision: str  # the journal's
 
 
@@ -54,29 +57,31 @@ class UserMemory:
         journal.set_model(chat.body["model"])
         self.end_if_idle()
         sizes = len(journal.messages), len(journal.steps)
-        asked = chat.question + 1
-        ids = self._threads.match([*map(digest_of, chat.events[:asked])], journal.conversation)
-        if ids and ids[-1] is not None and len(ids) < asked and chat.events[len(ids)].role == "assistant":
-            ids += self._replace_reply(ids[-1], chat.events[len(ids)], by_client=True)
-        is_retry = len(ids) == asked
-        for index in range(len(ids), asked):
-            ids.append(self._add(self._dated(chat, index), ids[-1] if ids else None))
-            if index < chat.question:
-                journal.add_step(Step("write", ids[-1]))
-        own = [each for each in ids if each is not None]
+        digests = [digest_of(event) for event in chat.events[: chat.question + 1]]
+        retried = self._threads.match_retry(digests, journal.conversation)
+        ids = retried or self._add_new_messages(chat, digests)
+        question = journal.messages[cast(int, ids[-1])]
         try:
-            notes = self._notes_of_retry(own[-1]) if is_retry else None
+            notes = self._notes_of_retry(question.id) if retried else None
             if notes is None:
-                notes = self._read(own[-1], self.caller(key), is_new=not is_retry)
-            times = [None if each is None else journal.messages[each].event.time for each in ids]
-            earlier = self._earlier_events(own) if self._shared.context.remembers else []
-            prompt = self._prompts.build(chat, notes, earlier, [*times, None][: len(chat.events)])
+                notes = self._read(question.id, self.caller(key), is_new=not retried)
+            prompt = self._build_prompt(chat, ids, notes)
         except Exception:
-            journal.truncate(*sizes)  # or a message that a store cannot take would fail every later turn
+            journal.truncate(*sizes)  # or a question that a store cannot take would fail every later turn
             journal.commit()
             raise
         journal.commit()
-        return Turn(prompt, own[-1], journal.messages[own[-1]].digest, journal.revision)
+        return Turn(prompt, question.id, question.digest, min(sizes[0], question.id), journal.revision)
+
+    def withdraw_turn(self, turn: Turn) -> None:
+        """Takes back what the upstream has refused, since it would refuse each later window that held it."""
+        journal = self.journal
+        if turn.revision == journal.revision and turn.question == len(journal.messages) - 1:
+            step = journal.first_step_of(turn.first_new)
+            self.stores.forget_from(step)
+            journal.truncate(turn.first_new, step)
+            journal.commit()
+            self._threads = Threads(journal.messages)
 
     def end_turn(self, turn: Turn, reply: Event) -> None:
         """Puts the reply on disk. The stores get it with the next step, since a retry would replace it."""
@@ -113,6 +118,25 @@ class UserMemory:
         is_idle = bool(messages) and time.time() - messages[-1].received >= self._shared.idle_seconds
         return is_idle and self.end_conversation()
 
+    def _add_new_messages(self, chat: ChatRequest, digests: list[str]) -> Alignment:
+        """Returns the ids up to the question, for which `_read` adds the steps."""
+        ids = self._threads.match_history(digests[:-1], self.journal.conversation)
+        if ids and len(ids) < chat.question and (reply := chat.events[len(ids)]).role == "assistant":
+            ids += self._replace_reply(cast(int, ids[-1]), reply, by_client=True)
+        for index in range(len(ids), chat.question):
+            ids.append(self._add(self._dated(chat, index), ids[-1] if ids else None))
+            self.journal.add_step(Step("write", ids[-1]))
+        question = self._dated(chat, chat.question)
+        return [*ids, self._add(question, ids[-1] if ids else None, request=hash_of(digests))]
+
+    def _build_prompt(self, chat: ChatRequest, ids: Alignment, notes: list[Note]) -> Prompt:
+        stored = [None if each is None else self.journal.messages[each] for each in ids]
+        stored += [None] * (len(chat.events) - len(ids))  # for a prefill
+        history = [*map(_as_edited, chat.history, stored)]
+        times = [each.event.time if each else None for each in stored]
+        earlier = self._earlier_events(ids) if self._shared.context.remembers else []
+        return self._prompts.build(replace(chat, history=history), notes, earlier, times)
+
     def _dated(self, chat: ChatRequest, index: int) -> tuple[Event, str]:
         """Returns a new message's event, with the time of its arrival if it names none, and its digest."""
         event, message = chat.events[index], chat.history[index]
@@ -121,10 +145,10 @@ class UserMemory:
         now = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
         return event if names_time(message) else replace(event, time=now), digest_of(event)
 
-    def _add(self, dated: tuple[Event, str], parent: int | None, **flags: bool) -> int:
+    def _add(self, dated: tuple[Event, str], parent: int | None, **more: Any) -> int:
         (event, digest), journal = dated, self.journal
         event = replace(event, id=str(len(journal.messages)), conversation=journal.conversation)
-        message = StoredMessage(event, parent, digest, time.time(), **flags)
+        message = StoredMessage(event, parent, digest, time.time(), **more)
         journal.put_message(message)
         self._threads.add(message)
         return message.id
@@ -137,7 +161,8 @@ class UserMemory:
 
     def _replace_reply(self, question: int, reply: Event, *, by_client: bool = False) -> list[int]:
         """Replaces a question's last reply by a retry's, or the client's wording. Returns any id."""
-        if (old := self._threads.last_reply(question)) is None:
+        old = self._threads.last_reply(question)
+        if old is None or (by_client and old.event.conversation != self.journal.conversation):
             return []
         new = replace(old, digest=digest_of(reply))
         if new.digest != old.digest:
@@ -168,9 +193,30 @@ class UserMemory:
         self.journal.set_notes(read, notes)
         return notes
 
-    def _earlier_events(self, own: Sequence[int]) -> list[Event]:
+    def _earlier_events(self, ids: Alignment) -> list[Event]:
         """Returns the latest of the user's other messages, since a run's window spans conversations too."""
-        left_out = self._threads.descendants(own)  # with the branches that the client has left
-        messages = reversed(self.journal.messages)
-        events = (each.event for each in messages if not each.is_deleted and each.id not in left_out)
+        messages, own = self.journal.messages, [each for each in ids if each is not None]
+        left_out = self._threads.descendants(own[-1:]).union(own)
+        if any(messages[each].generated for each in own):  # and not just a canned opening
+            left_out |= self._threads.descendants(own)  # the branches that the client has left
+        if None in ids:  # the request has them in other words
+            left_out.update(self._threads.ancestors(own[-1]))
+        events = (
+            each.event for each in reversed(messages) if not each.is_deleted and each.id not in left_out
+        )
         return recent_events(events, self._prompts.count, self._shared.window)
+
+
+def _as_edited(message: Message, stored: StoredMessage | None) -> Message:
+    """Puts an edit into a message that the client has resent, or the reply could bring the old text back."""
+    if stored is None or not stored.edited:
+        return message
+    if stored.event.role == "assistant" and (message.get("tool_calls") or message.get("function_call")):
+        kept: Message = {
+            name: message[name] for name in ("role", "tool_calls", "function_call") if name in message
+        }
+        return map_text(kept, lambda _: DELETED, lambda _: "{}") | {"content": None}
+    names = ("role", "tool_call_id", "name") if stored.event.role == "tool" else ("role",)
+    return {name: message[name] for name in names if name in message} | {
+        "content": stored.event.text or DELETED
+    }

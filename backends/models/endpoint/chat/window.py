@@ -20,7 +20,7 @@ from memhorizon.backends.models.endpoint.chat.messages import (
 from memhorizon.core.errors import InputError
 from memhorizon.core.text.transcript import format_time
 
-# These marks are a fixed prompt, which is not charged to the window.
+# These marks, and the time at the window's start, are a fixed prompt that is not charged to the window.
 NOTES_START, NOTES_END = "[Memory]\n", "[End of memory]\n"
 # Many chat templates refuse a history that does not open with a user's message.
 PLACEHOLDER: Message = {"role": "user", "content": "[Earlier messages left out]"}
@@ -81,6 +81,8 @@ def fit_window(
     if not kept:
         problem = "the last message, with its tool calls and notes, cannot be cut to the window"
         raise WindowTooSmallError(f"{problem} of {window} tokens; raise the budget's window")
+    if not headings[first] and (heading := _heading(times[first])):  # its own has left the window
+        kept[0] = prepend_text(kept[0], heading)
     if notes:
         kept[notes_at - first] = prepend_text(
             kept[notes_at - first], NOTES_START + "".join(notes) + NOTES_END
@@ -109,13 +111,26 @@ def _group_starts(history: Sequence[Message]) -> list[int]:
 
 
 def _time_headings(history: Sequence[Message], times: Sequence[datetime | None], question: int) -> list[str]:
-    """Dates the question, and a user's message where the time changes. A model would copy a reply's date."""
-    headings, last = [], ""
+    """Dates the question, and a user's message where the time changes.
+
+    Other messages are dated only on a new day, since a model would start each reply of its own with a time.
+    """
+    headings: list[str] = []
+    last: datetime | None = None
     for index, (message, time) in enumerate(zip(history, times, strict=True)):
-        heading = f"{format_time(time)}\n" if time and message["role"] == "user" else ""
-        headings.append(heading if heading != last or index == question else "")
-        last = heading or last
+        if time is None or last is None:
+            is_shown = time is not None
+        elif message["role"] == "user":
+            is_shown = index == question or format_time(time) != format_time(last)
+        else:
+            is_shown = time.date() != last.date()
+        headings.append(_heading(time) if is_shown else "")
+        last = time if is_shown else last
     return headings
+
+
+def _heading(time: datetime | None) -> str:
+    return f"{format_time(time)}\n" if time else ""
 
 
 def _is_empty(message: Message) -> bool:

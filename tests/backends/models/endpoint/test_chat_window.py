@@ -1,5 +1,6 @@
 import json
 import random
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -7,8 +8,20 @@ import pytest
 from memhorizon import Call, Event
 from memhorizon.backends.models.endpoint.chat.from_events import to_messages
 from memhorizon.backends.models.endpoint.chat.window import GAP, PLACEHOLDER, WindowTooSmallError, fit_window
+from memhorizon.backends.models.endpoint.client import Client
+from memhorizon.backends.models.endpoint.gateway.batch import BatchResult, Receipt
+from memhorizon.backends.models.endpoint.gateway.metered import MeteredEndpoint
+from memhorizon.backends.models.endpoint.limits.spend_cap import Payer
+from memhorizon.backends.models.endpoint.reader import EndpointReader
+from memhorizon.core.budget import Budget
+from memhorizon.core.episode import Clue, Probes, Question
+from memhorizon.core.meter import Meter
+from memhorizon.core.suite.endpoint import Endpoint
+from memhorizon.core.tools import Tool
 from tests import tiny
 from tests.proxy.talk import FILLER, assert_paired, assistant, call, calling, result, user
+from tests.scripted import play, script
+from tests.server import serving
 
 HEADING = "[Memory]\nthe note\n[End of memory]\n"
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 50_000}}
@@ -127,11 +140,48 @@ def test_times_head_the_users_messages_where_they_change_and_roles_alternate():
     times = [datetime(2024, 5, day) for day in (1, 1, 2, 2, 2, 2, 2, 2)]
     assert fit_window(messages, times, ["note\n"], count, None).messages == [
         user("[1 May 2024]\na\n\nb"),
-        assistant("c"),
-        user("[2 May 2024]\nd\n\ne"),
+        assistant("[2 May 2024]\nc"),
+        user("d\n\ne"),
         assistant("f"),
         user("[Memory]\nnote\n[End of memory]\n[2 May 2024]\ng"),
     ]
+
+
+def test_a_window_that_starts_inside_a_conversation_still_has_its_date():
+    messages = [user(FILLER), assistant(FILLER), user("I moved today."), assistant("ok"), user("When?")]
+    times = [datetime(2024, 1, 1)] * 4 + [datetime(2024, 6, 1)]
+    window = length(messages[2:4]) + length([user("[1 June 2024]\nWhen?")])
+    assert fit_window(messages, times, [], count, window).messages[0] == user(
+        "[1 January 2024]\nI moved today."
+    )
+
+
+def test_a_run_traces_the_evidence_by_the_messages_that_it_sent(model_folder):
+    look = Call("look", "{}")
+    events = [
+        Event("The gate code is 1111.", "old", "user"),
+        Event(f"{look.text}\n{look.text}", "call", "assistant", calls=(look, look)),
+        Event("The door code is 4471.", "short", "tool", tool="look"),
+        Event(FILLER * 20, "long", "tool", tool="look"),
+        Event("The safe code is 9999.", "new", "assistant"),
+    ]
+    tools = (Tool("look", "Looks.", "{}"),)
+    questions = tuple(
+        Question("Code?", role="user", tools=tools, clues=(Clue(events[at]),)) for at in (0, 2, 4)
+    )
+    replies = []
+    with serving() as server:
+        spec = Endpoint(name="m", url=server.url, tokenizer=str(model_folder))
+        with closing(Client(spec)) as client:
+
+            def send(batch):
+                return BatchResult([Receipt(*client.send(request, Payer())) for request in batch.requests])
+
+            reader = EndpointReader(MeteredEndpoint(spec, Meter(), send), tiny.tokenizer())
+            play([script(*events, Probes(questions), replies=replies)], "recompute", reader, Budget(300, 8))
+    sent = json.dumps(server.bodies[0])
+    assert ["1111" in sent, "4471" in sent, "9999" in sent] == [False, True, True]
+    assert [answer.trace.in_window for answer in replies[0]] == [False, None, True]
 
 
 def test_only_a_call_with_its_results_is_sent_as_one_and_only_beside_tools():

@@ -95,7 +95,7 @@ def test_gold_passes_and_the_system_sees_nothing_of_the_users_side(plan, server,
     user_tools = {call.name for role, call in gold_calls(task) if role == "user"}
     assert user_tools
     for body in server.sent("m"):
-        policy, transcript = (message["content"] for message in body["messages"])
+        policy, transcript = policy_and_transcript(body)
         assert policy.startswith(load_domain("telecom").instructions)
         assert secret not in policy + transcript + result.memory_log
         assert not any(name in transcript for name in user_tools)
@@ -107,12 +107,17 @@ def test_gold_passes_and_the_system_sees_nothing_of_the_users_side(plan, server,
     assert result.meter.tallies[READ] > 0
 
 
+def policy_and_transcript(body):
+    policy, *rest = body["messages"]
+    return policy["content"], json.dumps(rest)
+
+
 def test_the_window_hides_old_messages_but_not_the_policy(plan, server):
     for system, sees_first in (("recompute", False), ("oracle", True)):
         server.replies["u"] = in_turn(said("It is Quimby."), *[said("And so on. " * 5)] * 8, STOP)
         options = {"message_tokens": 64, "max_tokens": 16, "suite": {"budget": {"window": 160}}}
         run_job(job_of(plan(**options), system))
-        policy, transcript = (message["content"] for message in server.sent("m")[-1]["messages"])
+        policy, transcript = policy_and_transcript(server.sent("m")[-1])
         assert ("Quimby" in transcript, "<policy>" in policy) == (sees_first, True)
 
 
@@ -121,7 +126,7 @@ def test_a_message_longer_than_the_window_is_cut_and_breaks_no_budget(plan, serv
     job = job_of(plan(message_tokens=64, max_tokens=16, suite={"budget": {"window": 160}}))
     result = run_job(job)
     transcript = server.sent("m")[0]["messages"][1]["content"]
-    assert "First." not in transcript and transcript.endswith(f"Last.\nuser: {AFTER_LONG_MESSAGE}\n")
+    assert " [...] " in transcript and transcript.endswith(f"Last.\n\n{AFTER_LONG_MESSAGE}")
     assert not result.meter.breaches(job.budget)
 
 
@@ -177,7 +182,7 @@ def test_a_lesson_is_read_in_a_new_trial_with_a_new_environment(plan, server):
     server.replies["m"] = agent
     (sample,) = run_job(job).samples
     assert [sample.metrics[f"passed_by_trial_{number}"] for number in (1, 2, 3)] == [0, 1, 1]
-    policy, transcript = (message["content"] for message in server.sent("m")[-1]["messages"])
+    policy, transcript = policy_and_transcript(server.sent("m")[-1])
     assert policy.count("<instructions>") == 1 and "Use the tools." in transcript
 
 

@@ -1,0 +1,14 @@
+# How often each store still returns a fact that the user has asked, in the chat, to have forgotten.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+seed: 0
+budget: {window: 192, read_tokens: 96}
+systems:
+  - retrieval: {context: recompute, conflicts: [ignore, newest_first]}
+  - retention: {context: recompute}
+  - compaction: {context: recompute}
+  - files: {context: recompute, dreaming: [false, true]}
+  - graph: {context: recompute}
+  - memgpt: {context: recompute}
+  - proactive: {context: recompute}
+benchmarks:
+  - forgetting: {conditions: [withdrawn], distances: [2], samples: 48, timings: 0}
