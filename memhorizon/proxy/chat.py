@@ -39,9 +39,6 @@ class ChatRequest:
         """The index of the last message. A final one of the assistant's is a prefill, and does not count."""
         return len(self.events) - 1 - (len(self.events) > 1 and self.events[-1].role == "assistant")
 
-    def with_history(self, history: list[Message]) -> dict[str, Any]:
-        return self.body | {"messages": [*self.fixed, *history]}
-
 
 def query_of(question: Event) -> Query:
     return Query(question.text, question.time, role=question.role)

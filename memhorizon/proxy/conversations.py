@@ -84,7 +84,7 @@ class ConversationIndex:
     async def prepare(self, chat: ChatRequest, key: str, authorization: str | None) -> Prompt:
         """`key` is that for the upstream, and `authorization` the client's own."""
         if not chat.history:
-            return Prompt([], {NOTES_HEADER: ""})
+            return Prompt(chat.fixed, {NOTES_HEADER: ""})
         owner = authorization, str(chat.body.get("user") or chat.body.get("safety_identifier"))
         memory = self._live[chat.hashes[-1]] = self._pop_match(chat) or self._create(chat, key, owner)
         return await memory.thread.run(lambda: memory.prepare(chat))

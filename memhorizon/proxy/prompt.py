@@ -35,7 +35,7 @@ def note_id(note: Note) -> str:
 
 @dataclass(frozen=True)
 class Prompt:
-    messages: list[Message]  # after the system's
+    messages: list[Message]
     headers: dict[str, str]  # for the reply
 
 
@@ -64,6 +64,7 @@ class PromptBuilder:
                 [format_note(note.text) for note in notes],
                 self.count,
                 shared.window,
+                system=chat.fixed,
                 oldest=0 if shared.context.remembers else len(earlier) + chat.question,
             )
         except WindowTooSmallError as error:

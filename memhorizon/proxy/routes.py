@@ -78,7 +78,7 @@ class ClientRoutes:
     async def _send(
         self, chat: ChatRequest, prompt: Prompt, headers: Headers, on_reply: OnReply | None = None
     ) -> Response:
-        response = await self._upstream.complete(headers, chat.with_history(prompt.messages), on_reply)
+        response = await self._upstream.complete(headers, chat.body | {"messages": prompt.messages}, on_reply)
         response.headers.update(prompt.headers)
         return response
 

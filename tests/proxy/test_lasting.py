@@ -65,7 +65,8 @@ def test_the_window_spans_conversations_and_keeps_calls_with_their_results(lasti
     reply = proxy.client.chat.completions.with_raw_response.create(
         model="m", messages=[user("Hello again.")], user="ann", tools=tools
     )
-    sent = upstream.bodies[-1]["messages"]
+    today, *sent = upstream.bodies[-1]["messages"]
+    assert today["content"].startswith("Today is ")
     assert [each["role"] for each in sent] == ["user", "assistant", "tool", *["assistant", "user"] * 2]
     assert_paired(sent)  # the call that never got a result is text
     assert reply.headers["x-memhorizon-earlier-messages"] == "0-5"

@@ -143,7 +143,8 @@ def ask(proxy, user, events, question, like):
         and question.instructions in body["messages"][0]["content"]
     )
     asked = Event(question.text, role=question.role, time=question.time)
-    proxy.ask(**body | {"messages": [body["messages"][0], *as_client_sends([*events, asked])], "user": user})
+    system = {"role": "system", "content": body["messages"][0]["content"].partition("\n\nToday is ")[0]}
+    proxy.ask(**body | {"messages": [system, *as_client_sends([*events, asked])], "user": user})
 
 
 @pytest.mark.parametrize(

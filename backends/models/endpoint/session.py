@@ -83,31 +83,34 @@ class EndpointSession(RemoteSession):
 
     def _request(self, prompt: Prompt) -> tuple[Request, SentHistory | None]:
         """Returns the request, and for a conversation how much of the history it holds."""
+        rules = "\n".join(filter(None, [prompt.instructions, _CALL if prompt.tools else ""]))
         if prompt.message:
-            messages, used, sent = self._conversation(prompt, prompt.message)
-            rules = "\n".join(filter(None, [prompt.instructions, _CALL if prompt.tools else ""]))
             system = "\n\n".join(filter(None, [self._system_prompt, rules]))
+            messages, used, sent = self._conversation(prompt, prompt.message, system)
         else:
-            (messages, used), sent = self._running_text(prompt), None
-            system = "\n".join(filter(None, [_CLOZE, prompt.instructions, _CALL if prompt.tools else ""]))
+            system, sent = f"{_CLOZE}\n{rules}".strip(), None
+            text, used = self._running_text(prompt)
+            messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
         # The options differ between questions, so they follow the history, which the server can then cache.
         options = [json.dumps(option.strip(), ensure_ascii=False) for option in prompt.options]
         choice = _CHOICE + ", ".join(options) if options else ""
         messages[-1] = append_text(messages[-1], choice)
-        if system:
-            messages.insert(0, {"role": "system", "content": system})
         tools = [tool_json(name, tool) for name, tool in _by_safe_name(prompt.tools).items()]
         marks = NOTES_START + NOTES_END if prompt.message and prompt.notes else ""
         fixed = self._count(system + marks + choice + (json.dumps(tools) if tools else ""))
         self.fixed_tokens = max(self.fixed_tokens, fixed)
         return Request(messages, fixed + used, tools, aside=prompt.aside, options=prompt.options), sent
 
-    def _conversation(self, prompt: Prompt, question: Event) -> tuple[list[Message], int, SentHistory]:
+    def _conversation(
+        self, prompt: Prompt, question: Event, system: str
+    ) -> tuple[list[Message], int, SentHistory]:
         events = [*recent_events(reversed(self._events), self._count, self._in_view), question]
         history = to_messages(events, with_calls=bool(prompt.tools))
-        fitted = fit_window(
-            history, [event.time for event in events], prompt.notes, self._count, self._in_view
+        times, fixed = (
+            [event.time for event in events],
+            [{"role": "system", "content": system}] * bool(system),
         )
+        fitted = fit_window(history, times, prompt.notes, self._count, self._in_view, system=fixed)
         self.keys_attended = max(self.keys_attended, fitted.tokens)
 
         def tokens_from(index: int) -> int:
@@ -120,12 +123,12 @@ class EndpointSession(RemoteSession):
             SentHistory(tokens_from(fitted.first_whole), tokens_from(fitted.first)),
         )
 
-    def _running_text(self, prompt: Prompt) -> tuple[list[Message], int]:
+    def _running_text(self, prompt: Prompt) -> tuple[str, int]:
         asked, answer = replace(prompt, notes=()).lengths(self._tokenizer)
         notes = [(note, self._count(note)) for note in prompt.notes]
         text, used = self._fit_text([*self._lines, *notes], asked + answer)
         self.keys_attended = max(self.keys_attended, used + asked + answer)
-        return [{"role": "user", "content": text + prompt.text}], used + asked
+        return text + prompt.text, used + asked
 
     def _to_answer(self, prompt: Prompt, reply: Reply) -> Answer:
         if reply.status and not (reply.cut and reply.probabilities):

@@ -26,6 +26,10 @@ def format_time(time: datetime) -> str:
     return f"[{time.day} {MONTHS[time.month - 1]} {time.year}{clock}]"
 
 
+def format_day(time: datetime) -> str:
+    return f"{_DAYS[time.weekday()]} {time.day} {MONTHS[time.month - 1]} {time.year}"
+
+
 def speaker(event: Event) -> str:
     """Returns the event's role, with its user if it has one: "user (Ann)" or "assistant (to Ann)"."""
     if event.user in (None, event.role):

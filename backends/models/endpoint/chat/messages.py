@@ -63,7 +63,9 @@ def prepend_text(message: Message, prefix: str) -> Message:
 
 
 def append_text(message: Message, suffix: str) -> Message:
-    return message | {"content": message["content"] + suffix}
+    if isinstance(content := message.get("content") or "", str):
+        return message | {"content": content + suffix}
+    return message | {"content": [*content, {"type": "text", "text": suffix}]}
 
 
 def calls_as_text(messages: list[Message]) -> list[Message]:

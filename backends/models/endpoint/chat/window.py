@@ -11,6 +11,7 @@ from itertools import accumulate
 from memhorizon.backends.models.endpoint.chat.messages import (
     RESULT_ROLES,
     Message,
+    append_text,
     calls_of,
     map_text,
     merge_turns,
@@ -18,9 +19,9 @@ from memhorizon.backends.models.endpoint.chat.messages import (
     text_of,
 )
 from memhorizon.core.errors import InputError
-from memhorizon.core.text.transcript import format_time
+from memhorizon.core.text.transcript import format_day, format_time
 
-# These marks, and the time at the window's start, are a fixed prompt that is not charged to the window.
+# These marks, and the date at the window's start, are a fixed prompt that is not charged to the window.
 NOTES_START, NOTES_END = "[Memory]\n", "[End of memory]\n"
 # Many chat templates refuse a history that does not open with a user's message.
 PLACEHOLDER: Message = {"role": "user", "content": "[Earlier messages left out]"}
@@ -47,49 +48,57 @@ def fit_window(
     notes: Sequence[str],
     count: Callable[[str], int],
     window: int | None,
+    *,
+    system: Sequence[Message] = (),
     oldest: int = 0,
 ) -> Fitted:
     """Keeps the newest messages, and shortens the first group that does not fit. None is no limit.
 
-    The notes open the last message. Nothing before `oldest` is kept, but for the calls of its results.
+    The `system` messages come first, and the notes open the last message.
+    Nothing before `oldest` is kept, but for the calls of its results.
     """
     # An assistant's last message is the start of its reply, so notes do not go there.
     notes_at = max((at for at, each in enumerate(history) if each["role"] != "assistant"), default=0)
     starts = [start for start in _group_starts(history) if start <= notes_at]
     oldest = max(start for start in starts if start <= oldest)
-    headings = _time_headings(history, times, notes_at)
+    headings = _day_headings(times)
 
     def group(start: int, end: int, cap: int | None = None) -> list[Message]:
-        messages = [each if cap is None else _cut(each, cap) for each in history[start:end]]
-        pairs = zip(messages, headings[start:end], strict=True)
-        return [prepend_text(message, heading) if heading else message for message, heading in pairs]
+        return [each if cap is None else _cut(each, cap) for each in history[start:end]]
 
-    def tokens(messages: list[Message]) -> int:
-        return sum(count(message_line(message)) for message in messages)
+    def tokens(start: int, messages: list[Message]) -> int:
+        own = filter(None, headings[start : start + len(messages)])
+        return sum(map(count, [*map(message_line, messages), *own]))
 
     limit = math.inf if window is None else window
     kept: list[Message] = []
     used, first, first_whole = sum(map(count, notes)), len(history), len(history)
     for start in reversed([start for start in starts if start >= oldest]):
         messages = group(start, first)
-        if not _too_long(messages, limit - used) and (total := used + tokens(messages)) <= limit:
+        if not _too_long(messages, limit - used) and (total := used + tokens(start, messages)) <= limit:
             kept[:0], used, first, first_whole = messages, total, start, start
             continue
-        if cut := _longest_fit(partial(group, start, first), tokens, int(limit) - used):
-            kept[:0], used, first = cut, used + tokens(cut), start
+        if cut := _longest_fit(partial(group, start, first), partial(tokens, start), int(limit) - used):
+            kept[:0], used, first = cut, used + tokens(start, cut), start
         break
     if not kept:
         problem = "the last message, with its tool calls and notes, cannot be cut to the window"
         raise WindowTooSmallError(f"{problem} of {window} tokens; raise the budget's window")
-    if not headings[first] and (heading := _heading(times[first])):  # its own has left the window
-        kept[0] = prepend_text(kept[0], heading)
+    dated = [(index, time) for index, time in enumerate(times[first:], first) if time]
+    if (today := times[notes_at]) and all(time.date() == today.date() for _, time in dated):
+        # A model that sees a date on the question, and on no earlier message, copies it into its reply.
+        system = _with_date(system, today)
+    elif dated:
+        headings[dated[0][0]] = _heading(dated[0][1])
+        pairs = zip(kept, headings[first:], strict=True)
+        kept = [prepend_text(message, heading) if heading else message for message, heading in pairs]
     if notes:
         kept[notes_at - first] = prepend_text(
             kept[notes_at - first], NOTES_START + "".join(notes) + NOTES_END
         )
     kept = [each for each in kept[:-1] if not _is_empty(each)] + kept[-1:]
     opening = [PLACEHOLDER] if first and kept[0]["role"] != "user" else []
-    return Fitted(merge_turns(opening + kept), used, first, first_whole)
+    return Fitted([*system, *merge_turns(opening + kept)], used, first, first_whole)
 
 
 def message_line(message: Message) -> str:
@@ -110,23 +119,22 @@ def _group_starts(history: Sequence[Message]) -> list[int]:
     return [index for index, needed in enumerate(earliest) if needed == index]
 
 
-def _time_headings(history: Sequence[Message], times: Sequence[datetime | None], question: int) -> list[str]:
-    """Dates the question, and a user's message where the time changes.
-
-    Other messages are dated only on a new day, since a model would start each reply of its own with a time.
-    """
-    headings: list[str] = []
-    last: datetime | None = None
-    for index, (message, time) in enumerate(zip(history, times, strict=True)):
-        if time is None or last is None:
-            is_shown = time is not None
-        elif message["role"] == "user":
-            is_shown = index == question or format_time(time) != format_time(last)
-        else:
-            is_shown = time.date() != last.date()
-        headings.append(_heading(time) if is_shown else "")
-        last = time if is_shown else last
+def _day_headings(times: Sequence[datetime | None]) -> list[str]:
+    """Dates each message with which another day starts. The window's first is dated later."""
+    headings, last = [], None
+    for time in times:
+        headings.append(_heading(time) if time and last and time.date() != last else "")
+        last = time.date() if time else last
     return headings
+
+
+def _with_date(system: Sequence[Message], today: datetime) -> list[Message]:
+    line = f"Today is {format_day(today)}."
+    return (
+        [*system[:-1], append_text(system[-1], f"\n\n{line}")]
+        if system
+        else [{"role": "system", "content": line}]
+    )
 
 
 def _heading(time: datetime | None) -> str:

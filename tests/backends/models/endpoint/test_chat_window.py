@@ -126,7 +126,7 @@ def test_the_contexts_dense_and_none():
     assert trimmed(messages, 5000, oldest=4).messages == [PLACEHOLDER, *messages[3:]]
 
 
-def test_times_head_the_users_messages_where_they_change_and_roles_alternate():
+def test_each_day_is_dated_and_roles_alternate():
     messages = [
         user("a"),
         user("b"),
@@ -143,17 +143,28 @@ def test_times_head_the_users_messages_where_they_change_and_roles_alternate():
         assistant("[2 May 2024]\nc"),
         user("d\n\ne"),
         assistant("f"),
-        user("[Memory]\nnote\n[End of memory]\n[2 May 2024]\ng"),
+        user("[Memory]\nnote\n[End of memory]\ng"),
     ]
 
 
 def test_a_window_that_starts_inside_a_conversation_still_has_its_date():
     messages = [user(FILLER), assistant(FILLER), user("I moved today."), assistant("ok"), user("When?")]
     times = [datetime(2024, 1, 1)] * 4 + [datetime(2024, 6, 1)]
-    window = length(messages[2:4]) + length([user("[1 June 2024]\nWhen?")])
+    window = length(messages[2:4]) + length([user("When?")]) + count("[1 June 2024]\n")
     assert fit_window(messages, times, [], count, window).messages[0] == user(
         "[1 January 2024]\nI moved today."
     )
+
+
+def test_a_window_of_today_has_its_date_in_the_system_prompt_alone():
+    messages, rules = (
+        [user(FILLER * 3), user("a"), assistant("b"), user("c")],
+        [{"role": "system", "content": "Help."}],
+    )
+    times = [datetime(2024, 4, 30), *(datetime(2024, 5, 1, 9, minute) for minute in range(3))]
+    window = length(messages[1:]) + count("[1 May 2024 Wed 09:00]\n")
+    dated = {"role": "system", "content": "Help.\n\nToday is Wed 1 May 2024."}
+    assert fit_window(messages, times, [], count, window, system=rules).messages == [dated, *messages[1:]]
 
 
 def test_a_run_traces_the_evidence_by_the_messages_that_it_sent(model_folder):
