@@ -42,11 +42,16 @@ class RunningProxy:
 def listen(options: ProxyOptions) -> socket.socket:
     host, port = options.host, options.port
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except (OSError, UnicodeError) as error:
         reason = str(getattr(error, "strerror", None) or error).partition(" (")[0]
         message = f"cannot listen on {host} port {port}: {reason}; give another --host or --port"
         raise InputError(message) from None
+    # asyncio sets this only on sockets of its own making. Without it, each reply waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 @contextmanager
