@@ -3,17 +3,19 @@
 import errno
 import fcntl
 import os
+import resource
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from memhorizon.core.errors import InputError, ServiceError, error_chain
 
 _MIN_FREE_BYTES = 2 * 10**6
+_OPEN_FILES = 8192
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -67,6 +69,16 @@ def explain_full_disk(folder: Path) -> Iterator[None]:
             f"the disk that holds {folder} or the temporary folder is full; "
             "free some space, and the same command goes on from there"
         ) from error
+
+
+def raise_open_file_limit() -> None:
+    """Each request in flight or open user takes files, and macOS allows 256 until a process asks for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
+            )
 
 
 def _is_out_of_space(error: BaseException) -> bool:

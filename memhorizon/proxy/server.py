@@ -12,6 +12,7 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
 
+from memhorizon.backends.disk import raise_open_file_limit
 from memhorizon.backends.journal.folder import MemoryFolder
 from memhorizon.core.errors import InputError, ServiceError
 from memhorizon.core.run.job import Job
@@ -59,6 +60,7 @@ def serve(
     options: ProxyOptions, job: Job, listener: socket.socket, folder: MemoryFolder | None = None
 ) -> Iterator[RunningProxy]:
     """Runs the server on a thread of its own, which leaves signals and MLflow to the caller's."""
+    raise_open_file_limit()
     shared = SharedResources(job, options.idle)
     conversations = ConversationIndex(shared, options.max_conversations)
     users = UserIndex(shared, folder, options.max_conversations) if folder else None

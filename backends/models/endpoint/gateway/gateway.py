@@ -1,16 +1,15 @@
 """The one place from which a run's requests are sent, so that every limit holds over all its workers."""
 
-import resource
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
+from memhorizon.backends.disk import raise_open_file_limit
 from memhorizon.backends.models.endpoint.client import STOPPED, Client
 from memhorizon.backends.models.endpoint.gateway.batch import Batch, BatchResult, Receipt, cap_name
 from memhorizon.backends.models.endpoint.gateway.journal import Journal
@@ -27,7 +26,6 @@ from memhorizon.core.sample import RETRYABLE
 from memhorizon.core.suite.endpoint import Endpoint
 
 _MAX_FAILURES = 8  # of one job in a row, after which its other requests are not sent
-_OPEN_FILES = 8192
 _DRAIN_SECONDS = 2  # for which a run that is stopped waits for replies that are already paid for
 
 
@@ -57,7 +55,7 @@ class Gateway:
         self.counts: Counter[str] = Counter()  # of requests: answered, shared and unanswered
         self._journal = journal or Journal()
         self._patience = patience
-        _raise_open_file_limit()
+        raise_open_file_limit()
         specs = defaultdict(list)
         for endpoint in endpoints:
             specs[endpoint.account].append(endpoint)
@@ -259,13 +257,3 @@ class Gateway:
                 self.counts["shared"] += answered * (len(pending.waiting) - 1)
                 for _, deliver in pending.waiting:
                     deliver(receipt)
-
-
-def _raise_open_file_limit() -> None:
-    """Each request in flight takes a socket, and macOS allows a process 256 files until it asks for more."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
-            )
