@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ class RunningProxy:
     is_serial: bool  # whether only one user's stores are open at a time
 
     def wait(self, seconds: float) -> None:
-        self.thread.join(seconds)
+        # Ctrl-C during a `join` marks the thread as ended, and its socket would then be closed under it.
+        time.sleep(seconds)
         if not self.thread.is_alive():
             raise ServiceError("the proxy's server stopped")
 

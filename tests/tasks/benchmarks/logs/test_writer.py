@@ -19,7 +19,7 @@ from tests.server import completion, error, serving
 
 def read(body):
     """Picks the option that its prompt holds, or else guesses "obvious"."""
-    seen, _, listed = body["messages"][-1]["content"].rpartition("nothing else: ")
+    seen, _, listed = "\n".join(each["content"] for each in body["messages"]).rpartition("nothing else: ")
     options = json.loads(f"[{listed}]")
     wrong = next(option for option in options if MARK not in option)
     if "hard" in seen:
