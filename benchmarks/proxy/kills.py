@@ -11,7 +11,8 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.proxy.processes import ADMIN, free_port, mock_upstream, proxy_command, running
+from benchmarks.proxy.processes import ADMIN, mock_upstream, proxy_command, running
+from memhorizon.backends.cluster.child_process import free_port
 
 _CONVERSATION = 10  # messages
 

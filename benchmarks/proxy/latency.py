@@ -10,7 +10,8 @@ from typing import Any
 import httpx
 import numpy as np
 
-from benchmarks.proxy.processes import ADMIN, free_port, mock_upstream, proxy_command, running
+from benchmarks.proxy.processes import ADMIN, mock_upstream, proxy_command, running
+from memhorizon.backends.cluster.child_process import free_port
 from memhorizon.tasks.datasets.logs import read_logs
 
 _CONVERSATION = 20  # messages

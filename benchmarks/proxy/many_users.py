@@ -13,7 +13,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.proxy.processes import ADMIN, free_port, mock_upstream, proxy_command, running
+from benchmarks.proxy.processes import ADMIN, mock_upstream, proxy_command, running
+from memhorizon.backends.cluster.child_process import free_port
 
 _ERASED = 100
 _local = threading.local()  # a client for each thread, since httpx scans its whole pool on every request

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -17,6 +16,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from memhorizon.backends.cluster.child_process import free_port
+
 ADMIN_KEY = "benchmark-admin-key"
 ADMIN = {"Authorization": f"Bearer {ADMIN_KEY}", "X-Client-Key": ""}
 
@@ -29,11 +30,6 @@ async def _complete(request: Request) -> Response:
     return JSONResponse(
         {"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 1}, "prompt": messages}
     )
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 @contextmanager
