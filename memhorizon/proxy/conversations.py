@@ -5,7 +5,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 
 from memhorizon.core.episode import Note
-from memhorizon.proxy.chat import ChatRequest, query_of
+from memhorizon.proxy.chat import ChatRequest, query_of, user_of
 from memhorizon.proxy.errors import ProxyError
 from memhorizon.proxy.messages import count_media
 from memhorizon.proxy.prompt import NOTES_HEADER, Prompt, PromptBuilder
@@ -85,7 +85,7 @@ class ConversationIndex:
         """`key` is that for the upstream, and `authorization` the client's own."""
         if not chat.history:
             return Prompt(chat.fixed, {NOTES_HEADER: ""})
-        owner = authorization, str(chat.body.get("user") or chat.body.get("safety_identifier"))
+        owner = authorization, user_of(chat.body)
         memory = self._live[chat.hashes[-1]] = self._pop_match(chat) or self._create(chat, key, owner)
         return await memory.thread.run(lambda: memory.prepare(chat))
 

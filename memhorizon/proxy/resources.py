@@ -1,6 +1,7 @@
 """What all conversations and users share, and the opening of one set of stores with it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -61,6 +62,7 @@ class SharedResources:
         self.tokenizer = load_tokenizer(job.files)
         self.costs = Costs(job.budget)
         self.lock = RLock()
+        self.started = time.time()
         self.stopping = False
         # What the stores asked their models depends on all of this, so a recording serves no other.
         parts: list[Any] = [*system.stores, *filter(None, [system.memory_model])]

@@ -17,6 +17,7 @@ from memhorizon.proxy.conversations import ConversationIndex
 from memhorizon.proxy.costs import Costs
 from memhorizon.proxy.errors import ProxyError, json_response
 from memhorizon.proxy.lasting.index import UserIndex
+from memhorizon.proxy.lasting.matching import Attempt
 from memhorizon.proxy.lasting.user import UserMemory
 from memhorizon.proxy.messages import to_event, validate
 from memhorizon.proxy.prompt import Prompt
@@ -55,14 +56,20 @@ class ClientRoutes:
         headers["content-type"] = "application/json"
         if self._users and chat.history and (user := user_of(chat.body)):
             file = await self._file_of(self._users, user, request)
-            return await self._complete_for_user(self._users, file, chat, key, headers)
+            return await self._complete_for_user(self._users, file, chat, key, headers, _attempt(request))
         prompt = await self._conversations.prepare(chat, key, request.headers.get("authorization"))
         return await self._send(chat, prompt, headers)
 
     async def _complete_for_user(
-        self, users: UserIndex, file: UserFile, chat: ChatRequest, key: str, headers: Headers
+        self,
+        users: UserIndex,
+        file: UserFile,
+        chat: ChatRequest,
+        key: str,
+        headers: Headers,
+        attempt: Attempt,
     ) -> Response:
-        turn = await users.run(file, lambda memory: memory.begin_turn(chat, key), create=True)
+        turn = await users.run(file, lambda memory: memory.begin_turn(chat, key, attempt), create=True)
 
         async def on_reply(message: Message) -> None:
             with _unless_unstorable():
@@ -104,6 +111,11 @@ class ClientRoutes:
         authorization = request.headers.get("authorization", "")
         key = bearer_token(authorization) or authorization
         return users.folder.file_of(user, await asyncio.to_thread(self._access.key_id, key, users.folder))
+
+
+def _attempt(request: Request) -> Attempt:
+    retries = request.headers.get("x-stainless-retry-count", "0")  # as OpenAI's clients number their attempts
+    return Attempt(request.headers.get("idempotency-key"), is_retry=retries != "0")
 
 
 @contextmanager

@@ -149,18 +149,29 @@ def test_erasing_leaves_nothing_even_of_a_reply_that_was_on_its_way(told, upstre
     assert [each["user"] for each in proxy.admin("GET", "users").json()["users"]] == ["bob"]
 
 
-def test_a_reply_that_was_on_its_way_does_not_bring_back_a_deleted_fact(told, upstream, tmp_path):
+@pytest.mark.parametrize("is_retry", [False, True])
+@pytest.mark.parametrize(
+    ("deleted", "kept"), [(0, "Nice weather."), (2, "The address is 12 Quillwort Lane. Nice weather.")]
+)
+def test_a_reply_that_was_on_its_way_loses_only_what_is_deleted(
+    told, upstream, tmp_path, deleted, kept, is_retry
+):
     proxy, go = told(), threading.Event()
+    if is_retry:
+        upstream.reply = lambda body: completion()
+        proxy.ask(ASKED, user="ann")
     upstream.reply = lambda body: go.wait(20) and model(body)
     with ThreadPoolExecutor() as pool:
         late = pool.submit(proxy.ask, ASKED, user="ann")
         eventually(lambda: upstream.open == 1, 20)
-        proxy.admin("DELETE", "messages/0", user="ann")
+        proxy.admin("DELETE", f"messages/{deleted}", user="ann")
         go.set()
         reply = late.result().choices[0].message.content
     upstream.reply = lambda body: completion()
     proxy.ask(ASKED, assistant(reply), user("Thanks."), user="ann")
-    assert "Quillwort" in reply and not files_with(tmp_path, "Quillwort")
+    texts = [each["text"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]]
+    assert texts[-4:] == [ASKED["content"], kept, "Thanks.", "ok"]
+    assert "Quillwort" in reply and bool(files_with(tmp_path, "Quillwort")) == ("Quillwort" in kept)
 
 
 def test_the_routes_need_their_own_key_and_name_what_is_wrong(told, start, tmp_path, monkeypatch):

@@ -170,6 +170,30 @@ def test_canned_words_and_a_client_without_history_lose_nothing(lasting, upstrea
     assert "My pin is 4471." in held(proxy, "bob")
 
 
+def test_a_short_answer_said_twice_is_two_turns_unless_the_headers_say_otherwise(lasting, upstream):
+    proxy = lasting()
+    upstream.reply = lambda body: completion(f"r{len(upstream.bodies)}")
+
+    def say(name, *texts, **headers):
+        for text in texts:
+            proxy.ask(user(text), user=name, extra_headers=headers)
+        return held(proxy, name)
+
+    assert say("ann", "Book it", "yes", "yes") == ["Book it", "r1", "yes", "r2", "yes", "r3"]
+    assert [each["content"] for each in upstream.bodies[-1]["messages"][-3:-1]] == ["yes", "r2"]
+    assert say("ann", "yes", **{"x-stainless-retry-count": "1"})[2:] == ["yes", "r2", "yes", "r4"]
+    assert say("bob", "Hi", "Hi", FACT["content"], FACT["content"]) == ["Hi", "r6", FACT["content"], "r8"]
+
+    say("cat", FACT["content"], **{"Idempotency-Key": "1"})
+    say("cat", FACT["content"], **{"Idempotency-Key": "2"})
+    end(proxy, "cat")
+    assert say("cat", FACT["content"], **{"Idempotency-Key": "1"})[1::2] == ["r11", "r10"]
+
+    proxy.stop()
+    proxy = lasting()
+    assert say("ann", "yes")[2:] == ["yes", "r2", "yes", "r12"]
+
+
 def test_what_the_upstream_refuses_or_a_store_cannot_take_locks_nobody_out(lasting, upstream):
     upstream.reply = lambda body: error(400) if "rude" in json.dumps(body) else completion("break")
     proxy = lasting(system="tests.proxy.talk:Spy")

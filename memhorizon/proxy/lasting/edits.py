@@ -82,7 +82,7 @@ def _apply(memory: UserMemory, texts: dict[int, str]) -> Outcome:
     journal = memory.journal
     others = [message.event for message in _held(memory) if message.id not in texts]
     old_texts = [journal.messages[number].event.text for number in texts]
-    repeats = Repeats(old_texts, texts.values(), (event.text for event in others if event.role == "user"))
+    repeats = Repeats(old_texts, texts.values(), others)
     events = [replace(journal.messages[number].event, text=text, calls=()) for number, text in texts.items()]
     events += [new for old in others if old.role != "user" and (new := repeats.without(old)) != old]
     changed = sorted(int(event.id) for event in events)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 from memhorizon.backends.journal.messages import StoredMessage
@@ -14,7 +15,18 @@ Alignment = list[int | None]  # for each of a request's first messages, its id i
 _MAX_CANDIDATES = 32  # of the messages with one text, the newest
 _MAX_TRIED = 8  # messages of a request that are tried as the last known one, once there is a match
 _MAX_SKIPPED = 64  # messages in a row that a client may leave out, such as those of a tool loop
-_DISTINCTIVE_CHARS = 20  # a shorter reply, such as "OK.", proves nothing by itself
+_DISTINCTIVE_CHARS = 20  # a shorter message, such as "OK.", proves nothing by itself
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What a request's headers say of whether it has been sent before."""
+
+    idempotency_key: str | None = None
+    is_retry: bool = False
+
+    def request_hash(self, digests: Sequence[str]) -> str:
+        return hash_of([*digests, *filter(None, [self.idempotency_key])])
 
 
 def digest_of(event: Event) -> str:
@@ -66,18 +78,21 @@ class Threads:
             waiting += new
         return found
 
-    def match_retry(self, digests: Sequence[str], conversation: int) -> Alignment | None:
-        """Returns the ids of a request that has come before, and whose chat has not gone on since."""
-        question = self._by_request.get(hash_of(digests))
-        if question is None or self._messages[question].event.conversation != conversation:
-            return None
-        if not self.is_last_question(question):
+    def match_retry(self, digests: Sequence[str], attempt: Attempt, conversation: int) -> Alignment | None:
+        """Returns the ids of a request that has come before, unless the user is saying the same again."""
+        question = self._by_request.get(attempt.request_hash(digests))
+        if question is None:
             return None
         ids = self._align(question, digests)
-        # A request with none of our replies, such as a lone "yes", may well be said again later.
-        continues_chat = any(each is not None and self._messages[each].generated for each in ids)
+        if attempt.idempotency_key:
+            return ids
+        if self._messages[question].event.conversation != conversation or not self.is_last_question(question):
+            return None
+        if any(each is not None and self._messages[each].generated for each in ids):
+            return ids
+        # A request with none of our replies, such as a lone "yes", may well be said again.
         is_newest = len(self._messages) - 1 in self.descendants([question])
-        return ids if continues_chat or is_newest else None
+        return ids if is_newest and (attempt.is_retry or not self._is_short_answer(question)) else None
 
     def match_history(self, digests: Sequence[str], conversation: int) -> Alignment:
         """Returns the ids of a request's earlier messages, up to the last that is known."""
@@ -119,6 +134,12 @@ class Threads:
             return last.generated or is_open_question
         is_distinctive = last.edited or len(last.event.text) >= _DISTINCTIVE_CHARS
         return is_current and is_distinctive and self._is_last_reply(last)
+
+    def _is_short_answer(self, question: int) -> bool:
+        """Returns whether it is a few words that followed a reply of ours, and got another."""
+        own, before = self._messages[question].event, self._messages[max(0, question - 1)]
+        follows_reply = before.generated and before.event.conversation == own.conversation
+        return follows_reply and len(own.text) < _DISTINCTIVE_CHARS and self.last_reply(question) is not None
 
     def _is_last_reply(self, message: StoredMessage) -> bool:
         return message.generated and not self._children.get(message.id)

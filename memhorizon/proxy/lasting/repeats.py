@@ -28,10 +28,10 @@ class _Removed:
 
 
 class Repeats:
-    def __init__(self, old_texts: Iterable[str], new_texts: Iterable[str], still_said: Iterable[str]) -> None:
-        """`still_said` are the user's own messages after the edit."""
+    def __init__(self, old_texts: Iterable[str], new_texts: Iterable[str], others: Iterable[Event]) -> None:
+        """`others` are the messages that the edit leaves."""
         kept = {word for text in new_texts for word in content_words(text)}
-        known = kept.union(*map(content_words, still_said))
+        known = kept.union(*(content_words(event.text) for event in others if event.role == "user"))
         self._removed, self._names = [], set[str]()
         for sentence in (each for text in old_texts for each in split_sentences(text)):
             in_order = content_words(sentence)

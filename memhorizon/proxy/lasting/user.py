@@ -13,8 +13,8 @@ from memhorizon.backends.models.endpoint.chat.from_events import recent_events
 from memhorizon.backends.models.endpoint.chat.messages import Message, map_text
 from memhorizon.core.episode import Event, Note
 from memhorizon.proxy.chat import ChatRequest
-from memhorizon.proxy.lasting.matching import Alignment, Threads, digest_of, hash_of
-from memhorizon.proxy.lasting.repeats import DELETED
+from memhorizon.proxy.lasting.matching import Alignment, Attempt, Threads, digest_of
+from memhorizon.proxy.lasting.repeats import DELETED, Repeats
 from memhorizon.proxy.lasting.stores import JournaledStores
 from memhorizon.proxy.messages import count_media, names_time
 from memhorizon.proxy.prompt import Prompt, PromptBuilder
@@ -27,9 +27,9 @@ class Turn:
 
     prompt: Prompt
     question: int
-    digest: str  # the question's
     first_new: int  # the first message that came with it
     revision: str  # the journal's
+    messages: tuple[StoredMessage, ...]  # the journal's, by which an edit in the meantime shows
 
 
 class UserMemory:
@@ -51,15 +51,17 @@ class UserMemory:
         self._key = key or self._key
         return Caller(self.journal.model or "upstream", self._key)
 
-    def begin_turn(self, chat: ChatRequest, key: str) -> Turn:
+    def begin_turn(self, chat: ChatRequest, key: str, attempt: Attempt) -> Turn:
         """Writes the request's new messages, and returns the prompt for it."""
         journal = self.journal
         journal.set_model(chat.body["model"])
         self.end_if_idle()
         sizes = len(journal.messages), len(journal.steps)
         digests = [digest_of(event) for event in chat.events[: chat.question + 1]]
-        retried = self._threads.match_retry(digests, journal.conversation)
-        ids = retried or self._add_new_messages(chat, digests)
+        if journal.messages and journal.messages[-1].received < self._shared.started:
+            attempt = replace(attempt, is_retry=True)  # a kill may have kept the last reply from the client
+        retried = self._threads.match_retry(digests, attempt, journal.conversation)
+        ids = retried or self._add_new_messages(chat, digests, attempt)
         question = journal.messages[cast(int, ids[-1])]
         try:
             notes = self._notes_of_retry(question.id) if retried else None
@@ -71,7 +73,8 @@ class UserMemory:
             journal.commit()
             raise
         journal.commit()
-        return Turn(prompt, question.id, question.digest, min(sizes[0], question.id), journal.revision)
+        first_new = min(sizes[0], question.id)
+        return Turn(prompt, question.id, first_new, journal.revision, tuple(journal.messages))
 
     def withdraw_turn(self, turn: Turn) -> None:
         """Takes back what the upstream has refused, since it would refuse each later window that held it."""
@@ -86,13 +89,20 @@ class UserMemory:
     def end_turn(self, turn: Turn, reply: Event) -> None:
         """Puts the reply on disk. The stores get it with the next step, since a retry would replace it."""
         journal = self.journal
-        if turn.question >= len(journal.messages) or journal.messages[turn.question].digest != turn.digest:
+        question = turn.messages[turn.question]
+        if (
+            turn.question >= len(journal.messages)
+            or journal.messages[question.id].received != question.received
+        ):
             return  # the user has been erased
-        if turn.revision != journal.revision:  # the reply may repeat what has been deleted since
-            if not self._threads.last_reply(turn.question):
-                self._add_reply(turn.question, reply, is_deleted=True)
-        elif not self._replace_reply(turn.question, reply) and self._threads.is_last_question(turn.question):
-            self._add_reply(turn.question, reply)
+        kept = reply if turn.revision == journal.revision else self._edits_since(turn).without(reply)
+        digest, edited = digest_of(reply), kept != reply
+        if old := self._threads.last_reply(question.id):
+            if digest != old.digest:
+                self._replace_reply(replace(old, digest=digest, edited=edited), kept)
+        elif self._threads.is_last_question(question.id):
+            dated = replace(kept, time=question.event.time), digest
+            journal.add_step(Step("write", self._add(dated, question.id, generated=True, edited=edited)))
         journal.commit()
 
     def add_messages(self, chat: ChatRequest) -> None:
@@ -118,16 +128,16 @@ class UserMemory:
         is_idle = bool(messages) and time.time() - messages[-1].received >= self._shared.idle_seconds
         return is_idle and self.end_conversation()
 
-    def _add_new_messages(self, chat: ChatRequest, digests: list[str]) -> Alignment:
+    def _add_new_messages(self, chat: ChatRequest, digests: list[str], attempt: Attempt) -> Alignment:
         """Returns the ids up to the question, for which `_read` adds the steps."""
         ids = self._threads.match_history(digests[:-1], self.journal.conversation)
         if ids and len(ids) < chat.question and (reply := chat.events[len(ids)]).role == "assistant":
-            ids += self._replace_reply(cast(int, ids[-1]), reply, by_client=True)
+            ids += self._reword_reply(cast(int, ids[-1]), reply)
         for index in range(len(ids), chat.question):
             ids.append(self._add(self._dated(chat, index), ids[-1] if ids else None))
             self.journal.add_step(Step("write", ids[-1]))
         question = self._dated(chat, chat.question)
-        return [*ids, self._add(question, ids[-1] if ids else None, request=hash_of(digests))]
+        return [*ids, self._add(question, ids[-1] if ids else None, request=attempt.request_hash(digests))]
 
     def _build_prompt(self, chat: ChatRequest, ids: Alignment, notes: list[Note]) -> Prompt:
         stored = [None if each is None else self.journal.messages[each] for each in ids]
@@ -153,25 +163,29 @@ class UserMemory:
         self._threads.add(message)
         return message.id
 
-    def _add_reply(self, question: int, reply: Event, *, is_deleted: bool = False) -> None:
-        event = Event("", role=reply.role) if is_deleted else reply
-        event = replace(event, time=self.journal.messages[question].event.time)
-        added = self._add((event, digest_of(reply)), question, generated=True, edited=is_deleted)
-        self.journal.add_step(Step("write", added))
+    def _edits_since(self, turn: Turn) -> Repeats:
+        pairs = [
+            (old.event, new.event) for old, new in zip(turn.messages, self.journal.messages, strict=False)
+        ]
+        changed = [(old.text, new.text) for old, new in pairs if old != new]
+        others = (new for old, new in pairs if old == new)
+        return Repeats((old for old, _ in changed), (new for _, new in changed), others)
 
-    def _replace_reply(self, question: int, reply: Event, *, by_client: bool = False) -> list[int]:
-        """Replaces a question's last reply by a retry's, or the client's wording. Returns any id."""
+    def _reword_reply(self, question: int, reply: Event) -> list[int]:
+        """Takes the client's wording of a question's last reply, unless that was edited. Returns any id."""
         old = self._threads.last_reply(question)
-        if old is None or (by_client and old.event.conversation != self.journal.conversation):
+        if old is None or old.event.conversation != self.journal.conversation:
             return []
-        new = replace(old, digest=digest_of(reply))
-        if new.digest != old.digest:
-            if not (old.edited and by_client):
-                new = replace(new, event=replace(old.event, text=reply.text, calls=reply.calls), edited=False)
-                self.stores.forget_from(self.journal.first_step_of(old.id))
-            self.journal.put_message(new)
-            self._threads.add(new)
+        if (digest := digest_of(reply)) != old.digest:
+            self._replace_reply(replace(old, digest=digest), old.event if old.edited else reply)
         return [old.id]
+
+    def _replace_reply(self, message: StoredMessage, reply: Event) -> None:
+        event = replace(message.event, text=reply.text, calls=reply.calls)
+        if event != message.event:
+            self.stores.forget_from(self.journal.first_step_of(message.id))
+        self.journal.put_message(replace(message, event=event))
+        self._threads.add(message)
 
     def _notes_of_retry(self, question: int) -> list[Note] | None:
         """Returns the notes that the question got before, unless anything else has been written since."""
