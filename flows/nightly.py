@@ -24,6 +24,7 @@ from memhorizon.backends.disk import file_lock
 from memhorizon.backends.notifications import notify
 from memhorizon.backends.orchestration.nightly_config import FLOW, PATIENCE_SECONDS, NightlyConfig
 from memhorizon.backends.orchestration.steps import step, with_retries
+from memhorizon.backends.tracking.job_names import full_name
 from memhorizon.backends.tracking.tracker import Tracker
 from memhorizon.backends.webhooks import Notification
 from memhorizon.core.errors import InputError, ServiceError, first_line
@@ -60,7 +61,7 @@ class _PrefectLog(ProgressListener):
             self.note(activity.describe())
 
     def ended(self, job: Job, outcome: JobOutcome) -> None:
-        self.note(f"{job.info.name}: {outcome.status}")
+        self.note(f"{full_name(job.info)}: {outcome.status}")
 
 
 @flow(name=FLOW, persist_result=False)

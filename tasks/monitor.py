@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from memhorizon.backends.models.endpoint.gateway.gateway import Gateway
+from memhorizon.backends.tracking.job_names import JobNames
 from memhorizon.core.run.job import Job
 from memhorizon.core.run.progress import Activity, ProgressListener
 
@@ -51,7 +52,7 @@ class RunMonitor:
         from memhorizon.tasks.planning.estimate import estimated_seconds
 
         estimates = {job.info.job_key: estimated_seconds(job) for job in with_shared_streams(self._jobs)}
-        total = sum(estimates.values())
+        total, names = sum(estimates.values()), JobNames([job.info for job in self._jobs])
         while not self._stop.is_set():
             ended = dict(self._succeeded)
             done = sum(
@@ -61,7 +62,7 @@ class RunMonitor:
             pace = (self._last_end - self._start + _PRIOR_SECONDS / self._workers) / (done + _PRIOR_SECONDS)
             seconds = self._last_end + left * pace - time.monotonic()
             activity = Activity(
-                [job.info.name for job in self._running()],
+                [names.distinct(job.info) for job in self._running()],
                 1 - left / total,
                 seconds if seconds >= 1 else None,
                 self._gateway.counts["answered"],

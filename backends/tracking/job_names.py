@@ -21,8 +21,15 @@ class JobNames:
         task = replace(job, system="").name.lstrip()
         if self._has_one_benchmark:
             task = task.removeprefix(f"{job.benchmark}/")
+        return self._with_sweep(f"{system} {task}", job)
+
+    def distinct(self, job: JobInfo) -> str:
+        """Returns the job's own name, with the model, budget and variant of a sweep."""
+        return self._with_sweep(job.name, job)
+
+    def _with_sweep(self, name: str, job: JobInfo) -> str:
         model = self._models.get(job.model, job.model) if len(self._models) > 1 else ""
-        return _joined(f"{system} {task}", model, self._budgets.get(job.budget, job.budget), _variant(job))
+        return _joined(name, model, self._budgets.get(job.budget, job.budget), _variant(job))
 
 
 def full_name(job: JobInfo) -> str:

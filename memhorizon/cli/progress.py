@@ -8,6 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+from memhorizon.backends.tracking.job_names import JobNames
 from memhorizon.cli.terminal import duration, literal
 from memhorizon.core.run.job import Job, JobOutcome
 from memhorizon.core.run.progress import Activity, ProgressListener
@@ -31,6 +32,7 @@ class Reporter(ProgressListener):
         )
         self._task = self._bar.add_task("planning", total=None, more="")
         self._jobs = self._ended = 0
+        self._names = JobNames([])
         self._stage, self._activity = "planning", None
         self._stage_began = self._said_at = time.monotonic()
         self._stop = threading.Event()
@@ -61,6 +63,7 @@ class Reporter(ProgressListener):
 
     def queued(self, jobs: Sequence[Job], reused: int) -> None:
         self._jobs, self._ended = len(jobs), 0
+        self._names = JobNames([job.info for job in jobs])
         super().queued(jobs, reused)
 
     def active(self, activity: Activity) -> None:
@@ -80,7 +83,8 @@ class Reporter(ProgressListener):
         if not self._console.is_terminal or outcome.status != "finished":
             took = "" if outcome.seconds is None else f" in {duration(outcome.seconds)}"
             left = self._left() and f"; {self._left()}"
-            self.note(f"[{self._ended}/{self._jobs}] {job.info.name}: {outcome.status}{took}{left}")
+            name = self._names.distinct(job.info)
+            self.note(f"[{self._ended}/{self._jobs}] {name}: {outcome.status}{took}{left}")
 
     def _break_silences(self) -> None:
         while not self._stop.wait(0.5):

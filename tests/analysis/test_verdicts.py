@@ -7,7 +7,7 @@ from memhorizon.backends import warehouse
 from memhorizon.cli.output import show_results
 from memhorizon.core.errors import InputError
 from tests.dashboards.runs import ALL, NONE, jobs
-from tests.stored import answers, blocks, home_with, job, results
+from tests.stored import answers, blocks, free_answers, home_with, job, results
 
 
 def verdict_of(folder, *stored):
@@ -101,3 +101,13 @@ def test_a_file_from_before_these_views_still_opens(tmp_path):
         assert read_results(db).samples.height == 24
     with pytest.raises(InputError, match="`memhorizon report` adds any new views"):
         warehouse.query(home, "FROM verdicts")
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [(None, "LongMemEval"), ('{"data": "sets/locomo10.json"}', "Questions of locomo10.json")],
+)
+def test_a_file_of_questions_is_not_called_longmemeval(tmp_path, options, name):
+    asked = job("dense", free_answers("1000"), benchmark="longmemeval", pooled=True, options=options)
+    (tracks,) = results(tmp_path, asked).verdicts["tracks"]
+    assert [track["name"] for track in tracks] == [name]

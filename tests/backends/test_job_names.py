@@ -1,8 +1,11 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from memhorizon.backends.tracking.job_names import JobNames
+from memhorizon.cli.progress import Reporter
+from memhorizon.core.run.job import JobOutcome
 from tests.stored import info
 
 
@@ -32,3 +35,16 @@ def test_jobs_that_are_added_later_differ_from_the_planned_ones():
     assert short(replace(planned, round=2)) == "a access, round 2 · seed=1"
     reserve = replace(planned, variant="seed=1, reserve", id_prefix="reserve/")
     assert short(reserve) == "a access, reserve · seed=1"
+
+
+def test_the_terminal_tells_the_jobs_of_a_sweep_apart(capsys):
+    jobs = [SimpleNamespace(info=replace(info("a"), budget=f"W={window} read=2")) for window in (8, 16)]
+    reporter = Reporter()
+    reporter.queued(jobs, 0)
+    for job in jobs:
+        reporter.ended(job, JobOutcome("finished"))
+    lines = capsys.readouterr().err.splitlines()[-2:]
+    assert [line.partition(":")[0] for line in lines] == [
+        "[1/2] a threeh/access · W=8",
+        "[2/2] a threeh/access · W=16",
+    ]

@@ -1,7 +1,9 @@
 """Splits runs into scopes: the tracks of one model, budget and variant, which get one verdict together."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import polars as pl
 
@@ -36,6 +38,7 @@ class Track:
     ranking: list[str]  # the ranked systems that have a score, best first
     scores: list[Row]
     pairs: dict[tuple[str, str], Row]  # by system and other, over all distances
+    benchmark_name: str
     name: str = ""
 
 
@@ -83,9 +86,17 @@ def _tracks(jobs: pl.DataFrame, views: Views) -> dict[tuple[str, ...], list[Trac
             ranking=[row["system"] for row in ranked],
             scores=scores[key],
             pairs={(row["system"], row["other"]): row for row in pairs[key]},
+            benchmark_name=_benchmark_name(job),
         )
         tracks.setdefault(key[: len(SCOPE)], []).append(track)
     return tracks
+
+
+def _benchmark_name(job: Row) -> str:
+    """`longmemeval` also reads LoCoMo's files and a user's own, whose scores are not LongMemEval's."""
+    if job["benchmark"] == "longmemeval" and (data := json.loads(job["options"] or "{}").get("data")):
+        return f"Questions of {PurePath(data).name}"
+    return BENCHMARK_NAMES.get(job["benchmark"], job["benchmark"])
 
 
 def _nearest(variants: list[str], wanted: str) -> str:
@@ -98,7 +109,6 @@ def _track_name(track: Track, tracks: list[Track]) -> str:
     """Names a track, by its benchmark alone if that has no other main track."""
     name = track.track.replace("_", " ")
     if track.benchmark != "threeh":
-        benchmark = BENCHMARK_NAMES.get(track.benchmark, track.benchmark)
         siblings = [other for other in tracks if other.benchmark == track.benchmark and other.headline]
-        name = benchmark if siblings == [track] else f"{benchmark}: {name}"
+        name = track.benchmark_name if siblings == [track] else f"{track.benchmark_name}: {name}"
     return name[:1].upper() + name[1:] + (f" ({track.variant})" if track.variant else "")
