@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, NoReturn
 
@@ -34,10 +35,16 @@ class ChatRequest:
     events: list[Event]
     hashes: list[bytes]  # of the caller's credentials and of the request up to that message
 
+    @cached_property
+    def spoken(self) -> list[int]:
+        """The indexes of the messages that are not the application's instructions."""
+        return [index for index, message in enumerate(self.history) if message["role"] not in SYSTEM_ROLES]
+
     @property
     def question(self) -> int:
-        """The index of the last message. A final one of the assistant's is a prefill, and does not count."""
-        return len(self.events) - 1 - (len(self.events) > 1 and self.events[-1].role == "assistant")
+        """The index of the last spoken message. A final one of the assistant's is only a prefill."""
+        has_prefill = len(self.spoken) > 1 and self.events[-1].role == "assistant"
+        return self.spoken[-2 if has_prefill else -1]
 
 
 def query_of(question: Event) -> Query:
@@ -75,7 +82,8 @@ def parse_request(content: bytes, credentials: str) -> ChatRequest:
     return read_request(body, credentials)
 
 
-def read_request(body: dict[str, Any], credentials: str) -> ChatRequest:
+def read_request(body: dict[str, Any], credentials: str, *, is_import: bool = False) -> ChatRequest:
+    """An import may hold a tool's result without its call, which has been deleted."""
     messages: Any = body.get("messages")
     expect(isinstance(messages, list) and messages, "messages must be a list of one message or more")
     for index, message in enumerate(messages):
@@ -83,7 +91,7 @@ def read_request(body: dict[str, Any], credentials: str) -> ChatRequest:
 
     fixed = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
     history = messages[len(fixed) :]
-    events = _to_events(history, len(fixed))
+    events = _to_events(history, len(fixed), is_import=is_import)
     named = map(body.get, ("model", *_USER_FIELDS, "tools", "functions"))
     hashes = [_hash(b"", credentials, *named, [*map(text_of, fixed)])]
     for event in events:
@@ -92,13 +100,13 @@ def read_request(body: dict[str, Any], credentials: str) -> ChatRequest:
     return ChatRequest(body, fixed, history, events, hashes[1:])
 
 
-def _to_events(history: list[Message], offset: int) -> list[Event]:
+def _to_events(history: list[Message], offset: int, *, is_import: bool) -> list[Event]:
     events = []
     tools: dict[str, str] = {}  # by a call's id; some servers use one again, and then the newest is meant
     for index, message in enumerate(history):
         tool = None
-        if message["role"] in RESULT_ROLES:
-            field = "tool_call_id" if message["role"] == "tool" else "name"
+        field = "tool_call_id" if message["role"] == "tool" else "name"
+        if message["role"] in RESULT_ROLES and (field in message or not is_import):
             known = isinstance(message.get(field), str) and message[field] in tools
             expect(known, f"messages[{offset + index}].{field} is not that of an earlier tool call")
             tool = tools[message[field]]

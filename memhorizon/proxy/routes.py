@@ -114,8 +114,8 @@ class ClientRoutes:
 
 
 def _attempt(request: Request) -> Attempt:
-    retries = request.headers.get("x-stainless-retry-count", "0")  # as OpenAI's clients number their attempts
-    return Attempt(request.headers.get("idempotency-key"), is_retry=retries != "0")
+    retries = request.headers.get("x-stainless-retry-count")  # as OpenAI's clients number their attempts
+    return Attempt(request.headers.get("idempotency-key"), None if retries is None else retries != "0")
 
 
 @contextmanager

@@ -4,13 +4,15 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
+import openai
 import pytest
 
 from tests.flows.commands import eventually
 from tests.proxy.talk import ADMIN, FILLER, assert_paired, assistant, call, calling, result, user
-from tests.server import completion
+from tests.server import completion, error
 
 TOLD = user("I like rowing. My address is 12 Quillwort Lane. I have two cats.")
 ASKED = user("What is my address?")
@@ -51,6 +53,10 @@ def files_with(folder, word):
     return [p for p in folder.rglob("*") if p.is_file() and word.lower().encode() in p.read_bytes().lower()]
 
 
+def texts_of(proxy, name="ann"):
+    return [each["text"] for each in proxy.admin("GET", "messages", user=name).json()["messages"]]
+
+
 def note_with(proxy, word):
     notes = proxy.admin("GET", "notes", user="ann").json()["notes"]
     return next(note for note in notes if word in note["text"])
@@ -74,7 +80,7 @@ def test_deleting_a_note_keeps_the_rest_and_a_resent_history_does_not_restore_it
     proxy.admin("DELETE", f"notes/{note['id']}", user="ann")
     proxy.ask(*proxy.history, user("Is it gone?"), user="ann")
     assert "Quillwort" not in json.dumps(upstream.bodies[-1])
-    texts = [each["text"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]]
+    texts = texts_of(proxy)
     assert texts[:2] == ["I like rowing. I have two cats.", "Nice weather."]
     assert len(texts) == 10 and not files_with(tmp_path, "Quillwort")
 
@@ -169,9 +175,83 @@ def test_a_reply_that_was_on_its_way_loses_only_what_is_deleted(
         reply = late.result().choices[0].message.content
     upstream.reply = lambda body: completion()
     proxy.ask(ASKED, assistant(reply), user("Thanks."), user="ann")
-    texts = [each["text"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]]
+    texts = texts_of(proxy)
     assert texts[-4:] == [ASKED["content"], kept, "Thanks.", "ok"]
     assert "Quillwort" in reply and bool(files_with(tmp_path, "Quillwort")) == ("Quillwort" in kept)
+
+
+@pytest.mark.parametrize(
+    ("first", "late", "kept"),
+    [
+        ("Saved 12 Quillwort Lane. Quillwort is pretty.", "It is 12 Quillwort Lane. Bye.", "Bye."),
+        ("Saved.", "You live on Quillwort, number 12. Bye.", "Bye."),
+        ("It goes to 12 Quillwort Lane by express courier.", "Use express courier.", "Use express courier."),
+    ],
+)
+def test_such_a_reply_is_judged_by_the_deleted_words_alone(start, upstream, tmp_path, first, late, kept):
+    proxy, go = start(system="retrieval", memory=str(tmp_path / "memory")), threading.Event()
+    upstream.reply = lambda body: completion(first)
+    proxy.ask(user("My address is 12 Quillwort Lane."), user="ann")
+    upstream.reply = lambda body: go.wait(20) and completion(late)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(proxy.ask, user("Where?"), user="ann")
+        eventually(lambda: upstream.open == 1, 20)
+        proxy.admin("DELETE", "messages/0", user="ann")
+        go.set()
+    assert texts_of(proxy)[-2:] == ["Where?", kept]
+
+
+def test_such_a_reply_does_not_join_a_user_who_was_erased_and_has_come_back(start, upstream, tmp_path):
+    proxy, go = start(system="retrieval", memory=str(tmp_path / "memory")), threading.Event()
+    upstream.reply = lambda body: (
+        go.wait(20) and completion("late") if len(upstream.bodies) == 1 else completion()
+    )
+    with ThreadPoolExecutor() as pool:
+        pool.submit(proxy.ask, ASKED, user="ann")
+        eventually(lambda: upstream.open == 1, 20)
+        proxy.admin("DELETE", "users", user="ann")
+        proxy.ask(ASKED, user="ann")
+        go.set()
+    assert texts_of(proxy) == [ASKED["content"], "ok"]
+
+
+@pytest.mark.parametrize(
+    ("is_answered", "resent"),
+    [
+        (False, []),
+        (False, [assistant("Saved 12 Quillwort La")]),
+        (True, [assistant("12 Quillwort Lane [1]")]),
+    ],
+)
+def test_a_deleted_first_message_stays_deleted_when_its_chat_goes_on(
+    start, upstream, tmp_path, is_answered, resent
+):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    upstream.reply = model if is_answered else lambda body: error(500)
+    with suppress(openai.InternalServerError):
+        proxy.ask(TOLD, user="ann")
+    proxy.http.post("conversations/end", json={"user": "ann"}, headers={"Authorization": "Bearer sk-client"})
+    proxy.admin("DELETE", "messages/0", user="ann")
+    upstream.reply = model
+    proxy.ask(TOLD, *resent, user("Are you there?"), user="ann")
+    assert "Quillwort" not in json.dumps(upstream.bodies[-1]) and not files_with(tmp_path, "Quillwort")
+
+
+def test_a_corrected_number_goes_only_where_it_stands_beside_its_street(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    upstream.reply = lambda body: completion("Saved 12 Elm Street. It arrives within 12 days.")
+    proxy.ask(user("My address is 12 Elm Street."), user="ann")
+    proxy.admin("PUT", "messages/0", {"text": "My address is 14 Elm Street."}, user="ann")
+    assert texts_of(proxy) == ["My address is 14 Elm Street.", "It arrives within 12 days."]
+
+
+def test_an_export_is_taken_back_after_a_call_was_deleted(start, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    proxy.ask(user("Find it"), calling(call("a", q="x")), result("a", "found"), user="ann")
+    proxy.admin("DELETE", "messages/1", user="ann")
+    line = proxy.admin("GET", "export", user="ann").json()
+    proxy.admin("POST", "messages", line, user="bob", headers={"X-Client-Key": "sk-client"})
+    assert texts_of(proxy, "bob") == ["Find it", "found", "ok"]
 
 
 def test_the_routes_need_their_own_key_and_name_what_is_wrong(told, start, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -191,7 +192,63 @@ def test_a_short_answer_said_twice_is_two_turns_unless_the_headers_say_otherwise
 
     proxy.stop()
     proxy = lasting()
-    assert say("ann", "yes")[2:] == ["yes", "r2", "yes", "r12"]
+    unmarked = {"x-stainless-retry-count": openai.Omit()}
+    assert say("ann", "yes", "yes", **unmarked)[4:] == ["yes", "r12", "yes", "r13"]
+    proxy.stop()
+    proxy = lasting()
+    assert say("ann", "yes")[6:] == ["yes", "r13", "yes", "r14"]
+
+
+def test_a_window_that_looks_the_same_after_our_reply_has_moved_on(lasting, upstream):
+    proxy, again = lasting(), "Added. Another?"
+    upstream.reply = lambda body: completion(again)
+    proxy.ask(user("Add a ticket"), user="ann")
+    for _ in range(3):
+        proxy.ask(assistant(again), user("yes"), user="ann")
+    assert held(proxy) == ["Add a ticket", *[again, "yes"] * 3, again]
+
+
+def test_a_retry_is_known_after_another_request_of_its_user(lasting, upstream):
+    proxy = lasting()
+    upstream.reply = in_turn(error(500), completion("A title"), completion("Saved."))
+    with pytest.raises(openai.InternalServerError):
+        proxy.ask(FACT, user="ann")
+    proxy.ask(user("Write a title."), user="ann")
+    proxy.ask(FACT, user="ann")
+    assert held(proxy) == [FACT["content"], "Write a title.", "A title", "Saved."]
+
+
+def test_a_chat_that_goes_on_after_its_end_is_known_despite_a_reworded_reply(lasting):
+    proxy = lasting()
+    proxy.ask(FACT, user="ann")
+    end(proxy)
+    proxy.ask(FACT, assistant("ok [1]"), user("Next"), user="ann")
+    assert held(proxy) == [FACT["content"], "ok", "Next", "ok"]
+
+
+def test_later_system_messages_go_upstream_and_are_neither_kept_nor_the_query(lasting, upstream):
+    proxy, reminder = lasting(system="{retrieval: {k: 1}}"), {"role": "system", "content": "Be brief."}
+    proxy.ask(FACT, reminder, user="ann")
+    proxy.ask(FACT, reminder, assistant("ok"), QUESTION, reminder, user="ann")
+    assert held(proxy) == [FACT["content"], "ok", QUESTION["content"], "ok"]
+    *_, asked, last = upstream.bodies[-1]["messages"]
+    assert "quillwort" in notes_in({"messages": [asked]})[0] and last == reminder
+    assert json.dumps(upstream.bodies[-1]).count("Be brief.") == 2
+
+
+def test_a_refused_message_leaves_the_window_though_another_came_meanwhile(lasting, upstream):
+    proxy, go = lasting(), threading.Event()
+    upstream.reply = lambda body: go.wait(20) and error(400) if len(upstream.bodies) == 1 else completion()
+    with ThreadPoolExecutor() as pool:
+        refused = pool.submit(proxy.ask, user("rude"), user="ann")
+        eventually(lambda: upstream.open == 1, 20)
+        proxy.ask(user("a"), user="ann")
+        go.set()
+        assert isinstance(refused.exception(), openai.BadRequestError)
+    proxy.ask(user("b"), user="ann")
+    assert held(proxy) == ["a", "ok", "b", "ok"] and "rude" not in json.dumps(upstream.bodies[-1])
+    proxy.ask(user("rude"), user="ann")
+    assert held(proxy)[4:] == ["rude", "ok"]
 
 
 def test_what_the_upstream_refuses_or_a_store_cannot_take_locks_nobody_out(lasting, upstream):

@@ -89,7 +89,7 @@ def _apply(memory: UserMemory, texts: dict[int, str]) -> Outcome:
     for event in events:
         journal.put_message(replace(journal.messages[int(event.id)], event=event, edited=True))
     memory.stores.forget_from(journal.first_step_of(changed[0]))
-    journal.commit_deletion()
+    memory.commit_edit(repeats)
     return {
         "changed": changed,
         "similar": [each.id for each in _held(memory) if repeats.may_be_in(each.event.text)],

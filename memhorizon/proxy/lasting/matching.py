@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import cast
 
 from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.core.episode import Event
@@ -23,7 +24,7 @@ class Attempt:
     """What a request's headers say of whether it has been sent before."""
 
     idempotency_key: str | None = None
-    is_retry: bool = False
+    is_retry: bool | None = None
 
     def request_hash(self, digests: Sequence[str]) -> str:
         return hash_of([*digests, *filter(None, [self.idempotency_key])])
@@ -42,9 +43,9 @@ def hash_of(parts: Sequence[str | None]) -> str:
 class Threads:
     """The journal's messages, each linked to the one before it in a client's history."""
 
-    def __init__(self, messages: list[StoredMessage]) -> None:
+    def __init__(self, messages: list[StoredMessage], proxy_started: float) -> None:
         """`messages` is the journal's own list. Each that joins or changes it must be given to `add`."""
-        self._messages = messages
+        self._messages, self._proxy_started = messages, proxy_started
         self._by_digest: dict[str, list[int]] = defaultdict(list)
         self._by_request: dict[str | None, int] = {}
         self._children: dict[int | None, dict[int, None]] = defaultdict(dict)
@@ -56,6 +57,9 @@ class Threads:
         self._by_request[message.request] = message.id
         self._children[message.parent][message.id] = None
 
+    def unlink(self, message: StoredMessage) -> None:
+        del self._children[message.parent][message.id]
+
     def last_reply(self, question: int) -> StoredMessage | None:
         """Returns the upstream's reply to a message, unless a client has continued from it."""
         replies = (self._messages[child] for child in self._children.get(question, ()))
@@ -64,6 +68,9 @@ class Threads:
     def is_last_question(self, message: int) -> bool:
         """Returns whether nothing follows it but the upstream's reply, if there is one."""
         return all(self._is_last_reply(self._messages[child]) for child in self._children.get(message, ()))
+
+    def is_continued(self, message: int) -> bool:
+        return bool(self._children.get(message))
 
     def ancestors(self, message: int) -> Iterator[int]:
         """Yields the messages before it, nearest first."""
@@ -89,10 +96,8 @@ class Threads:
         if self._messages[question].event.conversation != conversation or not self.is_last_question(question):
             return None
         if any(each is not None and self._messages[each].generated for each in ids):
-            return ids
-        # A request with none of our replies, such as a lone "yes", may well be said again.
-        is_newest = len(self._messages) - 1 in self.descendants([question])
-        return ids if is_newest and (attempt.is_retry or not self._is_short_answer(question)) else None
+            return None if attempt.is_retry is False and self._window_has_moved(ids, digests) else ids
+        return ids if self._is_lone_retry(self._messages[question], attempt) else None
 
     def match_history(self, digests: Sequence[str], conversation: int) -> Alignment:
         """Returns the ids of a request's earlier messages, up to the last that is known."""
@@ -128,21 +133,38 @@ class Threads:
         is_current = last.event.conversation == conversation
         is_open_question = last.event.role != "assistant" and is_current and self.is_last_question(last.id)
         if None not in ids:  # the whole history, or a window of it; a canned greeting alone is neither
-            return len(ids) > 1 or last.generated or is_open_question
+            is_left_open = last.request and _is_distinctive(last) and self.is_last_question(last.id)
+            return len(ids) > 1 or last.generated or last.edited or is_open_question or bool(is_left_open)
         # The client has put in a summary, or sends its earlier messages in other words.
         if _matched(ids) > 1:
             return last.generated or is_open_question
-        is_distinctive = last.edited or len(last.event.text) >= _DISTINCTIVE_CHARS
-        return is_current and is_distinctive and self._is_last_reply(last)
+        return is_current and _is_distinctive(last) and self._is_last_reply(last)
 
-    def _is_short_answer(self, question: int) -> bool:
-        """Returns whether it is a few words that followed a reply of ours, and got another."""
-        own, before = self._messages[question].event, self._messages[max(0, question - 1)]
-        follows_reply = before.generated and before.event.conversation == own.conversation
-        return follows_reply and len(own.text) < _DISTINCTIVE_CHARS and self.last_reply(question) is not None
+    def _window_has_moved(self, ids: Alignment, digests: Sequence[str]) -> bool:
+        """Returns whether the request is a window of its chat that fits just as well after our last reply."""
+        first, reply = ids[0], self.last_reply(cast(int, ids[-1]))
+        if first is None or self._messages[first].parent is None or reply is None:
+            return False
+        return reply.digest == digests[-2] and None not in self._align(reply.id, digests[:-1])
+
+    def _is_lone_retry(self, question: StoredMessage, attempt: Attempt) -> bool:
+        """Judges a repeated request with none of our replies, such as "yes", which may well be said again."""
+        reply = self.last_reply(question.id)
+        if (reply or question).id < len(self._messages) - 1:  # others have come since, so it takes two signs
+            return sum([bool(attempt.is_retry), reply is None, _is_distinctive(question)]) >= 2
+        if attempt.is_retry or reply is None or _is_distinctive(question):
+            return True
+        if attempt.is_retry is None and reply.received < self._proxy_started:
+            return True  # a kill may have kept the reply from the client
+        before = self._messages[max(0, question.id - 1)]
+        return not (before.generated and before.event.conversation == question.event.conversation)
 
     def _is_last_reply(self, message: StoredMessage) -> bool:
-        return message.generated and not self._children.get(message.id)
+        return message.generated and not self.is_continued(message.id)
+
+
+def _is_distinctive(message: StoredMessage) -> bool:
+    return message.edited or len(message.event.text) >= _DISTINCTIVE_CHARS
 
 
 def _matched(ids: Alignment) -> int:

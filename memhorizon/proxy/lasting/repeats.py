@@ -1,9 +1,11 @@
 """Finds what else in a user's messages repeats the words that an edit takes out."""
 
+import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Self
 
 from memhorizon.backends.stores.common.text import content_words
 from memhorizon.core.episode import Event
@@ -19,12 +21,21 @@ class _Removed:
     """One sentence that is taken out."""
 
     words: frozenset[str]  # that the user has said nowhere else
-    pairs: frozenset[tuple[str, str]]  # of such words that stood side by side
+    telling: frozenset[str]  # those of them that make a repeat alone
+    pairs: frozenset[tuple[str, str]]  # that make one side by side
+
+    @classmethod
+    def of(cls, in_order: Sequence[str], words: frozenset[str]) -> Self:
+        codes, pairs = frozenset(filter(_CODE.fullmatch, words)), list(pairwise(in_order))
+        if len(words) > 1:
+            return cls(words, codes, frozenset(filter(words.issuperset, pairs)))
+        if pairs and min(words).isdigit():  # a house number, say, which is a repeat only beside its street
+            return cls(words, codes, frozenset(pair for pair in pairs if not words.isdisjoint(pair)))
+        return cls(words, words, frozenset())
 
     def is_in(self, text: str) -> bool:
         own = content_words(text)
-        telling = self.words if len(self.words) == 1 else set(filter(_CODE.fullmatch, self.words))
-        return not (telling.isdisjoint(own) and self.pairs.isdisjoint(pairwise(own)))
+        return not (self.telling.isdisjoint(own) and self.pairs.isdisjoint(pairwise(own)))
 
 
 class Repeats:
@@ -37,7 +48,7 @@ class Repeats:
             in_order = content_words(sentence)
             self._names |= set(content_words(" ".join(_NAME_OR_NUMBER.findall(sentence)))) - kept
             if words := frozenset(in_order) - known:
-                self._removed.append(_Removed(words, frozenset(filter(words.issuperset, pairwise(in_order)))))
+                self._removed.append(_Removed.of(in_order, words))
 
     def without(self, event: Event) -> Event:
         """A reply loses each sentence that is a repeat. A call or a result loses only the words."""
@@ -57,6 +68,12 @@ class Repeats:
     def may_be_in(self, text: str) -> bool:
         """Returns whether it has a name or a number of the old text, which is for a person to judge."""
         return not self._names.isdisjoint(content_words(text))
+
+    def including_similar(self) -> Self:
+        """Returns one for which a name or a number is enough, for a text that no person will judge."""
+        strict, names = copy.copy(self), frozenset(self._names)
+        strict._removed = [*self._removed, _Removed(names, names, frozenset())]
+        return strict
 
     def _repeated_words(self, text: str) -> set[str]:
         return {word for each in self._removed if each.is_in(text) for word in each.words}

@@ -88,7 +88,7 @@ class MemoryRoutes:
 
     async def _add_messages(self, request: Request) -> object:
         body = parse_json(await self._access.read_body(request))
-        chat = await asyncio.to_thread(read_request, body, "")
+        chat = await asyncio.to_thread(read_request, body, "", is_import=True)
         expect(isinstance(ends := body.get("end", True), bool), "end must be true or false")
 
         def add(memory: UserMemory) -> None:
@@ -97,7 +97,7 @@ class MemoryRoutes:
                 memory.end_conversation()
 
         await self._users.run(await self._file(request, may_be_new=True), add, create=True)
-        return {"added": len(chat.events)}
+        return {"added": len(chat.spoken)}
 
     async def _edit_message(self, request: Request) -> object:
         wanted, text = request.path_params["id"], await self._new_text(request)

@@ -26,10 +26,9 @@ class Turn:
     """A question that is on disk, and whose reply is awaited."""
 
     prompt: Prompt
-    question: int
+    question: StoredMessage
     first_new: int  # the first message that came with it
     revision: str  # the journal's
-    messages: tuple[StoredMessage, ...]  # the journal's, by which an edit in the meantime shows
 
 
 class UserMemory:
@@ -39,7 +38,10 @@ class UserMemory:
         self._shared = shared
         self.journal = Journal(file, shared.system_key)
         self.stores = JournaledStores(shared, self.journal, scratch)
-        self._threads = Threads(self.journal.messages)
+        self._threads = Threads(self.journal.messages, shared.started)
+        self._edits: dict[
+            str, Repeats
+        ] = {}  # by the revision before each, for the replies that are on their way
         self._prompts = PromptBuilder(shared)
         self._key = ""  # the last that came with a request, for the stores' model calls
 
@@ -57,9 +59,7 @@ class UserMemory:
         journal.set_model(chat.body["model"])
         self.end_if_idle()
         sizes = len(journal.messages), len(journal.steps)
-        digests = [digest_of(event) for event in chat.events[: chat.question + 1]]
-        if journal.messages and journal.messages[-1].received < self._shared.started:
-            attempt = replace(attempt, is_retry=True)  # a kill may have kept the last reply from the client
+        digests = [digest_of(chat.events[index]) for index in chat.spoken if index <= chat.question]
         retried = self._threads.match_retry(digests, attempt, journal.conversation)
         ids = retried or self._add_new_messages(chat, digests, attempt)
         question = journal.messages[cast(int, ids[-1])]
@@ -73,43 +73,58 @@ class UserMemory:
             journal.commit()
             raise
         journal.commit()
-        first_new = min(sizes[0], question.id)
-        return Turn(prompt, question.id, first_new, journal.revision, tuple(journal.messages))
+        return Turn(prompt, question, min(sizes[0], question.id), journal.revision)
 
     def withdraw_turn(self, turn: Turn) -> None:
         """Takes back what the upstream has refused, since it would refuse each later window that held it."""
-        journal = self.journal
-        if turn.revision == journal.revision and turn.question == len(journal.messages) - 1:
-            step = journal.first_step_of(turn.first_new)
-            self.stores.forget_from(step)
-            journal.truncate(turn.first_new, step)
-            journal.commit()
-            self._threads = Threads(journal.messages)
+        if not self._still_holds(turn.question):
+            return
+        journal, withdrawn = self.journal, []
+        for message in reversed(journal.messages[turn.first_new : turn.question.id + 1]):
+            if self._threads.is_continued(message.id):  # by a reply, or by another request
+                break
+            self._threads.unlink(message)
+            withdrawn.append(message)
+        if not withdrawn:
+            return
+        step = journal.first_step_of(withdrawn[-1].id)
+        self.stores.forget_from(step)
+        if turn.question.id == len(journal.messages) - 1:
+            journal.truncate(withdrawn[-1].id, step)
+        else:  # they are emptied, so that later messages keep their ids
+            for message in withdrawn:
+                event = replace(message.event, text="", calls=())
+                journal.put_message(StoredMessage(event, None, "", message.received, edited=True))
+        journal.commit()
+        self._threads = Threads(journal.messages, self._shared.started)
 
     def end_turn(self, turn: Turn, reply: Event) -> None:
         """Puts the reply on disk. The stores get it with the next step, since a retry would replace it."""
-        journal = self.journal
-        question = turn.messages[turn.question]
-        if (
-            turn.question >= len(journal.messages)
-            or journal.messages[question.id].received != question.received
-        ):
-            return  # the user has been erased
-        kept = reply if turn.revision == journal.revision else self._edits_since(turn).without(reply)
+        journal, question = self.journal, turn.question
+        if not self._still_holds(question):
+            return
+        kept = self._without_edits_since(turn.revision, reply)
         digest, edited = digest_of(reply), kept != reply
         if old := self._threads.last_reply(question.id):
-            if digest != old.digest:
-                self._replace_reply(replace(old, digest=digest, edited=edited), kept)
+            new = replace(old, digest=digest, received=time.time())
+            is_same = digest == old.digest  # and then it keeps any edit that it has had
+            self._replace_reply(
+                replace(new, edited=old.edited if is_same else edited), old.event if is_same else kept
+            )
         elif self._threads.is_last_question(question.id):
             dated = replace(kept, time=question.event.time), digest
             journal.add_step(Step("write", self._add(dated, question.id, generated=True, edited=edited)))
         journal.commit()
 
+    def commit_edit(self, repeats: Repeats) -> None:
+        self._edits[self.journal.revision] = repeats.including_similar()
+        self.journal.commit_deletion()
+
     def add_messages(self, chat: ChatRequest) -> None:
         """Writes messages that were exchanged elsewhere."""
         self.end_if_idle()
         parent = None
-        for index in range(len(chat.events)):
+        for index in chat.spoken:
             parent = self._add(self._dated(chat, index), parent)
             self.journal.add_step(Step("write", parent))
         self.journal.commit()
@@ -131,17 +146,31 @@ class UserMemory:
     def _add_new_messages(self, chat: ChatRequest, digests: list[str], attempt: Attempt) -> Alignment:
         """Returns the ids up to the question, for which `_read` adds the steps."""
         ids = self._threads.match_history(digests[:-1], self.journal.conversation)
-        if ids and len(ids) < chat.question and (reply := chat.events[len(ids)]).role == "assistant":
-            ids += self._reword_reply(cast(int, ids[-1]), reply)
-        for index in range(len(ids), chat.question):
-            ids.append(self._add(self._dated(chat, index), ids[-1] if ids else None))
-            self.journal.add_step(Step("write", ids[-1]))
+        for index in chat.spoken[len(ids) : len(digests) - 1]:
+            parent = ids[-1] if ids else None
+            ids.append(self._add_resent(self._dated(chat, index), parent))
         question = self._dated(chat, chat.question)
         return [*ids, self._add(question, ids[-1] if ids else None, request=attempt.request_hash(digests))]
 
+    def _add_resent(self, dated: tuple[Event, str], parent: int | None) -> int:
+        """Adds a message of the client's history. One that takes the place of our reply is its rewording."""
+        (event, digest), is_deleted = dated, False
+        if parent is not None and event.role == "assistant":
+            if old := self._threads.last_reply(parent):
+                is_settled = old.edited or old.event.conversation != self.journal.conversation
+                self._replace_reply(replace(old, digest=digest), old.event if is_settled else event)
+                return old.id
+            # A reply that broke off was never seen here, and may repeat what has been deleted since.
+            is_deleted = self.journal.messages[parent].edited
+        event = replace(event, text="", calls=()) if is_deleted else event
+        added = self._add((event, digest), parent, edited=is_deleted)
+        self.journal.add_step(Step("write", added))
+        return added
+
     def _build_prompt(self, chat: ChatRequest, ids: Alignment, notes: list[Note]) -> Prompt:
-        stored = [None if each is None else self.journal.messages[each] for each in ids]
-        stored += [None] * (len(chat.events) - len(ids))  # for a prefill
+        id_at = dict(zip(chat.spoken, ids, strict=False))  # a prefill has none
+        numbers = map(id_at.get, range(len(chat.events)))
+        stored = [None if each is None else self.journal.messages[each] for each in numbers]
         history = [*map(_as_edited, chat.history, stored)]
         times = [each.event.time if each else None for each in stored]
         earlier = self._earlier_events(ids) if self._shared.context.remembers else []
@@ -163,22 +192,19 @@ class UserMemory:
         self._threads.add(message)
         return message.id
 
-    def _edits_since(self, turn: Turn) -> Repeats:
-        pairs = [
-            (old.event, new.event) for old, new in zip(turn.messages, self.journal.messages, strict=False)
-        ]
-        changed = [(old.text, new.text) for old, new in pairs if old != new]
-        others = (new for old, new in pairs if old == new)
-        return Repeats((old for old, _ in changed), (new for _, new in changed), others)
+    def _still_holds(self, message: StoredMessage) -> bool:
+        """It does not after a refusal or an erasure, when its id may be another message's."""
+        held = self.journal.messages[message.id : message.id + 1]
+        return [(each.digest, each.received) for each in held] == [(message.digest, message.received)]
 
-    def _reword_reply(self, question: int, reply: Event) -> list[int]:
-        """Takes the client's wording of a question's last reply, unless that was edited. Returns any id."""
-        old = self._threads.last_reply(question)
-        if old is None or old.event.conversation != self.journal.conversation:
-            return []
-        if (digest := digest_of(reply)) != old.digest:
-            self._replace_reply(replace(old, digest=digest), old.event if old.edited else reply)
-        return [old.id]
+    def _without_edits_since(self, revision: str, reply: Event) -> Event:
+        if revision == self.journal.revision:
+            return reply
+        if revision not in self._edits:  # the user was closed in between, so the old words are unknown
+            return replace(reply, text="", calls=())
+        for repeats in list(self._edits.values())[list(self._edits).index(revision) :]:
+            reply = repeats.without(reply)
+        return reply
 
     def _replace_reply(self, message: StoredMessage, reply: Event) -> None:
         event = replace(message.event, text=reply.text, calls=reply.calls)

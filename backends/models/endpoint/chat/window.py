@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from memhorizon.backends.models.endpoint.chat.messages import (
     RESULT_ROLES,
+    SYSTEM_ROLES,
     Message,
     append_text,
     calls_of,
@@ -54,11 +55,12 @@ def fit_window(
 ) -> Fitted:
     """Keeps the newest messages, and shortens the first group that does not fit. None is no limit.
 
-    The `system` messages come first, and the notes open the last message.
+    The `system` messages come first, and the notes open the last message of a user or a tool.
     Nothing before `oldest` is kept, but for the calls of its results.
     """
-    # An assistant's last message is the start of its reply, so notes do not go there.
-    notes_at = max((at for at, each in enumerate(history) if each["role"] != "assistant"), default=0)
+    # An assistant's last message is the start of its reply, and in a system message notes would be orders.
+    without_notes = ("assistant", *SYSTEM_ROLES)
+    notes_at = max((at for at, each in enumerate(history) if each["role"] not in without_notes), default=0)
     starts = [start for start in _group_starts(history) if start <= notes_at]
     oldest = max(start for start in starts if start <= oldest)
     headings = _day_headings(times)
