@@ -63,7 +63,7 @@ async function render() {
   uncharted = unchartedIn(scope);
   const chooser = !["overview", "versus", "samples"].includes(view) && systemChooser(scope);
   const content = await build(scope, view);
-  const notices = [warnings(scope, view), pickNotice(scope, view), reserveNotice(scope)];
+  const notices = [newerRunNotice(), warnings(scope, view), pickNotice(scope, view), reserveNotice(scope)];
   keepingPlace(() => {
     drawHeader(view, scope);
     replaceContent(main, [partialNotice(), live(unusableNotice), notices, chooser, content]);
@@ -72,8 +72,14 @@ async function render() {
 
 // Without a `scope`, as when a run's data cannot be read, it still offers the other runs.
 function drawHeader(view, scope) {
-  const tab = ([name, [text]]) =>
-    linkWith({ id: `tab-${name}`, "aria-current": name === view && "page" }, toView(name), text);
+  const tab = ([name, [text]]) => {
+    const returns = name === "samples" && state.has("sample");
+    return linkWith(
+      { id: `tab-${name}`, "aria-current": name === view && "page", returns },
+      toView(name),
+      text,
+    );
+  };
   const isOffered = ([name]) => name !== "training" || view === name || scope?.curves.length;
   replaceContent(tabs, [...VIEWS].filter(isOffered).map(tab));
   replaceContent(selector, [runPicker(), scope && scopePickers(scope)]);
@@ -96,6 +102,16 @@ function scopePickers(scope) {
   const options = (name) => scope[`${name}s`].map((value) => [value, value || "default"]);
   const picker = (name) => select(name, capitalise(name), options(name), scope[name], NEW_SCOPE);
   return ["model", "budget", ...(scope.variants.length > 1 ? ["variant"] : [])].map(picker);
+}
+
+// An address names its run, so a reload alone would never show that there is another.
+function newerRunNotice() {
+  const { suite, started } = chosenRun();
+  const newest = RUNS.find((run) => run.suite === suite && run.started > started);
+  return (
+    newest &&
+    h("p.notice.newer", "This suite has a newer run: ", link({ ...NEW_SCOPE, run: newest.run }, newest.run))
+  );
 }
 
 const reserveNotice = (scope) =>

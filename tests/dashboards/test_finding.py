@@ -47,14 +47,16 @@ def test_each_of_several_equal_systems_has_a_point_of_its_own(reader, tmp_path, 
 
 
 def test_a_cost_is_drawn_where_it_is_and_equal_ones_show_around_each_other(reader, tmp_path):
-    opened(
-        reader, tmp_path, "cost", run=[job(name, answers({1: ALL}), meter=jobs()[0].meter) for name in "abc"]
-    )
+    marks = dict.fromkeys("abc", ALL) | {"far": NONE}
+    run = [job(name, answers({1: own}), meter=jobs()[0].meter) for name, own in marks.items()]
+    opened(reader, tmp_path, "cost", run=run)
     title = "Access against state on the device"
     assert [reader.traces(title)[name] for name in "abc"] == [([2], [1])] * 3
     sizes = reader.plot(title).evaluate("plot => plot.data.slice(1).map(trace => trace.marker.size)")
     assert sizes[0] > sizes[1] > sizes[2]
-    assert reader.click_marker(title, "a", 0).value("System") == "any"
+    assert reader.click_marker(title, "a", 0).value("Systems at the point") == "a, b and c"
+    assert "72 of 72 scored answers are right" in reader.text("[role=status]")
+    assert "72 of 96" in reader.choose("Systems at the point", "any").text("[role=status]")
 
 
 def test_points_that_do_not_coincide_stay_and_many_that_do_stay_in_sight(reader, tmp_path):

@@ -1,5 +1,6 @@
 """A run in progress, and the page that follows it."""
 
+import os
 import urllib.request
 
 import pytest
@@ -61,6 +62,7 @@ def test_the_served_address_shows_a_new_run(reader, tmp_path):
     # A page of its own, since Playwright turns the cache off where it intercepts requests.
     with dashboard_server(home) as server, reader.page.context.browser.new_page() as page:
         server.wait()
+        os.utime(home.dashboard, (0, 0))  # by default, a browser keeps a page for longer the older it is
         page.goto(server.url)
         publish(home_with(tmp_path, run=jobs(), newer=jobs()), "newer")
         page.goto("about:blank")

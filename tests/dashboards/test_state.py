@@ -41,7 +41,7 @@ def test_limits_the_pair_and_the_filters_outlast_the_tabs(reader, page):
     assert reader.click("#tab-access").click_marker(TWINS, "keeper", 1).value("Outcome") == "any"
 
 
-@pytest.mark.parametrize("way", ["button", "link", "reload"])
+@pytest.mark.parametrize("way", ["button", "link", "tab", "reload"])
 def test_returning_from_a_sample_finds_its_row(reader, page, way):
     reader.open(page, view="samples").choose("Outcome", "wrong")
     row = reader.page.locator("tbody th a").nth(35)
@@ -52,7 +52,8 @@ def test_returning_from_a_sample_finds_its_row(reader, page, way):
     if way == "reload":
         reader.page.reload()
         reader.settle()
-    reader.click("text=Back to the list") if way == "link" else reader.back()
+    clicked = {"link": "text=Back to the list", "tab": "#tab-samples"}.get(way)
+    reader.click(clicked) if clicked else reader.back()
     assert scrolled(reader) == place
     assert reader.page.evaluate("document.activeElement.getAttribute('href')") == address
 
@@ -83,10 +84,12 @@ def test_a_slider_keeps_tables_open_and_curves_hidden_and_its_result_is_in_sight
     [
         ("access", {"threshold": 90}, "threshold=90 is ignored, since it is not a number from 0 to 1."),
         ("access", {"treshold": 0.9}, "“treshold”, which is not a setting of this page"),
-        ("cost", {"max_money": "lots", "max_device": "x"}, "max_device=x is ignored"),
+        ("cost", {"max_device": "x"}, "max_device=x is ignored"),
+        ("cost", {"max_money": 0.001}, "is ignored, since that was not measured"),
+        ("versus", {"a": "sinks", "b": "sinks"}, "There is no other system sinks here"),
         ("cost", {"measure": "threeh/none"}, "no measure threeh/none here, so threeh/access is shown"),
         ("budgets", {"bar": 900}, "from 0 to 100"),
-        ("versus", {"b": "gone"}, "There is no system gone here, so sinks is shown."),
+        ("versus", {"b": "gone"}, "There is no other system gone here, so sinks is shown."),
         ("samples", {"system": "gone"}, "No sample here matches system=gone."),
         ("samples", {"sample": "9", "of": "keeper"}, "There is no sample 9 of keeper here."),
         ("elsewhere", {}, "There is no view elsewhere here, so overview is shown."),
@@ -109,7 +112,15 @@ def test_choices_that_another_run_lacks_give_way_without_a_complaint(reader, tmp
     reader.choose("Model", "n").choose("Against", "c").choose("System", "c")
     assert reader.value("Against") == "a"
     assert not reader.choose("Run", "old").page.locator(".unusable").count()
+    reader.page.reload()
+    assert not reader.settle().page.locator(".unusable").count()
     assert (reader.choose("Run", "new").value("Model"), reader.value("System")) == ("n", "c")
+
+
+def test_an_older_run_links_to_the_newest(reader, tmp_path):
+    opened(reader, tmp_path, "samples", old=[job("a", answers({1: ALL}))], new=[job("a", answers({1: ALL}))])
+    assert not reader.page.locator(".newer").count()
+    assert reader.choose("Run", "old").click(".newer a").value("Run") == "new"
 
 
 def test_a_slider_stays_under_the_pointer_when_a_warning_appears_above_it(reader, tmp_path):

@@ -15,7 +15,7 @@ HALF = "11 00 " * 6
 
 def test_the_overview_says_what_its_systems_and_terms_are(reader, tmp_path):
     stored = [
-        replace(each, info=replace(each.info, description=f"Is {each.info.system}.")) for each in jobs()
+        replace(each, info=replace(each.info, description=f"Is `{each.info.system}`.")) for each in jobs()
     ]
     text = opened(reader, tmp_path, run=stored).text(".glossary")
     for words in (

@@ -96,7 +96,7 @@ def test_mlflows_table_shows_each_jobs_whole_name_and_any_fault(page, site):
 )
 def test_a_jobs_page_in_mlflow_says_what_went_wrong(page, site, sql, status, shown, reason):
     open_mlflow_run(page, site, sql(f"SELECT mlflow_run_id FROM jobs WHERE status = '{status}'")[0][0])
-    expect(page.get_by_text(shown).first).to_be_visible()
+    expect(page.get_by_text(shown, exact=shown == "Failed").first).to_be_visible()
     expect(page.get_by_text(reason).first).to_be_attached()
 
 

@@ -82,12 +82,13 @@ function separateOverlaps(traces, xAxis, yAxis, height, mayMove) {
   return moved.size > 0;
 }
 
-// Hovering names all the systems at the point, and a click opens the samples of every system.
+// Hovering names all the systems at the point, and a click opens the samples of those.
 function sharePoint(group) {
+  const among = JSON.stringify(unique(group.map(({ trace }) => trace.legendgroup)));
   group.forEach(({ trace, i, target }, place) => {
     const others = group.filter((other) => other.trace !== trace).map((other) => other.trace.legendgroup);
     trace.hovertext[i] += `<br>${hover(`Also here: ${shortList(others)}`)}`;
-    trace.customdata[i] = { ...target, system: null };
+    trace.customdata[i] = { ...target, system: null, among };
     // A lone marker is drawn larger than those that come on top of it.
     const growth = Math.min(6, 24 / group.length) * (group.length - 1 - place);
     if (trace.x.length === 1) trace.marker = { ...trace.marker, size: trace.marker.size + growth };

@@ -4,7 +4,7 @@
 // A link to samples sets these afresh. Every other choice stays until the reader changes it.
 const SAMPLE_CHOICES = [
   ...["system", "track", "condition", "distance", "outcome", "failure", "stage", "metric", "from", "to", "q"],
-  ...["versus", "result", "page", "sample", "of"],
+  ...["among", "versus", "result", "page", "sample", "of"],
 ];
 const OTHER_CHOICES = [
   ...["view", "run", "model", "budget", "variant", "charted", "paused"],
@@ -16,7 +16,8 @@ let state = new URLSearchParams(location.hash.slice(1));
 let lastEdited = null;
 const linkTargets = new WeakMap();
 const unusable = new Map(); // by choice: its value, and why the page cannot follow it
-const carriedOver = new Map(); // the choices that the reader took to another run or scope, which may lack them
+// The choices that the reader made here or took to another run or scope. A view that lacks one does not complain.
+const carriedOver = new Map(history.state?.carriedOver);
 
 // Every address names its run, so that it still means the same after the next night.
 function addressOf(target = {}) {

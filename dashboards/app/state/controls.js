@@ -8,6 +8,7 @@ function select(name, label, options, current, also = {}) {
   const pairs = optionPairs(options);
   const onchange = (event) => {
     const [value] = pairs[event.target.selectedIndex];
+    carriedOver.set(name, value);
     go({ [name]: value, ...(typeof also === "function" ? also(value) : also) });
   };
   const elements = pairs.map(([, text]) => h("option", text));

@@ -57,7 +57,12 @@ function keepingPlace(draw) {
 }
 
 function savePlaceForReload() {
-  const saved = { toggles: [...toggles], places: [...places], here: currentPlace() };
+  const saved = {
+    toggles: [...toggles],
+    places: [...places],
+    carriedOver: [...carriedOver],
+    here: currentPlace(),
+  };
   try {
     history.replaceState(saved, "");
   } catch {

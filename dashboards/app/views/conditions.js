@@ -89,6 +89,10 @@ function capacityTable(track) {
       ? absent(status.replace("_", " "))
       : `${facts(status, capacity)} [${count(low)}, ${high == null ? "∞" : count(high)}]`;
   const heading = `Competing facts, at twin accuracy ≥ ${percent(track.capacities[0].threshold)}`;
-  const numbers = bySystem(track.entries, track.capacities, [[heading, {}]], cell);
+  const records = track.capacities.map((row) => ({
+    ...row,
+    reading: row.capacity == null ? null : facts(row.status, row.capacity),
+  }));
+  const numbers = bySystem(track.entries, records, [[heading, {}]], cell);
   return table({ name: `${track.name} capacity`, ...numbers });
 }

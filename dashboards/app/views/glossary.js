@@ -60,10 +60,12 @@ function termsOf(scope) {
   return [...terms.filter(([, , isUsed]) => isUsed), ...conditionTerms(scope.tracks)];
 }
 
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
 function glossary(scope) {
   const systems = scope.systems.map((entry) => {
     const { description } = findRow(scope.all.descriptions, { system: entry.system });
-    return description && listItem(systemLabel(entry), " ", description);
+    return description && listItem(systemLabel(entry), " ", withCode(description));
   });
   const unrecorded = helpText(
     "This run did not record what they are. ",

@@ -14,6 +14,13 @@ const isWithin = (used, limit) => Math.min(used.amount, Number(usageText(used).r
 
 function limitsSection(track, measured) {
   const costs = [...measured, P95].filter(({ axis }) => findRow(track.usage, { axis }));
+  for (const cost of LIMITED.filter(
+    (each) => state.has(limitChoice(each)) && !findRow(costs, { key: each.key }),
+  ))
+    reject(
+      limitChoice(cost),
+      `The limit on ${cost.name.toLowerCase()} is ignored, since that was not measured.`,
+    );
   const basis = ({ axis }) => BASES[findRow(track.usage, { axis }).basis];
   const limit = (cost) => {
     const box = input(limitChoice(cost), `${cost.name}, ${cost.unit}`, {

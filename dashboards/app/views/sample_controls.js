@@ -9,6 +9,9 @@ const OUTCOME_NAMES = {
 function sampleControls(scope, all) {
   const inTrack = applyFilters(all, { track: state.get("track") });
   const systems = distinct(scope.systems, "system");
+  const among = state.has("among")
+    ? systems.filter((system) => FILTERS.among({ system }, state.get("among")))
+    : [];
   const worded = (names) => names.filter(Boolean).map((name) => [name, spaced(name)]);
   const distanceOption = (value) => [String(value), distanceText(scope.tracks[0], value)];
   const conditions = unique(inTrack.flatMap((sample) => [sample.condition, kindName(sample)]));
@@ -19,7 +22,12 @@ function sampleControls(scope, all) {
   const hasPositions = state.has("from") || state.has("to") || inTrack.some((s) => s.position != null);
   const position = (name, label) => input(name, label, { type: "number", min: 0 }, { page: null });
   return controls(
-    sampleFilter("system", "System", systems),
+    sampleFilter("system", "System", systems, { among: null }),
+    sampleFilter(
+      "among",
+      "Systems at the point",
+      among.length ? [[state.get("among"), shortList(among)]] : [],
+    ),
     sampleFilter("track", "Track", trackOptions(scope.tracks)),
     sampleFilter("condition", "Condition or kind", conditions.filter(Boolean)),
     sampleFilter("distance", "Distance", sortedValues(inTrack, "distance").map(distanceOption)),

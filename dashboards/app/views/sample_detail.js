@@ -54,7 +54,10 @@ function sampleCard(scope, sample, title) {
     Track: [track.name, ...conditionAndKind(sample)].join(", "),
     Distance: place.join(", "),
     Evidence: sample.evidence && quoted(sample.evidence),
-    "Window held": sample.window_held != null && memory(sample.window_held),
+    "Window held": sample.window_held != null && [
+      memory(sample.window_held),
+      sample.window_held.includes("[…]") && small("Only its two ends are recorded."),
+    ],
     "Memory held": sample.remembered != null && memory(sample.remembered),
     "Memory returned": asked && (sample.notes || hasStore ? memory(sample.notes) : absent("it has no store")),
     Question: quoted(sample.question),

@@ -33,6 +33,7 @@ function hasWords(sample, query) {
 
 const FILTERS = {
   system: (sample, wanted) => sample.system === wanted,
+  among: (sample, wanted) => wanted.includes(JSON.stringify(sample.system)),
   track: (sample, wanted) => trackKey(sample) === wanted,
   condition: (sample, wanted) =>
     wanted === POOLED

@@ -21,8 +21,7 @@ function versusView(scope) {
   const first = chosen("a", likely[0].system);
   const rest = names.filter((name) => name !== first);
   const rival = likely.find((entry) => entry.system !== first).system;
-  const against = chosen("b", rival);
-  const second = against === first ? rival : against;
+  const second = urlChoice("b", rest, { fallback: rival, noun: "other system" });
   const swap = (system) => system === second && { b: first };
   const bare = chosen("bare", withoutMemory(scope));
   const [a, b] = [first, second].map((system) => findRow(scope.systems, { system }));

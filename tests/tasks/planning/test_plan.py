@@ -18,6 +18,12 @@ def keys(suite, *overrides):
     return {job.info.job_key for job in jobs(suite, *overrides) if job.info.system.startswith("retrieval")}
 
 
+def test_each_job_says_what_its_system_is(suite):
+    described = {job.info.system: job.info.description for job in jobs(suite, "systems=[sinks, retrieval]")}
+    assert all(described.values()) and "StreamingLLM" in described["sinks"]
+    assert described["retrieval"].endswith("Its context is `sinks`.")
+
+
 def test_the_references_join_a_suite_that_does_not_name_them(suite):
     planned = [
         (job.info.track, job.info.system, job.info.role) for job in jobs(suite, "systems=[sinks, none]")
