@@ -6,6 +6,7 @@ import pytest
 
 from memhorizon.backends.models.local import LocalReader
 from memhorizon.backends.models.model_cache import ModelCache
+from memhorizon.core.errors import InputError
 from memhorizon.core.suite.system import system_names
 from memhorizon.tasks import conformance as checks
 from memhorizon.tasks.planning.single_system import named_jobs, plan_single_system
@@ -49,6 +50,11 @@ def test_every_system_conforms(entry, model_folder, embedder_folder):
     assert [outcome for outcome in found.values() if outcome.result == "failed"] == []
     assert found["isolation between users"].result == found["probe speed"].result == "passed"
     assert found["deletion"].result == "passed" or str(entry) not in PRODUCT_WRITERS
+
+
+def test_a_network_is_refused_with_the_reason():
+    with pytest.raises(InputError, match="reads no text"):
+        plan_single_system("rnn", {"parameters": 30_000})
 
 
 @pytest.mark.parametrize(
