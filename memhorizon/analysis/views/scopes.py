@@ -94,9 +94,10 @@ def _tracks(jobs: pl.DataFrame, views: Views) -> dict[tuple[str, ...], list[Trac
 
 def _benchmark_name(job: Row) -> str:
     """`longmemeval` also reads LoCoMo's files and a user's own, whose scores are not LongMemEval's."""
-    if job["benchmark"] == "longmemeval" and (data := json.loads(job["options"] or "{}").get("data")):
+    benchmark: str = job["benchmark"]
+    if benchmark == "longmemeval" and (data := json.loads(job["options"] or "{}").get("data")):
         return f"Questions of {PurePath(data).name}"
-    return BENCHMARK_NAMES.get(job["benchmark"], job["benchmark"])
+    return BENCHMARK_NAMES.get(benchmark, benchmark)
 
 
 def _nearest(variants: list[str], wanted: str) -> str:
