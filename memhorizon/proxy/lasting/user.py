@@ -39,9 +39,8 @@ class UserMemory:
         self.journal = Journal(file, shared.system_key)
         self.stores = JournaledStores(shared, self.journal, scratch)
         self._threads = Threads(self.journal.messages, shared.started)
-        self._edits: dict[
-            str, Repeats
-        ] = {}  # by the revision before each, for the replies that are on their way
+        # For the replies that are on their way: each edit, by the revision before it.
+        self._edits: dict[str, Repeats] = {}
         self._prompts = PromptBuilder(shared)
         self._key = ""  # the last that came with a request, for the stores' model calls
 
