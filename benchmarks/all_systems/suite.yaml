@@ -30,9 +30,9 @@ systems:
   - memgpt: {context: recompute}
   - proactive: {context: recompute}
   - langmem: {context: recompute}
-  - llamaindex: {context: recompute}
+  - llamaindex: {context: recompute, reply_tokens: 200}
   # Each write takes thousands of prompt tokens, so they write less often.
-  - graphiti: {context: recompute, every: 512}
+  - graphiti: {context: recompute, every: 512, reply_tokens: 1000}
   - hindsight: {context: recompute, every: 512}
 benchmarks:
   - longmemeval: {data: locomo_start.json, tracks: [answers], max_tokens: 24, timings: 0}
