@@ -10,5 +10,7 @@ systems:
   - graph: {context: recompute}
   - memgpt: {context: recompute}
   - proactive: {context: recompute}
+  - llamaindex: {context: recompute, blocks: vector}
+  - langmem: {context: recompute, every: 256, reply_tokens: 100}
 benchmarks:
   - forgetting: {conditions: [withdrawn], distances: [2], samples: 48, timings: 0}
