@@ -1,11 +1,13 @@
 """Computes 95% intervals for clustered samples. SciPy's own assume that samples are independent."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from scipy.special import ndtri, stdtrit
+
+if TYPE_CHECKING:  # jobs import this module, and run on hosts without Polars
+    import polars as pl
 
 _Z = float(ndtri(0.975))
 FACT_SAMPLES = 16  # the most that rest on one fact: its twins at eight distances
@@ -33,13 +35,13 @@ class Sums(NamedTuple):
         return cls(np.float64(len(s)), s.sum(), t.sum(), t @ t, t @ s, s @ s)
 
     @classmethod
-    def over(cls, total: pl.Expr, size: pl.Expr, prefix: str = "") -> list[pl.Expr]:
+    def over(cls, total: "pl.Expr", size: "pl.Expr", prefix: str = "") -> "list[pl.Expr]":
         """Aggregates a frame with a row for each cluster, for `read`."""
         terms = (size > 0, size, total, total * total, total * size, size * size)
-        return [t.cast(pl.Float64).sum().alias(prefix + n) for n, t in zip(cls._fields, terms, strict=True)]
+        return [t.cast(float).sum().alias(prefix + n) for n, t in zip(cls._fields, terms, strict=True)]
 
     @classmethod
-    def read(cls, rows: pl.DataFrame, prefix: str = "") -> Self:
+    def read(cls, rows: "pl.DataFrame", prefix: str = "") -> Self:
         return cls(*(rows[prefix + name].to_numpy() for name in cls._fields))
 
     @property
@@ -96,6 +98,8 @@ def proportion(hits: Sequence[float], sizes: Sequence[float]) -> Estimate:
     return Estimate(*map(float, wilson_interval(Sums.of(hits, sizes))))
 
 
-def as_columns(estimates: Sequence[Any], names: Sequence[str] = Estimate._fields) -> list[pl.Series]:
+def as_columns(estimates: Sequence[Any], names: Sequence[str] = Estimate._fields) -> "list[pl.Series]":
     """Turns arrays of estimates into columns, with null for NaN."""
+    import polars as pl
+
     return [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, estimates, strict=True)]
