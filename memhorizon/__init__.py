@@ -1,6 +1,7 @@
 """How far back does a language model's memory keep working, at the same budget?"""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from memhorizon.core.benchmark import Benchmark, BenchmarkSetup, Shard, Thresholds, Work
@@ -73,6 +74,8 @@ _LAZY = {
 }
 
 turn_telemetry_off()
+# Importing bm25s starts JAX if that is installed, and JAX would take 75% of the GPU from the model.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def __getattr__(name: str) -> Any:
