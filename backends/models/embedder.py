@@ -134,7 +134,10 @@ def _load(files: ModelFiles, device: str) -> Any:
     config, _ = PreTrainedConfig.get_config_dict(files.location, **pretrained_kwargs(files))
     classifies = any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ())
     kind = CrossEncoder if classifies else SentenceTransformer
-    model = kind(files.location, device=device, **pretrained_kwargs(files)).eval()
+    model = kind(
+        files.location, device=device, model_kwargs={"use_kernels": False}, **pretrained_kwargs(files)
+    )
+    model.eval()
     for module in model.modules():
         if isinstance(module, torch.nn.Embedding):  # so that each batch of a long call counts as progress
             module.register_forward_pre_hook(heartbeat.beat)
