@@ -41,7 +41,8 @@ def _size_and_children(item: Any) -> tuple[int, Sequence[object]]:
     if isinstance(item, str):
         return len(item.encode(errors="replace")), []
     if type(item) in (list, tuple):
-        return 0, item
+        are_words = set(map(type, item)) == {int} and min(item) > -_ONE_WORD and max(item) < _ONE_WORD
+        return (_NUMBER_BYTES * len(item), []) if are_words else (0, item)
     if isinstance(item, datetime):
         return _NUMBER_BYTES, []
     if isinstance(item, dict):

@@ -34,6 +34,7 @@ def closure(text):
         (np.array(["abc", "de"], dtype=object), 5),
         (torch.zeros(10, dtype=torch.bfloat16), 20),
         (1 << 7999, 1000),
+        ([[1, 2, -3], (4, 1 << 7999)], 1032),
         ([Unmetered(), None, str, np], 0),
     ],
     ids=lambda item: type(item).__name__,
