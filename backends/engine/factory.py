@@ -91,7 +91,7 @@ def build_engine(
     if not limitation and is_llama_like(model):
         if packed:
             prepack(model)
-        return StreamingEngine(model, chunk, length)
+        return StreamingEngine(model, chunk, length, graphs=in_place)
     engine: Engine[Any]
     try:
         if limitation:

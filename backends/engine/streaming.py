@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import torch
 
 from memhorizon.backends.engine.attention.forward_pass import ForwardPass
+from memhorizon.backends.engine.attention.packed_passes import PackedPasses
 from memhorizon.backends.engine.batch.execution import BatchLimits, Execution
 from memhorizon.backends.engine.batch.request_engine import RequestEngine
 from memhorizon.backends.engine.cache.kv_cache import KVCache
@@ -22,8 +23,8 @@ _CPU_BATCH_BYTES = 2**30
 class StreamingEngine(RequestEngine[KVCache]):
     """Runs a model's own layers with our attention in them."""
 
-    def __init__(self, model: Any, chunk: int, max_length: int | None) -> None:
-        self.backbone = Backbone(model)
+    def __init__(self, model: Any, chunk: int, max_length: int | None, *, graphs: bool = False) -> None:
+        self.backbone = Backbone(model, graphs=graphs)
         self.model = model
         self.chunk = chunk
         self.max_length = max_length
@@ -38,8 +39,10 @@ class StreamingEngine(RequestEngine[KVCache]):
 
     @torch.inference_mode()
     def _bytes_per_key(self) -> int:
-        attention = ForwardPass(cache := self.start(), ProbeTree([0]))
-        self.backbone.forward([0], attention.positions, attention)
+        """Keeps one key. The window overflows, so that every kernel is compiled before any timed call."""
+        cache, tokens = self.start(window=2, sinks=1), [0, 0, 0]
+        attention = PackedPasses([ForwardPass(cache, ProbeTree(tokens))])
+        self.backbone.forward(tokens, attention.positions, attention)
         return sum(part.nbytes for pair in cache.layers.values() for part in pair)
 
     def start(self, window: int | None = None, sinks: int = 0) -> KVCache:
@@ -70,7 +73,7 @@ class StreamingEngine(RequestEngine[KVCache]):
             size = min(self.chunk, state.max_append())
             chunk, tokens = tokens[:size], tokens[size:]
             attention = (state.pass_class() or ForwardPass)(state, ProbeTree(chunk))
-            hidden = self.backbone.forward(chunk, attention.positions, attention)
+            hidden = self.backbone.forward(chunk, attention.positions, PackedPasses([attention]))
             state.after_pass(chunk, hidden, self.backbone.logits)
             self.keys_attended = max(self.keys_attended, int(attention.key_counts.max()))
             if not tokens:

@@ -21,7 +21,7 @@ def test_each_side_gets_its_prompt(document, embedder_folder, tmp_path):
     embedder = Embedder({"m": locate_model(str(tmp_path), None, tmp_path)})
     for side, prompt in (("query", "ask: "), ("document", "keep: "), (None, "")):
         expected = plain.encode([f"{prompt}a value"], normalize_embeddings=True, convert_to_tensor=True)
-        assert torch.allclose(embedder.embed("m", ["a value"], side).outputs, expected, atol=1e-5)
+        assert torch.allclose(embedder.embed("m", ["a value"], side).outputs, expected.cpu(), atol=1e-5)
 
 
 @pytest.mark.parametrize("store", ["retrieval", "mem0"])

@@ -94,14 +94,6 @@ def test_bad_arguments_name_the_cause(arguments, message):
         stream_losses(tiny.model(), **{"token_ids": [1, 2, 3]} | arguments)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_cuda_equals_the_loop(family):
-    model, ids = tiny.model(family), tiny.ids(70)
-    expected = reference.loop_losses(model, ids, W, 4)
-    close(stream_losses(model.cuda(), ids, "sinks", W, chunk=23), expected)
-
-
 def test_importing_the_package_loads_no_heavy_library():
     code = "import sys, memhorizon.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -108,7 +108,8 @@ CASES = {
     "case", ["threeh", "toolargs", *(pytest.param(c, marks=pytest.mark.slow) for c in CASES if c[0] != "t")]
 )
 def test_together_and_apart(suite, case):
-    jobs = jobs_for(suite, **{"budget": BUDGET} | CASES[case])
+    model = {"name": suite["model"], "device": "cpu"}  # the counts of tokens and passes depend on the device
+    jobs = jobs_for(suite, **{"budget": BUDGET, "model": model} | CASES[case])
     models, passes = counted(jobs[0])
     apart, tokens, count = [run_job(job, models) for job in jobs], sum(passes), len(passes)
     passes.clear()

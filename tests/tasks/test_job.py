@@ -30,7 +30,7 @@ def fit_only(monkeypatch, chunk):
 
 
 def test_out_of_memory_a_job_is_done_again_in_smaller_chunks_and_metered_once(suite, monkeypatch):
-    job = access_job(suite)
+    job = access_job(suite | {"model": {"name": suite["model"], "chunk": 512}})
     usual = run_job(job, models := ModelCache())
     with monkeypatch.context() as patch:
         fit_only(patch, 100)

@@ -1,7 +1,9 @@
 """Attention for many generations at once: one set of kernels a layer, however many there are."""
 
+import functools
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,10 +11,15 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from memhorizon.backends.engine.attention import kernels
+from memhorizon.backends.engine.attention.key_ranges import KeyRanges, QueryRanges, oldest_positions
 from memhorizon.backends.engine.cache.kv_cache import KVCache
+from memhorizon.backends.engine.gpu.support import has_attention_kernel
 from memhorizon.backends.engine.model.layer import AttentionLayer
 from memhorizon.backends.engine.model.rope import Rotation
 from memhorizon.backends.engine.transfer import to_device
+
+if TYPE_CHECKING:
+    from memhorizon.backends.engine.gpu.kernel_attention import KernelAttention
 
 _UNUSED = 2**40  # the position of an empty column, which is later than any query
 _SPARE_COLUMNS = 32
@@ -76,10 +83,10 @@ class DecodeStep:
     """The attention of one pass, in which each row of a batch reads `sizes[row]` more tokens, or none."""
 
     def __init__(self, cache: BatchCache, sizes: Sequence[int]) -> None:
-        self._cache, self._width = cache, max(sizes)
+        self._cache, self._sizes, self._width = cache, sizes, max(sizes)
         added, offsets = torch.tensor(sizes), torch.arange(self._width)
-        is_token = offsets < added[:, None]  # [batch, width]
-        rows, within = is_token.nonzero().unbind(1)  # [tokens] each
+        self._is_token = offsets < added[:, None]  # [batch, width]
+        rows, within = self._is_token.nonzero().unbind(1)  # [tokens] each
         self.positions = cache.lengths[rows] + within
         columns = cache.counts[rows] + within
         self._used = int((cache.counts + added).max())
@@ -89,50 +96,77 @@ class DecodeStep:
 
         # A padding query repeats its row's latest position, so that it sees some key. Its output is dropped.
         offsets = torch.minimum(offsets, added[:, None] - 1)
-        self._queries = (cache.lengths - added)[:, None, None] + offsets[..., None]  # [batch, width, 1]
-        self._keys = cache.positions[:, None, : self._used]  # [batch, 1, keys]
-        windows, sinks = cache.windows[:, None, None], cache.sinks[:, None, None]
-        self._is_sink = self._keys < sinks
-        is_recent = self._queries - self._keys < windows - sinks
-        self._visible = (self._keys <= self._queries) & (self._is_sink | is_recent)
-        self._sink_shift = (self._queries - (windows - 1)).clamp(min=0) * (sinks > 0)
-        self._sink_columns = int(self._is_sink.sum(2).max()) if self._sink_shift.any() else 0
-        self.key_counts = (self._visible.sum(2) - cache.prompt_tokens[:, None])[is_token]  # [tokens]
+        self._queries = (cache.lengths - added)[:, None] + offsets  # [batch, width]
+        self._own = (cache.counts - added)[:, None] + offsets  # the columns of their own keys
+        windows, self._sinks = cache.windows[:, None], cache.sinks[:, None].expand_as(offsets).contiguous()
+        self._oldest = self._queries - (windows - self._sinks) + 1
+        self._sink_shift = (self._queries - (windows - 1)).clamp(min=0) * (self._sinks > 0)
+        self._sink_end = torch.searchsorted(cache.positions, self._sinks).minimum(self._own + 1)
+        first = torch.searchsorted(cache.positions, self._oldest.maximum(self._sinks))
+        counts = self._sink_end + (self._own + 1 - first).clamp(min=0) - cache.prompt_tokens[:, None]
+        self.key_counts = counts[self._is_token]  # [tokens]
 
         firsts = torch.tensor([0, *accumulate(sizes)][:-1])
         self._indices = torch.stack([rows, columns, rows * self._width + within])
         self._padded = (firsts[:, None] + offsets).clamp(min=0).flatten()  # the token of each query
+        self._sink_columns = int(self._sink_end.max()) if self._sink_shift.any() else 0
         self._on_device: dict[Hashable, tuple[Tensor, ...]] = {}
         self._rotations: dict[Hashable, Rotation] = {}
 
     def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Takes [1, heads or kv heads, tokens, dim] after RoPE, and returns [1, tokens, heads, dim]."""
-        rows, columns, unpadded, padded, bias, is_sink = self._tensors(layer, query.device)
+        if (device := query.device) not in self._on_device:
+            self._on_device[device] = to_device(self._indices, device).unbind()
+        rows, columns, unpadded = self._on_device[device]
         keys, values = self._cache.layers[layer.index]
         keys[rows, :, columns], values[rows, :, columns] = key[0].transpose(0, 1), value[0].transpose(0, 1)
-        keys, values = keys[:, :, : self._used], values[:, :, : self._used]
+        if has_attention_kernel(query, value):
+            return self._kernel.attend(layer, self.ranges, query, keys, values)
+        output = self._attend_padded(layer, query, keys[:, :, : self._used], values[:, :, : self._used])
+        return output.index_select(0, unpadded)[None]
 
+    def ranges(self, sliding_window: int | None) -> KeyRanges:
+        positions = self._cache.positions
+        oldest_sink, oldest = oldest_positions(
+            self._queries, self._oldest, self._sink_shift, self._sinks, sliding_window
+        )
+        first = torch.searchsorted(positions, oldest)
+        padded = (self._own, first, self._own + 1, self._sink_end, self._sinks, oldest_sink, oldest)
+        streams = [(size, row * positions.shape[1]) for row, size in enumerate(self._sizes)]
+        ends = torch.tensor(positions.shape[1]).expand(positions.numel())
+        queries = QueryRanges(*torch.stack(padded)[:, self._is_token])
+        return KeyRanges.of(streams, queries, positions.flatten(), ends)
+
+    @functools.cached_property
+    def _kernel(self) -> "KernelAttention":
+        from memhorizon.backends.engine.gpu.kernel_attention import KernelAttention
+
+        return KernelAttention(self._sink_shift[self._is_token])
+
+    def _attend_padded(self, layer: AttentionLayer, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Returns [batch * width, heads, dim], by torch's operators."""
+        padded, bias, is_sink = self._masks(layer, query.device)
         query = query[0].index_select(1, padded)  # [heads, batch * width, dim]
         query = query.view(keys.shape[1], -1, len(keys), self._width, query.shape[-1]).permute(2, 0, 1, 3, 4)
         scores = kernels.attention_scores(query, keys, layer.scale)
         if count := self._sink_columns:
             if (kind := (layer.rope, query.device)) not in self._rotations:
-                self._rotations[kind] = layer.rope.rotation(
-                    -self._sink_shift[:, None, None, :, 0], like=query
-                )
+                self._rotations[kind] = layer.rope.rotation(-self._sink_shift[:, None, None], like=query)
             shifted = kernels.attention_scores(self._rotations[kind](query), keys[:, :, :count], layer.scale)
             scores[..., :count] = torch.where(is_sink, shifted, scores[..., :count])
         output = kernels.weighted_values(kernels.attention_weights(layer, scores, bias), values)
-        return output.permute(0, 3, 1, 2, 4).flatten(0, 1).flatten(1, 2).index_select(0, unpadded)[None]
+        return output.permute(0, 3, 1, 2, 4).flatten(0, 1).flatten(1, 2)
 
-    def _tensors(self, layer: AttentionLayer, device: torch.device) -> tuple[Tensor, ...]:
+    def _masks(self, layer: AttentionLayer, device: torch.device) -> tuple[Tensor, ...]:
         if (kind := (layer.sliding_window, device)) not in self._on_device:
-            visible = self._visible
-            if layer.sliding_window:
-                distance = self._queries - self._keys - self._sink_shift * self._is_sink
-                visible = visible & (distance < layer.sliding_window)
+            oldest_sink, oldest = oldest_positions(
+                self._queries, self._oldest, self._sink_shift, self._sinks, layer.sliding_window
+            )
+            keys = self._cache.positions[:, None, : self._used]  # [batch, 1, keys]
+            is_sink = keys < self._cache.sinks[:, None, None]
+            visible = keys >= torch.where(is_sink, oldest_sink[..., None], oldest[..., None])
+            visible &= keys <= self._queries[..., None]
             bias = kernels.additive_bias(to_device(visible, device), torch.float32)[:, None, None]
-            is_sink = to_device(self._is_sink[:, None, None, :, : self._sink_columns], device)
-            indices = to_device(self._indices, device)
-            self._on_device[kind] = (*indices, to_device(self._padded, device), bias, is_sink)
+            is_sink = to_device(is_sink[:, None, None, :, : self._sink_columns], device)
+            self._on_device[kind] = (to_device(self._padded, device), bias, is_sink)
         return self._on_device[kind]

@@ -6,7 +6,7 @@ mask. Sinks must seem no farther than a full window, so their scores come from a
 rotated back to position `window - 1`.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import torch
@@ -36,10 +36,10 @@ class ForwardPass:
     def __init__(self, cache: KVCache, tree: ProbeTree) -> None:
         self.cache = cache
         self.trunk = tree.trunk
-        self._mask = mask.AttentionMask(tree, cache)
-        self.positions = self._mask.positions  # [queries], on the host
-        self.key_counts = self._mask.key_counts()  # the same: how many keys each query sees
-        self._shifts_sinks = bool(cache.sinks and self._mask.sink_shift.any())
+        self.mask = mask.AttentionMask(tree, cache)
+        self.positions = self.mask.positions  # [queries], on the host
+        self.key_counts = self.mask.key_counts()  # the same: how many keys each query sees
+        self._shifts_sinks = bool(cache.sinks and self.mask.sink_shift.any())
         self._forks: list[tuple[KVCache, Tensor]] = []
         # What layers of one kind on one device share.
         self._blocks: dict[Hashable, list[_Block]] = {}
@@ -47,12 +47,12 @@ class ForwardPass:
         self._indices: dict[Hashable, Tensor] = {}
         cache.length += tree.trunk
         cache.content = object() if tree.trunk else cache.content
-        self._keep = cache.evict(self._mask.key_positions[: len(cache.positions) + tree.trunk])
+        self._keep = cache.evict(self.mask.key_positions[: len(cache.positions) + tree.trunk])
 
     def fork(self, row: int) -> KVCache:
         """Returns a plain cache that continues from the token at `row`. It is filled as the layers run."""
-        keys, prompt_tokens = self._mask.keys_of(row), int(self._mask.prompt_tokens[row])
-        length, positions = int(self.positions[row]) + 1, self._mask.key_positions[keys]
+        keys, prompt_tokens = self.mask.keys_of(row), int(self.mask.prompt_tokens[row])
+        length, positions = int(self.positions[row]) + 1, self.mask.key_positions[keys]
         cache = KVCache(
             self.cache.window, self.cache.sinks, length, prompt_tokens, positions, content=object()
         )
@@ -61,14 +61,7 @@ class ForwardPass:
 
     def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Takes [1, heads or kv heads, tokens, dim] after RoPE, and returns [1, tokens, heads, dim]."""
-        device, keep = query.device, self._keep
-        if self.trunk:
-            self.cache.observe(layer, query[:, :, : self.trunk])
-        kept = keep if isinstance(keep, slice) else self._on(device, keep)
-        key, value = self.cache.update(layer.index, key, value, kept if self.trunk else None)
-        for fork, keys in self._forks:
-            fork.layers[layer.index] = select_kv(key, value, self._on(device, keys))
-
+        key, value = self.update_cache(layer, query, key, value)
         _, heads, tokens, _ = query.shape
         query = query.unflatten(1, (key.shape[1], -1))  # [1, kv heads, group, tokens, dim]
         sink_scores = self._score_sinks(layer, query, key) if self._shifts_sinks else None
@@ -81,11 +74,24 @@ class ForwardPass:
             output[:, block.rows] = y.flatten(1, 2).transpose(1, 2)
         return output
 
+    def update_cache(
+        self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Gives the cache and the forks their keys, and returns the cached ones followed by the tree's."""
+        device, keep = query.device, self._keep
+        if self.trunk:
+            self.cache.observe(layer, query[:, :, : self.trunk])
+        kept = keep if isinstance(keep, slice) else self._on(device, keep)
+        key, value = self.cache.update(layer.index, key, value, kept if self.trunk else None)
+        for fork, keys in self._forks:
+            fork.layers[layer.index] = select_kv(key, value, self._on(device, keys))
+        return key, value
+
     def _score_sinks(self, layer: AttentionLayer, query: Tensor, key: Tensor) -> Tensor:
         """Returns the sinks' scores, and zeroes their keys, so that the scores can enter through the mask."""
         if (kind := (layer.rope, query.device)) not in self._rotations:
-            self._rotations[kind] = layer.rope.rotation(-self._mask.sink_shift, like=query)
-        sinks = self._on(query.device, self._mask.sinks)
+            self._rotations[kind] = layer.rope.rotation(-self.mask.sink_shift, like=query)
+        sinks = self._on(query.device, self.mask.sinks)
         sink_keys = key.index_select(2, sinks).mul_(layer.scale)
         key.index_fill_(2, sinks, 0)
         return self._rotations[kind](query) @ sink_keys[:, :, None].mT
@@ -103,16 +109,16 @@ class ForwardPass:
     def _build_blocks(self, layer: AttentionLayer, query: Tensor) -> list[_Block]:
         blocks: list[_Block] = []
         pattern = None
-        for span in self._mask.spans(query.device, layer.sliding_window, may_be_causal=layer.is_plain):
+        for span in self.mask.spans(query.device, layer.sliding_window, may_be_causal=layer.is_plain):
             keys = span.keys if isinstance(span.keys, slice) else to_device(span.keys, query.device)
             if span.is_causal:
                 blocks.append(_Block(span.rows, keys))
             elif span.pattern is not None and span.pattern == pattern:
                 blocks.append(replace(blocks[-1], rows=span.rows, keys=keys))
             else:
-                visible = self._mask.visible(span, layer.sliding_window, query.device)
+                visible = self.mask.visible(span, layer.sliding_window, query.device)
                 bias = kernels.additive_bias(visible, query.dtype)
-                sink_bias = bias[:, : len(self._mask.sinks)]
+                sink_bias = bias[:, : len(self.mask.sinks)]
                 if layer.is_plain and self._shifts_sinks:
                     bias = bias.repeat(*query.shape[:3], 1, 1)
                 elif layer.is_plain and bias.numel() <= mask.LARGEST_MASK:
@@ -140,18 +146,3 @@ def _attend_block(
         # One fused softmax then serves both kinds of key.
         torch.add(sink_scores, block.sink_bias, out=bias[..., : sink_scores.shape[-1]])
     return kernels.fused_attention(query, key, value, bias, layer.scale)
-
-
-class PackedPasses:
-    """Several passes whose tokens follow one another through the layers. Each attends to its own keys."""
-
-    def __init__(self, passes: Sequence[ForwardPass]) -> None:
-        self._passes = passes
-        self._sizes = [len(each.positions) for each in passes]
-        self.positions = torch.cat([each.positions for each in passes])
-
-    def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        if len(self._passes) == 1:
-            return self._passes[0].attend(layer, query, key, value)
-        parts = zip(self._passes, *(x.split(self._sizes, dim=2) for x in (query, key, value)), strict=True)
-        return torch.cat([each.attend(layer, q, k, v) for each, q, k, v in parts], dim=1)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.attention.key_ranges import KeyRanges, QueryRanges, oldest_positions
 from memhorizon.backends.engine.cache.kv_cache import KVCache
 from memhorizon.backends.engine.probe_tree import ProbeTree
 from memhorizon.backends.engine.transfer import to_device
@@ -81,6 +82,20 @@ class AttentionMask:
         if sliding_window:
             visible &= key_positions + shift * is_sink > positions - sliding_window
         return visible
+
+    def ranges(self, sliding_window: int | None) -> KeyRanges:
+        """Returns the same mask, in the form that the GPU's kernel reads."""
+        rows, past = torch.arange(self._queries), self._past
+        sinks, stream = torch.full_like(rows, self._sink_count), self.key_positions[: past + self._trunk]
+        oldest_sink, oldest = oldest_positions(
+            self.positions, self._oldest, self.sink_shift, sinks, sliding_window
+        )
+        # Along the trunk, positions rise and ends never do.
+        in_trunk = torch.searchsorted(-self._ends[past : len(stream)], -rows).minimum(rows + 1)
+        sink_end = torch.full_like(rows, int(self.sinks[-1]) + 1 if len(self.sinks) else 0)
+        first = torch.searchsorted(stream, oldest)
+        queries = QueryRanges(past + rows, first, past + in_trunk, sink_end, sinks, oldest_sink, oldest)
+        return KeyRanges.of([(self._queries, 0)], queries, self.key_positions, past + self._ends)
 
     def keys_of(self, row: int) -> Tensor:
         return self.visible(Span(slice(row, row + 1), slice(None)), None)[0].nonzero().flatten()

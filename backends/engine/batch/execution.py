@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from memhorizon.backends.engine.attention.forward_pass import ForwardPass, PackedPasses
+from memhorizon.backends.engine.attention.forward_pass import ForwardPass
+from memhorizon.backends.engine.attention.packed_passes import PackedPasses
 from memhorizon.backends.engine.batch.decode import Generation, Reply, decode
 from memhorizon.backends.engine.batch.log_probs import LogProbs
 from memhorizon.backends.engine.batch.prefix_tree import Branch, Chunk, root_branches

@@ -14,10 +14,13 @@ from memhorizon.core.engine import Tokens
 class Backbone:
     """Runs a model whose tokens meet only in attention. It raises UnsupportedModelError for any other."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, *, graphs: bool = False) -> None:
+        """With `graphs`, short passes on a GPU replay CUDA graphs, and the model must stay where it is."""
         self.model = model
         self._embed = model.get_input_embeddings()
         self._body = LlamaBody(model) if is_llama_like(model) else GeneralBody(model)
+        if graphs and isinstance(self._body, LlamaBody):
+            self._body.capture_graphs()
         self.ropes = {layer.index: layer.rope for layer in self._body.layers}  # of each attention layer
         self.vocabulary: int = self._embed.num_embeddings
 

@@ -1,17 +1,24 @@
 """Runs a model's layers with our attention in them: a Llama's one by one, and any other's as a whole."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.gpu.support import has_kernels
 from memhorizon.backends.engine.model.architecture import LLAMA_LIKE
-from memhorizon.backends.engine.model.cpu_fusion import fuse
+from memhorizon.backends.engine.model.cpu_fusion import CpuLayer, PackedLinear
+from memhorizon.backends.engine.model.fused_layer import FusedLayer
 from memhorizon.backends.engine.model.inspection import find_layers, sample_tokens
 from memhorizon.backends.engine.model.interface import attention_function, with_rope
 from memhorizon.backends.engine.model.layer import Attention, AttentionLayer
 from memhorizon.backends.engine.model.rope import Rope, rope_cos_sin
 from memhorizon.backends.engine.transfer import to_device
+
+if TYPE_CHECKING:
+    from memhorizon.backends.engine.gpu.graphs import GraphedLayers
+
+_LINEARS = [f"self_attn.{x}_proj" for x in "qkvo"] + [f"mlp.{x}_proj" for x in ("gate", "up", "down")]
 
 
 def is_llama_like(model: Any) -> bool:
@@ -21,13 +28,25 @@ def is_llama_like(model: Any) -> bool:
 
 
 class LlamaBody:
-    """Calls each decoder layer itself, which saves a second RoPE, and fuses those that are packed."""
+    """Calls each decoder layer itself, which saves a second RoPE, and fuses those that it can."""
 
     def __init__(self, model: Any) -> None:
         self._model, body = model, model.base_model
         self._rope = Rope(body.rotary_emb.inv_freq.cpu().double())
         self.layers = [self._describe(layer.self_attn) for layer in body.layers]
-        self._fused = [fuse(*pair) for pair in zip(body.layers, self.layers, strict=True)]
+        self._fused = [_fuse(*pair) for pair in zip(body.layers, self.layers, strict=True)]
+        self._graphs: GraphedLayers | None = None
+
+    def capture_graphs(self) -> None:
+        """Speeds up short passes, if every layer is fused on a GPU."""
+        if has_kernels(embeddings := self._model.get_input_embeddings().weight):
+            from memhorizon.backends.engine.gpu.fused_layer import GpuLayer
+            from memhorizon.backends.engine.gpu.graphs import GraphedLayers
+
+            if len(layers := [each for each in self._fused if isinstance(each, GpuLayer)]) == len(
+                self.layers
+            ):
+                self._graphs = GraphedLayers(layers, embeddings, 2 * len(self._rope.frequencies))
 
     def forward(self, ids: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         body = self._model.base_model
@@ -39,6 +58,8 @@ class LlamaBody:
             return attention.attend(options["layer"], query, key, value)
 
         with attention_function(self._model, attend):
+            if self._graphs and self._graphs.fits(len(positions)):
+                return self._graphs(hidden, cos, sin, attention)
             for module, fused, layer in zip(body.layers, self._fused, self.layers, strict=True):
                 if fused and not fused.skips_hooks:
                     hidden = fused(hidden, (cos, sin), attention)
@@ -56,6 +77,25 @@ class LlamaBody:
         return AttentionLayer(
             attn.layer_idx, attn.scaling, self._rope, getattr(owner, "sliding_window", None)
         )
+
+
+def _fuse(layer: Any, options: AttentionLayer) -> FusedLayer | None:
+    kinds = {type(layer.get_submodule(name)) for name in _LINEARS}
+    if layer.mlp.config.hidden_act != "silu":
+        return None
+    if kinds == {PackedLinear}:
+        return CpuLayer(layer, options)
+    # Accelerate moves tensors between GPUs in a replaced `forward`, and torchao quantises by a subclass.
+    is_moved = any(hasattr(module, "_hf_hook") for module in layer.modules())
+    are_plain = all(
+        type(weight) is torch.nn.Parameter and has_kernels(weight) for weight in layer.parameters()
+    )
+    rotates_all = 2 * len(options.rope.frequencies) == layer.self_attn.head_dim
+    if kinds == {torch.nn.Linear} and are_plain and rotates_all and not is_moved:
+        from memhorizon.backends.engine.gpu.fused_layer import GpuLayer
+
+        return GpuLayer(layer, options)
+    return None
 
 
 class GeneralBody:

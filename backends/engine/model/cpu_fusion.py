@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from memhorizon.backends.engine.model.layer import Attention, AttentionLayer
+from memhorizon.backends.engine.model.fused_layer import FusedLayer, has_hooks
+from memhorizon.backends.engine.model.layer import Attention
 from memhorizon.backends.engine.model.rope import apply_rope
 
-_LINEARS = [f"self_attn.{x}_proj" for x in "qkvo"] + [f"mlp.{x}_proj" for x in ("gate", "up", "down")]
 # With only AVX2, oneDNN's own SiLU slows its product by a third, and a separate loop costs less.
 _SEPARATE_SILU = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
@@ -49,30 +49,13 @@ def prepack(model: nn.Module) -> None:
     # By name, so that each layer is freed as soon as it has been replaced.
     for name in [name for name, _ in model.named_modules()] if _has_onednn() else ():
         child = model.get_submodule(name)
-        plain = type(child) is nn.Linear and not _has_hooks(child)
+        plain = type(child) is nn.Linear and not has_hooks(child)
         if plain and child.weight.is_cpu and child.weight.dtype == torch.float32:
             model.set_submodule(name, PackedLinear(child))  # type: ignore[arg-type]
 
 
-def fuse(layer: Any, options: AttentionLayer) -> "FusedLayer | None":
-    """Returns the fused form of a Llama-like decoder layer, if its weights are packed."""
-    packed = all(type(layer.get_submodule(name)) is PackedLinear for name in _LINEARS)
-    return FusedLayer(layer, options) if packed and layer.mlp.config.hidden_act == "silu" else None
-
-
-class FusedLayer:
-    """Runs a decoder layer on [1, tokens, hidden] in half the operations of its own forward method."""
-
-    def __init__(self, layer: Any, options: AttentionLayer) -> None:
-        self._layer = layer
-        self._options = options
-        self._modules = list(layer.modules())
-        self._qk_norms = [getattr(layer.self_attn, name, None) for name in ("q_norm", "k_norm")]
-
-    @property
-    def skips_hooks(self) -> bool:
-        """Whether one of the layer's modules has a hook, such as a LoRA adapter, that this would not call."""
-        return any(map(_has_hooks, self._modules))
+class CpuLayer(FusedLayer):
+    """Runs a decoder layer whose weights are packed, in half the operations of its own forward method."""
 
     def __call__(
         self, hidden: Tensor, position_embeddings: tuple[Tensor, Tensor], attention: Attention
@@ -87,7 +70,7 @@ class FusedLayer:
             apply_rope((_rms_norm(part, norm) if norm else part).transpose(1, 2), *position_embeddings)
             for part, norm in zip((query, key), self._qk_norms, strict=True)
         )
-        y = attention.attend(self._options, query, key, value.transpose(1, 2))
+        y = attention.attend(self.options, query, key, value.transpose(1, 2))
         hidden = attn.o_proj.forward_binary(y.flatten(2), "add", hidden)
 
         x = _rms_norm(hidden, layer.post_attention_layernorm)
@@ -99,10 +82,6 @@ def _rms_norm(x: Tensor, norm: Any) -> Any:
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
     scale = length.square_().div_(x.shape[-1]).add_(norm.variance_epsilon).rsqrt_()
     return (x * scale).mul_(norm.weight)
-
-
-def _has_hooks(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
 @functools.cache

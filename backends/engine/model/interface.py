@@ -1,5 +1,6 @@
 """Puts a function of ours in the place of a model's attention, through transformers' `AttentionInterface`."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,17 +25,20 @@ _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacke
 
 # Not a keyword argument of the model, since some families do not pass those on to their attention.
 _function: ContextVar[AttentionFunction] = ContextVar("attention_function")
+# A store may call from threads of its own. One that restored the stock attention would spoil another's pass.
+_one_pass = threading.RLock()
 
 
 @contextmanager
 def attention_implementation(model: Any, name: str) -> Iterator[None]:
     """Has the model's text layers use this one of transformers' attention implementations."""
     config = model.config.get_text_config()
-    before, config._attn_implementation = config._attn_implementation, name
-    try:
-        yield
-    finally:
-        config._attn_implementation = before
+    with _one_pass:
+        before, config._attn_implementation = config._attn_implementation, name
+        try:
+            yield
+        finally:
+            config._attn_implementation = before
 
 
 @contextmanager

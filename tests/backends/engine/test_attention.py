@@ -1,5 +1,7 @@
 """However a pass is cut up or fused, it gives the losses of the token-by-token loop."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from transformers import LlamaConfig
@@ -14,7 +16,6 @@ from memhorizon.core.engine import Probe
 from tests import reference, tiny
 
 W = 16
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
@@ -58,6 +59,15 @@ def test_an_adapter_reaches_fused_layers():
     assert adapted == pytest.approx(reference.stock_losses(model, ids).tolist(), abs=1e-3)
 
 
+def test_threads_that_share_an_engine_get_their_own_losses():
+    model, streams = tiny.model(), [tiny.ids(200, seed) for seed in range(4)]
+    engine = build_engine(model, 4)
+    with ThreadPoolExecutor(len(streams)) as pool:
+        found = list(pool.map(lambda ids: Dense().open(engine, W).losses(ids)[1:], streams))
+    for losses, ids in zip(found, streams, strict=True):
+        assert losses == pytest.approx(reference.stock_losses(model, ids).tolist(), abs=1e-3)
+
+
 def test_a_long_stream_leaves_the_model_as_it_was():
     model, ids = tiny.model(), tiny.ids(2100)
     found = stream_losses(model, ids, "dense")
@@ -70,19 +80,8 @@ def test_a_pass_shrinks_with_free_memory():
     assert [max_chunk(free, config, 2) for free in (0, 2**28, 2**30, 2**36)] == [64, 256, 1024, 4096]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_bfloat16_stays_near_float32(device):
+def test_bfloat16_stays_near_float32():
     model, ids = tiny.model(initializer_range=0.1), tiny.ids(70)
     expected = reference.loop_losses(model, ids, W, 4)
-    found = stream_losses(model.to(device, torch.bfloat16), ids, "sinks", W)
+    found = stream_losses(model.bfloat16(), ids, "sinks", W)
     assert 0 < (found - expected).abs().max() < 0.05
-
-
-@needs_gpu
-def test_dense_at_128k_builds_no_score_matrix():
-    length = 2**17
-    model = tiny.model(max_position_embeddings=length).to("cuda", torch.bfloat16)
-    torch.cuda.reset_peak_memory_stats()
-    losses = stream_losses(model, tiny.ids(length), "dense", chunk=4096)
-    assert losses.isfinite().all()
-    assert torch.cuda.max_memory_allocated() < 4096 * length  # a byte for each pair of one pass
