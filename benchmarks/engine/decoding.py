@@ -3,12 +3,13 @@
 import argparse
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from benchmarks.engine.shapes import SHAPES, default_device, random_model
-from benchmarks.engine.timing import describe, timed
+from benchmarks.engine.timing import describe, print_kernels, timed
 from memhorizon.backends.engine.decoding.text import GreedyDecoder
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.core.engine import Engine, Probe, Request
@@ -49,6 +50,7 @@ def main() -> None:
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--prompt", type=int, default=64, help="tokens before each reply")
     parser.add_argument("--alone", type=int, default=8, help="how many replies are timed one at a time")
+    parser.add_argument("--profile", action="store_true", help="also show where a GPU's time goes")
     args = parser.parse_args()
     device = default_device()
     model = random_model(args.shape, getattr(torch, args.dtype), device)
@@ -62,6 +64,8 @@ def main() -> None:
     print(
         f"{seconds:.2f} s together, {one_at_a_time:.1f} s one at a time: {one_at_a_time / seconds:.1f} times"
     )
+    for count in (1, 64) if args.profile else ():
+        print_kernels(partial(replies, engine, count, args.prompt, 16, together=True))
 
 
 if __name__ == "__main__":

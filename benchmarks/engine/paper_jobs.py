@@ -6,6 +6,7 @@ the matrix limit. `--shape minimal` only counts, and suits a CPU.
 """
 
 import argparse
+import gc
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ import torch
 from transformers import AutoTokenizer
 
 from benchmarks.engine.shapes import SHAPES, default_device, matmul_parameters, random_model
-from benchmarks.engine.timing import describe, peak_flops, timed
+from benchmarks.engine.timing import describe, peak_flops, print_kernels, timed
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.models.files import load_tokenizer
 from memhorizon.backends.models.local import LocalReader
@@ -41,12 +42,12 @@ class _OneModel(ModelCache):
         return dict.fromkeys(wanted, self._reader)
 
 
-def plan_sample(folder: Path, tokenizer: str, samples: int) -> list[Job]:
+def plan_sample(folder: Path, tokenizer: str, samples: int, others: Sequence[str]) -> list[Job]:
     """Plans with a minimal model in the folder, on the default text."""
     random_model("minimal", torch.float32, "cpu").save_pretrained(folder)
     AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
     changes = [f"model={folder}", f"threeh.samples={samples}", "threeh.dataset=null", "seed=1000"]
-    changes += ["threeh.tracks=[access, utility]", "threeh.timings=0"]
+    changes += ["threeh.tracks=[access, utility]", "threeh.timings=0", *others]
     load_catalog()
     return list({job.info.job_key: job for job in make_plan(load_suite("paper", changes)).jobs}.values())
 
@@ -69,10 +70,12 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a folder")
     parser.add_argument("--samples", type=int, default=2, help=f"a point, of the suite's {_PAPER_SAMPLES}")
     parser.add_argument("--apart", action="store_true", help="run each job and history on its own")
+    parser.add_argument("--set", action="append", default=[], help="changes the suite, as in `run`")
+    parser.add_argument("--profile", action="store_true", help="run again, and show where a GPU's time goes")
     args = parser.parse_args()
     device, dtype = default_device(), getattr(torch, args.dtype)
     with tempfile.TemporaryDirectory() as folder:
-        jobs = plan_sample(Path(folder), args.tokenizer, args.samples)
+        jobs = plan_sample(Path(folder), args.tokenizer, args.samples, args.set)
         model, passes = random_model(args.shape, dtype, device), list[int]()
         # A probe needs the logits of few tokens, so the output layer is left out of the limit.
         flops_per_token = 2 * (matmul_parameters(model) - model.get_output_embeddings().weight.numel())
@@ -80,12 +83,17 @@ def main() -> None:
         type(engine).receptive_field = lambda *_: None  # 36 layers reach past any of these streams
         model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: passes.append(ids[0].numel()))
         models = _OneModel(LocalReader(engine, load_tokenizer(jobs[0].files), device))
+        gc.freeze()  # as a worker does once its model is loaded
         _, seconds = timed(lambda: run(jobs, models, apart=args.apart))
-    tokens, scale = sum(passes), _PAPER_SAMPLES / args.samples
-    print(f"{len(jobs)} jobs, 1/{scale:g} of the suite: {tokens:,} tokens in {len(passes):,} passes")
+        tokens, count, scale = sum(passes), len(passes), _PAPER_SAMPLES / args.samples
+        if args.profile:
+            print_kernels(lambda: run(jobs, models, apart=args.apart))
+    print(f"{len(jobs)} jobs, 1/{scale:g} of the suite: {tokens:,} tokens in {count:,} passes")
     if args.shape != "minimal":
         share = tokens * flops_per_token / seconds / peak_flops(device, dtype)
         print(f"{args.shape}, {args.dtype}, {describe(device)}: {seconds:.0f} s, {share:.0%} of the limit")
+        if device == "cuda":
+            print(f"Peak memory: {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
         print(f"The suite would take {scale * seconds / 3600:.1f} h")
 
 

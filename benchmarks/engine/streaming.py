@@ -1,8 +1,8 @@
 """Times streaming loss against stock transformers and against the matrix-product limit, in one run.
 
-Both read the same tokens with the same model, dtype and threads. Stock transformers decodes the first window
-one token at a time, where its cache is smallest and its losses must equal ours. With --random, the weights
-and tokens are random, and nothing but torch and transformers is needed.
+Both read the same tokens with the same model, dtype and threads. Stock transformers decodes the stream's
+start one token at a time, where its cache is smallest and its losses must equal ours. With --random, the
+weights and tokens are random, and nothing but torch and transformers is needed.
 """
 
 import argparse
@@ -16,9 +16,13 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.engine.shapes import SHAPES, default_device, matmul_parameters, random_model
-from benchmarks.engine.timing import describe, peak_flops, timed
+from benchmarks.engine.timing import describe, peak_flops, print_kernels, timed
 from memhorizon import stream_losses
+from memhorizon.backends.contexts.dense import Dense
+from memhorizon.backends.engine.factory import build_engine
+from memhorizon.core.engine import Probe
 
+STOCK_TOKENS = 256
 MIN_TOLERANCE = 1e-3  # of a token's loss
 KERNELS = {
     "linear layers": r"mkldnn\.(?!_reorder)|_nn\.linear",
@@ -53,16 +57,21 @@ def text_ids(name: str, count: int) -> torch.Tensor:
 
 
 def time_dense(model: Any, count: int) -> None:
-    ids = torch.randint(model.config.vocab_size, (count,))
+    """Times a history with four probes along it."""
+    quarters = torch.randint(model.config.vocab_size, (4, count // 4)).tolist()
+    view, probe = Dense().open(build_engine(model), 1), Probe((1,) * 32, ((2, 3), (4, 5)))
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
-    _, seconds = timed(stream_losses, model, ids, "dense")
+    _, seconds = timed(view.score_segments, [(ids, [probe]) for ids in quarters])
     peak = f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB" if torch.cuda.is_available() else ""
     print(f"dense on {count:,} tokens: {count / seconds:.0f} tokens/s{peak}")
 
 
 def profile(model: Any, ids: torch.Tensor, window: int, limit: float) -> None:
-    """Prints where a CPU's time goes. A GPU's time would be charged to whichever call waits for it."""
+    """Prints where the time goes."""
+    if ids.is_cuda:
+        print_kernels(lambda: stream_losses(model, ids[: 16 * window], "sinks", window))
+        return
     with cProfile.Profile() as profiler:
         losses, seconds = timed(stream_losses, model, ids, "sinks", window)
     print(f"Profiled: {seconds:.1f} s, {len(losses) / seconds / limit:.0%} of the last round's limit")
@@ -85,7 +94,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=8192)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--dense", type=int, metavar="TOKENS", help="also time dense on this many")
-    parser.add_argument("--profile", action="store_true", help="also show where a CPU's time goes")
+    parser.add_argument("--profile", action="store_true", help="also show where the time goes")
     args = parser.parse_args()
 
     device, dtype = default_device(), getattr(torch, args.dtype)
@@ -97,13 +106,14 @@ def main() -> None:
         ids = text_ids(args.model, args.tokens + 1)
     model, ids = model.to(device), ids.to(device)
     token_by_token(model, ids[:8])  # both are warmed up
-    stream_losses(model, ids[:64], window=args.window)
+    stream_losses(model, ids[: 8 * args.window if ids.is_cuda else 64], window=args.window)
+    start = ids[: min(args.window, STOCK_TOKENS) + 1]
 
     name = f"random {args.random}" if args.random else args.model
     print(f"{name}, {args.dtype}, {describe(device)}, W = {args.window}")
     ratios, shares = [], []
     for _ in range(args.repeats):
-        stock, stock_seconds = timed(token_by_token, model, ids[: args.window + 1])
+        stock, stock_seconds = timed(token_by_token, model, start)
         ours, our_seconds = timed(stream_losses, model, ids, "sinks", args.window)
         flops = peak_flops(device, dtype)
         stock_rate, rate = len(stock) / stock_seconds, len(ours) / our_seconds
@@ -114,7 +124,7 @@ def main() -> None:
             f"tokens/s: stock {stock_rate:.1f}, streaming {rate:.0f}, limit {limit:.0f} "
             f"({flops / 1e9:.0f} GFLOP/s); losses differ by {error:.1e}"
         )
-        if not error <= tolerance(model, ids[: args.window + 1], stock):
+        if not error <= tolerance(model, start, stock):
             raise SystemExit("the losses disagree, so the speeds cannot be compared")
     print(f"{median(ratios):.1f} times stock, {median(shares):.0%} of the limit (medians of {args.repeats})")
     if args.profile:

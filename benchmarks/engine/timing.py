@@ -37,5 +37,16 @@ def peak_flops(device: str, dtype: torch.dtype) -> float:
     return max(rates)
 
 
+def print_kernels(work: Callable[[], object], count: int = 14) -> None:
+    """Prints how busy the GPU is during some work, and the kernels that take the most of its time."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        _, seconds = timed(work)
+    kernels = [each for each in profiler.key_averages() if each.self_device_time_total]
+    busy, launches = sum(each.self_device_time_total for each in kernels), sum(each.count for each in kernels)
+    print(f"Profiled: {seconds:.2f} s, {launches:,} kernels, GPU busy for {busy / 1e6 / seconds:.0%} of it")
+    for kernel in sorted(kernels, key=lambda each: -each.self_device_time_total)[:count]:
+        print(f"{kernel.self_device_time_total / busy:6.1%} {kernel.count:8,} {kernel.key[:130]}")
+
+
 def describe(device: str) -> str:
     return torch.cuda.get_device_name() if device == "cuda" else f"cpu, {torch.get_num_threads()} threads"
