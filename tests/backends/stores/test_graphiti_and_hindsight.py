@@ -292,6 +292,16 @@ def test_a_failure_of_the_model_ends_the_history(opened, name):
         say(opened(name, fail), "Ada keeps geckos.")
 
 
+def test_a_failure_of_the_model_in_hindsights_background_work_ends_the_history(opened):
+    def fail_to_consolidate(messages):
+        if "deletes" in (reply := hindsight_writer(messages)):
+            raise ServiceError("the prompt is too long")
+        return reply
+
+    with pytest.raises(ServiceError, match="the prompt is too long"):
+        say(opened("hindsight", fail_to_consolidate), "Ada keeps geckos. Bram keeps ferrets.")
+
+
 @both
 def test_odd_text_stays_text(opened, name):
     store, odd = opened(name), '\'); DROP TABLE x; -- "a" AND (b* \\ %s $1 \0 \u2028 🦊'

@@ -17,7 +17,10 @@ from memhorizon.core.meter import Unmetered
 _POLL_SECONDS = 0.02
 _UNUSABLE_REPLY = "Fact extraction failed"  # in the error of a retain
 _NOT_MEMORY = ["banks", "async_operations", "bank_stats_cache"]  # settings, the work queue, and counts
-_PENDING = "SELECT 1 FROM async_operations WHERE bank_id = %s AND status IN ('pending', 'processing')"
+_UNFINISHED = """
+    SELECT retry_count, error_message FROM async_operations
+    WHERE bank_id = %s AND status IN ('pending', 'processing')
+"""
 _MEMORIES = """
     SELECT id::text, text, document_id, coalesce(source_memory_ids::text[], '{}'), consolidation_failed_at
     FROM memory_units WHERE bank_id = %s ORDER BY created_at, text
@@ -91,7 +94,10 @@ class Banks(Unmetered):
             reply = self._server.api.request(method, f"/v1/default/banks/{bank}{path}", json=body)
         except httpx.TransportError as error:
             raise ServiceError(f"Hindsight did not answer: {first_line(error)}; see {log}") from None
-        while self._server.query(_PENDING, bank):
+        while operations := self._server.query(_UNFINISHED, bank):
+            # It retries a failed consolidation for ever, whatever its settings. We wait for one retry.
+            if errors := [error for retries, error in operations if retries > 1]:
+                raise ServiceError(f"Hindsight's background work failed: {str(errors[0])[:300]}; see {log}")
             time.sleep(_POLL_SECONDS)
         if reply.is_error:
             kind = UnusableReplyError if _UNUSABLE_REPLY in reply.text else ServiceError
