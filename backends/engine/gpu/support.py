@@ -33,7 +33,7 @@ def _can_compile(device: torch.device) -> bool:
         raise
     except Exception as error:
         warnings.warn(
-            f"Triton cannot compile ({first_line(error)}), so the engine runs at about half its speed",
+            f"Triton cannot compile ({first_line(error)}), so the engine runs at half its speed or less",
             stacklevel=2,
         )
         return False

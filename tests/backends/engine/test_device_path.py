@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from benchmarks.engine.decoding import replies
-from benchmarks.engine.device_calls import device_calls, engine_without_values
 from memhorizon.backends.contexts.attention_sinks import Sinks
 from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.contexts.recompute import Recompute
 from memhorizon.core.engine import Probe, Request
 from tests import tiny
+from tests.device_calls import device_calls, engine_without_values
 
 PROBE = Probe((1,) * 32, ((2, 3), (4, 5)))
 

@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks.engine.device_calls import device_calls, engine_without_values
 from memhorizon import HeadEviction, InputError
 from memhorizon.backends.contexts.attention_sinks import Sinks
 from memhorizon.backends.contexts.kv.expected_attention import ExpectedAttention
@@ -24,6 +23,7 @@ from memhorizon.core.engine import Probe, Request
 from tests import tiny
 from tests.backends.contexts.kv import loops
 from tests.backends.contexts.kv.loops import BLOCK, SINKS, SLOTS, W
+from tests.device_calls import device_calls, engine_without_values
 
 LAYOUT = SLOTS, BLOCK, SINKS
 PROMPT = (3, 4, 5, 6, 7)

@@ -1,10 +1,10 @@
 """Counts the passes, kernels and host syncs of the GPU path, on a machine without a GPU.
 
 The model is on torch's `meta` device, whose tensors have shapes and no values. The engine lays out its passes
-there as it does on CUDA. Each value that it reads back is a sync, and gets zeros.
+there as on a GPU without our kernels. Each value that it reads back is a sync, and gets zeros.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,13 +15,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmarks.engine.decoding import replies
-from benchmarks.engine.shapes import random_model
-from memhorizon.backends.contexts.attention_sinks import Sinks
-from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.engine.attention import kernels
 from memhorizon.backends.engine.factory import build_engine
-from memhorizon.core.engine import Engine, Probe
+from memhorizon.core.engine import Engine
 
 _READS = {
     "cpu",
@@ -97,27 +93,3 @@ def device_calls(engine: Engine[Any]) -> Iterator[DeviceCalls]:
     no_bias = patch.object(kernels, "causal_lower_right", lambda *_: torch.empty(0))
     with hook, no_bias, _Syncs(calls), _Kernels(calls):
         yield calls
-
-
-def main() -> None:
-    engine = engine_without_values(random_model("narrow", torch.bfloat16, "cpu"))
-    probe = Probe((1,) * 32, ((2, 3), (4, 5)))
-    work: dict[str, Callable[[], object]] = {
-        "losses of 16,384 tokens, sinks": lambda: Sinks().open(engine, 2048).losses([1] * 16384),
-        "a probe after 131,072, dense": lambda: (
-            Dense().open(engine, 1).score_segments([([1] * 2**17, [probe])])
-        ),
-        "one reply of 64 tokens": lambda: replies(engine, 1, 64, 64, together=True),
-        "64 replies of 64 tokens": lambda: replies(engine, 64, 64, 64, together=True),
-    }
-    for name, run in work.items():
-        with device_calls(engine) as calls:
-            run()
-        print(
-            f"{name}: {len(calls.passes)} passes of {sum(calls.passes) / len(calls.passes):,.0f} tokens, "
-            f"{calls.kernels:,} kernels, {calls.syncs} syncs, largest mask {calls.largest_mask:,}"
-        )
-
-
-if __name__ == "__main__":
-    main()
