@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
+from memhorizon.backends.engine.gpu.support import has_triton
 from memhorizon.backends.models.devices import gpu_count, release_memory, workers_per_gpu
 from memhorizon.core.meter import Meter
 
@@ -68,7 +69,9 @@ def describe_machine() -> str:
     size = f"{psutil.cpu_count()} cores, {psutil.virtual_memory().total / 1e9:.0f} GB"
     # Latencies from a shared GPU are marked, and so are never reused as those of an unshared one.
     shared = f", {workers_per_gpu()} workers to a GPU" if workers_per_gpu() > 1 else ""
-    return f"{processor}, {size}, {platform.system()} {platform.machine()}, torch {torch.__version__}{shared}"
+    slower = ", without Triton" if gpu_count() and not has_triton() else ""  # and so are these
+    system = f"{platform.system()} {platform.machine()}"
+    return f"{processor}, {size}, {system}, torch {torch.__version__}{slower}{shared}"
 
 
 def describe_hardware() -> Hardware:

@@ -15,6 +15,7 @@ from memhorizon.backends import hardware
 from memhorizon.backends.cluster import local
 from memhorizon.backends.cluster.placement import Placement
 from memhorizon.backends.engine.factory import build_engine
+from memhorizon.backends.engine.gpu import support
 from memhorizon.backends.engine.memory import free_memory
 from memhorizon.backends.engine.model import cpu_fusion
 from memhorizon.backends.models import devices
@@ -71,6 +72,7 @@ def machine(monkeypatch):
         )
         monkeypatch.setattr("distributed.system.MEMORY_LIMIT", memory * GB)
         monkeypatch.setattr(local, "CPU_COUNT", cores)
+        monkeypatch.setattr(hardware, "has_triton", lambda: True)
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     return make
@@ -202,6 +204,15 @@ def load_model(monkeypatch):
     monkeypatch.setattr(devices, "load_model", load := Mock())
     load.return_value.parameters.return_value = [SimpleNamespace(is_cuda=True)]
     return load
+
+
+def test_timings_from_a_gpu_without_triton_are_marked(machine, monkeypatch):
+    monkeypatch.setenv(support.SWITCH_VARIABLE, "0")
+    machine()
+    on_cpu = hardware.describe_machine.__wrapped__()
+    machine(80)
+    monkeypatch.setattr(hardware, "has_triton", support.has_triton.__wrapped__)
+    assert hardware.describe_machine.__wrapped__() == f"{on_cpu}, without Triton"
 
 
 @pytest.mark.usefixtures("load_model")

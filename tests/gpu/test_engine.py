@@ -1,5 +1,6 @@
 import copy
 import random
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +13,7 @@ from memhorizon.backends.contexts.recompute import Recompute
 from memhorizon.backends.contexts.recurrent import RandomSlots, SurprisingSlots
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.engine.gpu import support
+from memhorizon.backends.models.devices import release_memory
 from memhorizon.backends.models.lora import apply_lora
 from memhorizon.core.engine import Probe
 from tests import families, reference, tiny
@@ -35,9 +37,10 @@ WIDE = {"hidden_size": 256, "intermediate_size": 384, "initializer_range": 0.08,
 def kernels(request, monkeypatch):
     """Runs each test with our kernels, and without them, as on an older GPU."""
     if request.param == "torch":
-        monkeypatch.setattr(support, "_can_compile", lambda _: False)
-    elif not support.has_kernels(torch.empty(0, device=DEVICE)):
-        pytest.skip("Triton cannot run here")
+        monkeypatch.setattr(support, "has_triton", lambda: False)
+    elif not support.is_recent_gpu(torch.device(DEVICE)):
+        pytest.skip("Triton needs Ampere or newer")
+    return request.param
 
 
 def on_gpu(model, dtype=torch.float32):
@@ -57,6 +60,25 @@ def outputs(engine, context, window, ids):
     _, scores = view.score([reply, Probe((1, 2, 3), ((5, 6, 7), (9,)))])
     numbers = torch.tensor([*first, *scores, *view.losses(ids[half:])])
     return torch.cat([numbers, torch.cat(decoder.shown).cpu()])
+
+
+@pytest.mark.parametrize(("tokens", "replays"), [(30, 3), (300, 0)])
+def test_the_kernels_run_and_short_passes_replay_graphs(kernels, tokens, replays):
+    view = Dense().open(engine_of(on_gpu(tiny.model())), W)
+    with torch.profiler.profile(acc_events=True) as profiler:
+        view.losses(tiny.ids(tokens))
+    calls = Counter(event.name for event in profiler.events())
+    found = [calls[name] for name in ("_attend", "_silu_multiply", "cudaGraphLaunch")]
+    assert found == ([2, 2, replays] if kernels == "triton" else [0, 0, 0])
+
+
+def test_an_engine_that_is_dropped_frees_its_memory():
+    def in_use():
+        Dense().open(engine_of(on_gpu(tiny.model(**WIDE))), W).losses(tiny.ids(30))
+        release_memory()
+        return torch.cuda.memory_allocated()
+
+    assert in_use() == in_use()
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)

@@ -4,6 +4,7 @@ All that lies between one layer's attention and the next one's is a graph. Atten
 keys move and grow. A pass is padded to the next captured size, and no step here mixes rows.
 """
 
+import functools
 from bisect import bisect_left
 from collections.abc import Sequence
 
@@ -16,6 +17,12 @@ from memhorizon.backends.engine.model.layer import Attention
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192, 256)  # tokens
 
 
+@functools.cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all models, since cuBLAS keeps a workspace for each stream that it has seen."""
+    return torch.cuda.Stream(device)
+
+
 class GraphedLayers:
     """The graphs hold the weights' addresses, so the model must not move. Only one pass may run at once."""
 
@@ -26,7 +33,7 @@ class GraphedLayers:
         self._cos, self._sin = embeddings.new_zeros(2, _SIZES[-1], head_dim)
         self._projections = layers[0].before_attention(self._hidden, self._cos, self._sin)
         self._attended = torch.zeros_like(self._projections[0])
-        stream, pool = torch.cuda.Stream(embeddings.device), torch.cuda.graph_pool_handle()
+        stream, pool = _capture_stream(embeddings.device), torch.cuda.graph_pool_handle()
         torch.cuda.synchronize(embeddings.device)
         with torch.cuda.stream(stream):
             self._graphs = {size: self._capture(size, pool) for size in reversed(_SIZES)}

@@ -1,5 +1,6 @@
 """Runs a model's layers with our attention in them: a Llama's one by one, and any other's as a whole."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -46,7 +47,8 @@ class LlamaBody:
             if len(layers := [each for each in self._fused if isinstance(each, GpuLayer)]) == len(
                 self.layers
             ):
-                self._graphs = GraphedLayers(layers, embeddings, 2 * len(self._rope.frequencies))
+                with suppress(torch.OutOfMemoryError):  # the same kernels are then launched one by one
+                    self._graphs = GraphedLayers(layers, embeddings, 2 * len(self._rope.frequencies))
 
     def forward(self, ids: Tensor, positions: Tensor, attention: Attention) -> Tensor:
         body = self._model.base_model

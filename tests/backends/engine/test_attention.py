@@ -68,6 +68,17 @@ def test_threads_that_share_an_engine_get_their_own_losses():
         assert losses == pytest.approx(reference.stock_losses(model, ids).tolist(), abs=1e-3)
 
 
+def test_an_adapter_does_not_reach_the_passes_of_another_thread():
+    model, ids, layer = tiny.model(), tiny.ids(30), "model.layers.1.mlp.up_proj"
+    engine, adapter = (
+        build_engine(model),
+        {f"{layer}.down": torch.randn(2, 32), f"{layer}.up": torch.randn(48, 2)},
+    )
+    with apply_lora(adapter, engine.model), ThreadPoolExecutor(1) as pool:
+        found = pool.submit(Dense().open(engine, W).losses, ids).result()
+    assert found[1:] == pytest.approx(reference.stock_losses(model, ids).tolist(), abs=1e-3)
+
+
 def test_a_long_stream_leaves_the_model_as_it_was():
     model, ids = tiny.model(), tiny.ids(2100)
     found = stream_losses(model, ids, "dense")
