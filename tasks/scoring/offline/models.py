@@ -107,6 +107,6 @@ def _load(model: HubModel) -> tuple[Any, Any]:
     import transformers
 
     transformers.utils.logging.disable_progress_bar()
-    network = getattr(transformers, model.head).from_pretrained(folder, dtype="float32")
+    network = getattr(transformers, model.head).from_pretrained(folder, dtype="float32", use_kernels=False)
     side = "left" if model == EXTRACTION else "right"
     return transformers.AutoTokenizer.from_pretrained(folder, truncation_side=side), network.eval()
