@@ -15,12 +15,13 @@ _UNIT = "(?:day|week|month|year)"
 _WEEKDAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _BOUNDS = "before|after|since|until"
 # A month or a year on its own counts only after a preposition, since "May" and "2000" are often neither.
+# Nor does a month that starts a name, as in "March Street".
 _PHRASE = re.compile(
     rf"""\b(?:(?P<bound>{_BOUNDS}|in|during)\s+(?:the\s+)?)?
     (?: (?P<date>{_YEAR}-\d\d-\d\d
           | (?:{_DAY}\s+(?:of\s+)?{_MONTH} | {_MONTH}\s+{_DAY}\b) (?:,?\s+{_YEAR})?
           | {_MONTH}(?:,|\s+of)?\s+{_YEAR}
-          | (?(bound)(?:{_MONTH}|{_YEAR})|(?!)))
+          | (?(bound)(?:{_MONTH}(?!\s+(?-i:[A-Z][a-z]))|{_YEAR})|(?!)))
       | (?:past|last)\s+(?P<past>{_AMOUNT}\s+{_UNIT}s?) | (?:past|(?<=the\s)last)\s+(?P<past_one>{_UNIT})
       | (?P<relative>yesterday | today | (?:last|this)\s+(?:week|month|year) | {_AMOUNT}\s+{_UNIT}s?\s+ago)
       | last\s+(?P<weekday>{_WEEKDAY})

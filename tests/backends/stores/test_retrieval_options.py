@@ -129,6 +129,7 @@ def test_a_period_is_read_from_the_question(text, start, end):
         "May I order 2000 units?",
         "What is in June's bag?",
         "Is it in the market?",
+        "Who lives in March Street?",
         "on 31 February 2023",
         "the last day of the trip",
     ],
