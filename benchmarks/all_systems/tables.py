@@ -22,10 +22,13 @@ _COLUMNS = {"LoCoMo": ("longmemeval", "plain")} | {
 }
 # The actions of the memory log by which a model writes a fact.
 _WRITES = ("add", "rewrite", "knowledge", "procedure", "core_memory_append", "archival_memory_insert")
+# Runs of other suites may share the home, and a condition may have been run apart.
 _NEWEST = """
-    SELECT * FROM {view} WHERE (system, benchmark, run) IN (
-        SELECT (system, benchmark, arg_max(run, started)) FROM costs JOIN runs USING (run)
-        WHERE complete GROUP BY system, benchmark)"""
+    SELECT v.* FROM {view} v JOIN runs USING (run)
+    SEMI JOIN (FROM costs WHERE complete) USING (run, model, budget, benchmark, system)
+    WHERE model = 'HuggingFaceTB/SmolLM2-1.7B-Instruct(dtype=bfloat16)'
+        AND budget = 'W=256 read=128 external=16MB' AND benchmark IN ('longmemeval', 'threeh')
+    QUALIFY started = max(started) OVER (PARTITION BY system, benchmark, {part})"""
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -91,7 +94,8 @@ def main() -> None:
     parser.add_argument("home")
     home = Home.find(parser.parse_args().home)
     with warehouse.reading(home) as db:
-        scores, costs, samples = (frame(db, _NEWEST.format(view=v)) for v in ("scores", "costs", "samples"))
+        scores, samples = (frame(db, _NEWEST.format(view=v, part="condition")) for v in ("scores", "samples"))
+        costs = frame(db, _NEWEST.format(view="costs", part="benchmark"))
     rows = (
         system_row(system, *(each.filter(system=system) for each in (scores, costs, samples)))
         for system in costs["system"].unique().sort()
