@@ -91,6 +91,7 @@ class Benchmark(ABC):
 
     pooled: ClassVar[bool] = False  # whether its scores are also given over all distances together
     needs_judge: ClassVar[bool] = False  # whether none of its answers can be scored without one
+    scores_histories: ClassVar[bool] = False  # whether a whole history gets one score, and not each question
 
     @abstractmethod
     def shards(self, setup: BenchmarkSetup) -> list[Shard]:

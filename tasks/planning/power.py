@@ -30,7 +30,8 @@ def power_of(suite: Suite, jobs: list[Job]) -> Iterator[Power]:
         name, questions = variant.benchmark.name, Counter[object]()
         for info, work in ((job.info, job.shard.work) for job in jobs):
             if (info.benchmark, info.variant) == (name, variant.label) and work.questions:
-                questions[info.model, info.budget, info.system, info.track, info.condition] += work.questions
+                scored = work.histories if variant.benchmark.cls.scores_histories else work.questions
+                questions[info.model, info.budget, info.system, info.track, info.condition] += scored
         if questions:
             distances = len(variant.benchmark.options.get("distances") or [None])
             facts = variant.benchmark.build().facts() or max(1, min(questions.values()) // distances)

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from pydantic import PositiveInt
 
@@ -33,6 +33,8 @@ _OTHER_STEPS, _STEP_TOKENS = 8, 300
 @dataclass
 class Tau2(Benchmark):
     """τ²-bench: the reader follows a policy and calls tools to serve a simulated user."""
+
+    scores_histories: ClassVar[bool] = True
 
     user: dict[str, Any] | None = None  # the endpoint that plays the user; it is required
     domains: OneOrMore[DomainName] = field(default=get_args(DomainName))

@@ -18,6 +18,7 @@ from memhorizon.tasks.benchmarks.tau2.package import load_domain
 from memhorizon.tasks.benchmarks.tau2.rollout import AFTER_LONG_MESSAGE
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.planning.plan import make_plan
+from memhorizon.tasks.planning.power import power_of
 from memhorizon.tasks.planning.reuse import is_pinned
 from memhorizon.tasks.runner.simulated_user import CUT, MISSING, READ
 from memhorizon.tasks.scoring.job_outcome import score_job
@@ -53,6 +54,11 @@ def plan(model_folder, server):
         return make_plan(load_suite(document | (suite or {})))
 
     return make
+
+
+def test_the_detectable_fall_counts_tasks_and_not_their_steps(plan):
+    planned = plan(samples=3)
+    assert [(each.facts, each.fall) for each in power_of(planned.suite, planned.jobs)] == [(3, None)]
 
 
 def said(text, finish="stop"):
