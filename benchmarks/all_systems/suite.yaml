@@ -33,7 +33,7 @@ systems:
   - llamaindex: {context: recompute, reply_tokens: 200}
   # Each write takes thousands of prompt tokens, so they write less often.
   - graphiti: {context: recompute, every: 512, reply_tokens: 1000}
-  - hindsight: {context: recompute, every: 512}
+  - hindsight: {context: recompute, every: 512, observations: false}  # those need a longer context
 benchmarks:
   - longmemeval: {data: locomo_start.json, tracks: [answers], max_tokens: 24, timings: 0}
   - threeh:

@@ -49,7 +49,7 @@ def test_every_system_conforms(entry, model_folder, embedder_folder):
     assert len(found) == 9
     assert [outcome for outcome in found.values() if outcome.result == "failed"] == []
     assert found["isolation between users"].result == found["probe speed"].result == "passed"
-    assert found["deletion"].result == "passed" or str(entry) not in PRODUCT_WRITERS
+    assert found["deletion"].result == "passed"
 
 
 def test_a_network_is_refused_with_the_reason():

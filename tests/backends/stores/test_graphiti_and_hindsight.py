@@ -336,7 +336,7 @@ def test_it_passes_the_conformance_checks(name, model_folder, embedder_folder):
         options |= {"reranker": None} if name == "hindsight" else {}
         (job,) = named_jobs(plan_single_system({name: options}, str(model_folder)))
         found = {each.check: each for each in run_checks(job)}
-    del found["other languages"]  # which this writer does not know
+    assert found.pop("other languages").result != "failed"  # this writer knows none, which gets a warning
     assert [each for each in found.values() if each.result != "passed"] == []
 
 
