@@ -7,6 +7,7 @@ benchmarks:
   - tau2:
       domains: [retail]
       samples: 3
+      timings: 0
       max_steps: 12
       max_tokens: 128
       message_tokens: 512
