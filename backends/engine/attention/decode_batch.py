@@ -19,7 +19,7 @@ from memhorizon.backends.engine.model.rope import Rotation
 from memhorizon.backends.engine.transfer import to_device
 
 if TYPE_CHECKING:
-    from memhorizon.backends.engine.gpu.kernel_attention import KernelAttention
+    from memhorizon.backends.engine.attention.kernel_attention import KernelAttention
 
 _UNUSED = 2**40  # the position of an empty column, which is later than any query
 _SPARE_COLUMNS = 32
@@ -139,7 +139,7 @@ class DecodeStep:
 
     @functools.cached_property
     def _kernel(self) -> "KernelAttention":
-        from memhorizon.backends.engine.gpu.kernel_attention import KernelAttention
+        from memhorizon.backends.engine.attention.kernel_attention import KernelAttention
 
         return KernelAttention(self._sink_shift[self._is_token])
 

@@ -13,7 +13,7 @@ from memhorizon.backends.engine.gpu.support import has_attention_kernel
 from memhorizon.backends.engine.model.layer import AttentionLayer
 
 if TYPE_CHECKING:
-    from memhorizon.backends.engine.gpu.kernel_attention import KernelAttention
+    from memhorizon.backends.engine.attention.kernel_attention import KernelAttention
 
 
 class PackedPasses:
@@ -32,7 +32,7 @@ class PackedPasses:
 
     @functools.cached_property
     def _kernel(self) -> "KernelAttention":
-        from memhorizon.backends.engine.gpu.kernel_attention import KernelAttention
+        from memhorizon.backends.engine.attention.kernel_attention import KernelAttention
 
         return KernelAttention(
             torch.cat([each.mask.sink_shift * bool(each.cache.sinks) for each in self._passes])

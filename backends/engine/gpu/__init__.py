@@ -1,1 +1,1 @@
-"""Triton kernels for CUDA, and the code that feeds them. Other devices and shapes use torch operators."""
+"""Triton kernels for CUDA. Other devices and shapes use torch's operators."""

@@ -5,19 +5,30 @@ each with all the query heads of that group. `attention/key_ranges.py` describes
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from memhorizon.backends.engine.model.layer import AttentionLayer
-
 _LOG2_E = tl.constexpr(1.4426950408889634)
 _LOWEST = tl.constexpr(-1e30)  # the running maximum before any key. With -inf, a difference would be NaN.
 _LARGE_SHARED_MEMORY = 200 * 1024  # bytes, as on an H100
 _MIN_SPLIT_KEYS = 4096  # with fewer in each, joining the splits costs more than they save
+
+
+class Scoring(Protocol):
+    """The part of `AttentionLayer` that the kernel reads."""
+
+    @property
+    def scale(self) -> float: ...
+
+    @property
+    def softcap(self) -> float | None: ...
+
+    @property
+    def sink_logits(self) -> Tensor | None: ...
 
 
 class Blocks(NamedTuple):
@@ -49,7 +60,7 @@ def block_sizes(device: torch.device, dtype: torch.dtype, group: int) -> Blocks:
 
 
 def attend(
-    layer: AttentionLayer, tables: Tables, query: Tensor, sink_query: Tensor, key: Tensor, value: Tensor
+    layer: Scoring, tables: Tables, query: Tensor, sink_query: Tensor, key: Tensor, value: Tensor
 ) -> Tensor:
     """Returns [tokens, heads, dim] for such queries and [batch, kv heads, keys, dim] keys, all contiguous."""
     (tokens, heads, dim), (_, kv_heads, columns, value_dim) = query.shape, value.shape

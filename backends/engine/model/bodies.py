@@ -17,7 +17,7 @@ from memhorizon.backends.engine.model.rope import Rope, rope_cos_sin
 from memhorizon.backends.engine.transfer import to_device
 
 if TYPE_CHECKING:
-    from memhorizon.backends.engine.gpu.graphs import GraphedLayers
+    from memhorizon.backends.engine.model.cuda_graphs import GraphedLayers
 
 _LINEARS = [f"self_attn.{x}_proj" for x in "qkvo"] + [f"mlp.{x}_proj" for x in ("gate", "up", "down")]
 
@@ -41,8 +41,8 @@ class LlamaBody:
     def capture_graphs(self) -> None:
         """Speeds up short passes, if every layer is fused on a GPU."""
         if has_kernels(embeddings := self._model.get_input_embeddings().weight):
-            from memhorizon.backends.engine.gpu.fused_layer import GpuLayer
-            from memhorizon.backends.engine.gpu.graphs import GraphedLayers
+            from memhorizon.backends.engine.model.cuda_graphs import GraphedLayers
+            from memhorizon.backends.engine.model.gpu_fusion import GpuLayer
 
             if len(layers := [each for each in self._fused if isinstance(each, GpuLayer)]) == len(
                 self.layers
@@ -94,7 +94,7 @@ def _fuse(layer: Any, options: AttentionLayer) -> FusedLayer | None:
     )
     rotates_all = 2 * len(options.rope.frequencies) == layer.self_attn.head_dim
     if kinds == {torch.nn.Linear} and are_plain and rotates_all and not is_moved:
-        from memhorizon.backends.engine.gpu.fused_layer import GpuLayer
+        from memhorizon.backends.engine.model.gpu_fusion import GpuLayer
 
         return GpuLayer(layer, options)
     return None

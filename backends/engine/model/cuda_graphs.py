@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from memhorizon.backends.engine.gpu.fused_layer import GpuLayer
+from memhorizon.backends.engine.model.gpu_fusion import GpuLayer
 from memhorizon.backends.engine.model.layer import Attention
 
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 96, 128, 192, 256)  # tokens
