@@ -34,6 +34,11 @@ systems:
   # Each write takes thousands of prompt tokens, so they write less often.
   - graphiti: {context: recompute, every: 512, reply_tokens: 1000}
   - hindsight: {context: recompute, every: 512, observations: false}  # those need a longer context
+  - mem0:
+      context: recompute
+      batch: 16
+      reply_tokens: 400
+      memory_model: {name: ibm-granite/granite-4.0-350m, dtype: bfloat16}  # its prompt does not fit SmolLM2
 benchmarks:
   - longmemeval: {data: locomo_start.json, tracks: [answers], max_tokens: 24, timings: 0}
   - threeh:
