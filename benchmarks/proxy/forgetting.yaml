@@ -12,5 +12,17 @@ systems:
   - proactive: {context: recompute}
   - llamaindex: {context: recompute, blocks: vector}
   - langmem: {context: recompute, every: 256, reply_tokens: 100}
+  # These two have long prompts, which Granite's context holds.
+  - hindsight:
+      context: recompute
+      every: 256
+      reply_tokens: 600
+      observations: false
+      memory_model: {name: ibm-granite/granite-4.0-350m, dtype: bfloat16}
+  - mem0:
+      context: recompute
+      batch: 16
+      reply_tokens: 400
+      memory_model: {name: ibm-granite/granite-4.0-350m, dtype: bfloat16}
 benchmarks:
   - forgetting: {conditions: [withdrawn], distances: [2], samples: 48, timings: 0}
