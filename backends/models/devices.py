@@ -17,7 +17,7 @@ from safetensors import safe_open
 from transformers import AutoModelForCausalLM
 
 from memhorizon.backends.engine.memory import free_memory
-from memhorizon.backends.models.files import load_config, load_model
+from memhorizon.backends.models.files import is_quantised, load_config, load_model
 from memhorizon.core.errors import InputError, first_line, require
 from memhorizon.core.suite.model import Dtype, ModelFiles, ModelSpec
 
@@ -71,7 +71,7 @@ def checkpoint_dtype(files: ModelFiles) -> Dtype:
     name = str(config.dtype or config.get_text_config().dtype).removeprefix("torch.")
     if name in get_args(Dtype):
         return cast(Dtype, name)
-    return "bfloat16" if getattr(config, "quantization_config", None) else "float32"
+    return "bfloat16" if is_quantised(files) else "float32"
 
 
 def choose_dtype(spec: ModelSpec, files: ModelFiles) -> Dtype:
@@ -98,19 +98,14 @@ def _weights_on_disk(files: ModelFiles) -> Path | None:
         else try_to_load_from_cache(files.location, name, revision=files.revision)
     )
     is_here = isinstance(path, str | Path) and Path(path).is_file()
-    return Path(str(path)) if is_here and not _is_quantised(files) else None
+    return Path(str(path)) if is_here and not is_quantised(files) else None
 
 
 def model_size(spec: ModelSpec, files: ModelFiles) -> ModelSize:
     """A quantised model counts as 0 bytes, since its size is known only once it is loaded."""
     dtype = choose_dtype(spec, files)
-    count = 0 if _is_quantised(files) else parameter_count(files)
+    count = 0 if is_quantised(files) else parameter_count(files)
     return ModelSize(replace(spec, dtype=dtype), count * getattr(torch, dtype).itemsize)
-
-
-@functools.cache
-def _is_quantised(files: ModelFiles) -> bool:
-    return bool(getattr(load_config(files), "quantization_config", None))
 
 
 def gpu_bytes(device: str | int) -> int:

@@ -76,11 +76,16 @@ def load_config(files: ModelFiles) -> Any:
     return config
 
 
+@functools.cache
+def is_quantised(files: ModelFiles) -> bool:
+    return bool(getattr(load_config(files), "quantization_config", None))
+
+
 def load_model(files: ModelFiles, dtype: str, gpu_memory: dict[int, int] | None = None) -> Any:
     """Loads a model on the CPU, or spreads its layers evenly over GPUs that have so many bytes free."""
     options = {"dtype": dtype, "output_loading_info": True} | pretrained_kwargs(files)
     # By default transformers fetches kernels from the Hub and runs them. Only quantised models need them.
-    options["use_kernels"] = None if getattr(load_config(files), "quantization_config", None) else False
+    options["use_kernels"] = None if is_quantised(files) else False
     if gpu_memory:
         options |= {"device_map": "balanced", "max_memory": gpu_memory}
     loaded: Any = AutoModelForCausalLM.from_pretrained(files.location, **options)

@@ -5,13 +5,12 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-# SmolLM2-135M, Qwen3-4B and Llama-3.1-8B. The last two are for counting calls and tokens.
+# SmolLM2-135M, Qwen3-4B and Llama-3.1-8B. The last is for counting tokens.
 _FIELDS = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads head_dim"
 SHAPES = {
     "135m": ("llama", 49152, (576, 1536, 30, 9, 3, 64)),
     "4b": ("qwen3", 151936, (2560, 9728, 36, 32, 8, 128)),
     "8b": ("llama", 128256, (4096, 14336, 32, 32, 8, 128)),
-    "narrow": ("qwen3", 151936, (32, 32, 36, 32, 8, 8)),
     "minimal": ("llama", 49152, (8, 8, 1, 1, 1, 8)),
 }
 

@@ -44,9 +44,8 @@ class LlamaBody:
             from memhorizon.backends.engine.model.cuda_graphs import GraphedLayers
             from memhorizon.backends.engine.model.gpu_fusion import GpuLayer
 
-            if len(layers := [each for each in self._fused if isinstance(each, GpuLayer)]) == len(
-                self.layers
-            ):
+            layers = [each for each in self._fused if isinstance(each, GpuLayer)]
+            if len(layers) == len(self.layers):
                 with suppress(torch.OutOfMemoryError):  # the same kernels are then launched one by one
                     self._graphs = GraphedLayers(layers, embeddings, 2 * len(self._rope.frequencies))
 
