@@ -9,6 +9,7 @@ import torch
 from memhorizon import stream_losses
 from memhorizon.backends.contexts.attention_sinks import Sinks, Window
 from memhorizon.backends.contexts.dense import Dense
+from memhorizon.backends.contexts.kv.kivi import KIVI
 from memhorizon.backends.contexts.recompute import Recompute
 from memhorizon.backends.contexts.recurrent import RandomSlots, SurprisingSlots
 from memhorizon.backends.engine.factory import build_engine
@@ -114,6 +115,17 @@ def test_each_kind_of_cache(name, family):
     )
     # Rounding may tip a quantised value to the next level.
     torch.testing.assert_close(found, expected, atol=0.02 if name == "kivi8" else 2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("context", [KIVI(), KIVI(group=4, residual=0), KIVI(group=96)], ids=repr)
+def test_many_groups_are_quantised_in_one_pass(context):
+    model, ids = tiny.model(), tiny.ids(600)
+    found, expected = (
+        outputs(engine_of(on_gpu(model), 512), context, 110, ids),
+        outputs(engine_of(model, 3), context, 110, ids),
+    )
+    exact = outputs(engine_of(model), Sinks(), 110, ids)
+    assert (found - expected).abs().mean() < (exact - expected).abs().mean() / 100
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2-sliding"])

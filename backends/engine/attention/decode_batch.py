@@ -134,7 +134,8 @@ class DecodeStep:
         padded = (self._own, first, self._own + 1, self._sink_end, self._sinks, oldest_sink, oldest)
         streams = [(size, row * positions.shape[1]) for row, size in enumerate(self._sizes)]
         ends = torch.tensor(positions.shape[1]).expand(positions.numel())
-        queries = QueryRanges(*torch.stack(padded)[:, self._is_token])
+        no_skip = torch.zeros(2, len(self.positions), dtype=torch.long)
+        queries = QueryRanges(*torch.stack(padded)[:, self._is_token], *no_skip)
         return KeyRanges.of(streams, queries, positions.flatten(), ends)
 
     @functools.cached_property

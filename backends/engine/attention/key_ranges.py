@@ -1,8 +1,8 @@
 """Which keys each query sees, as a few numbers for each query and each key, for a kernel that has no mask.
 
 An index counts from its stream's first key. A query sees key `j` if `j <= own < ends[j]`, so that the key is
-on its path, and the key's position lies in [oldest_sink, sinks) or from `oldest` on. The other three numbers
-only let the kernel skip keys, or skip that test.
+on its path, and the key's position lies in [oldest_sink, sinks) or from `oldest` on, and `j` lies outside
+[skip_start, skip_end). The other three numbers only let the kernel pass over keys, or over that test.
 """
 
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ class QueryRanges(NamedTuple):
     sinks: Tensor
     oldest_sink: Tensor
     oldest: Tensor
+    skip_start: Tensor  # it sees no key from this index
+    skip_end: Tensor  # up to this one
 
 
 class KeyRanges(NamedTuple):

@@ -17,7 +17,7 @@ from memhorizon.backends.engine.cache.kv_cache import KVCache
 from memhorizon.backends.engine.probe_tree import ProbeTree
 from memhorizon.backends.engine.transfer import to_device
 
-_HOST = torch.device("cpu")
+HOST = torch.device("cpu")
 _MIN_SPAN_ROWS = {"cpu": 64, "cuda": 512}  # with fewer, the calls cost more than they save
 LARGEST_MASK = 2**22  # queries times keys, above which a plain causal span goes without one
 _LARGEST_SPAN = 2**24  # queries times keys
@@ -70,7 +70,7 @@ class AttentionMask:
             spans.append(self._span(slice(start, min(start + size, self._queries)), sliding_window))
         return spans
 
-    def visible(self, span: Span, sliding_window: int | None, device: torch.device = _HOST) -> Tensor:
+    def visible(self, span: Span, sliding_window: int | None, device: torch.device = HOST) -> Tensor:
         """Returns a span's boolean [rows, keys] mask."""
         by_key = (self._starts, self._ends, self.key_positions, self._is_sink)
         by_row = (self._starts[self._past :], self.positions, self._oldest, self.sink_shift)
@@ -90,12 +90,18 @@ class AttentionMask:
         oldest_sink, oldest = oldest_positions(
             self.positions, self._oldest, self.sink_shift, sinks, sliding_window
         )
-        # Along the trunk, positions rise and ends never do.
-        in_trunk = torch.searchsorted(-self._ends[past : len(stream)], -rows).minimum(rows + 1)
+        in_trunk = self.trunk_ancestors() + (rows < self._trunk)
         sink_end = torch.full_like(rows, int(self.sinks[-1]) + 1 if len(self.sinks) else 0)
-        first = torch.searchsorted(stream, oldest)
-        queries = QueryRanges(past + rows, first, past + in_trunk, sink_end, sinks, oldest_sink, oldest)
+        first, no_skip = torch.searchsorted(stream, oldest), torch.zeros_like(rows)
+        queries = QueryRanges(
+            past + rows, first, past + in_trunk, sink_end, sinks, oldest_sink, oldest, no_skip, no_skip
+        )
         return KeyRanges.of([(self._queries, 0)], queries, self.key_positions, past + self._ends)
+
+    def trunk_ancestors(self) -> Tensor:
+        """Returns how many of the trunk's tokens come before each query on its path."""
+        rows, ends = torch.arange(self._queries), self._ends[self._past : self._past + self._trunk]
+        return torch.searchsorted(-ends, -rows).minimum(rows)  # along the trunk, ends never rise
 
     def keys_of(self, row: int) -> Tensor:
         return self.visible(Span(slice(row, row + 1), slice(None)), None)[0].nonzero().flatten()

@@ -20,7 +20,8 @@ class PackedPasses:
     def __init__(self, passes: Sequence[ForwardPass]) -> None:
         self._passes = passes
         self._sizes = [len(each.positions) for each in passes]
-        self._are_plain = all(type(each) is ForwardPass for each in passes)  # a subclass chooses its own keys
+        # A subclass with an `attend` of its own chooses its own keys.
+        self._are_plain = all(type(each).attend is ForwardPass.attend for each in passes)
         self.positions = torch.cat([each.positions for each in passes])
 
     def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class KVCache:
         return (self.window, self.sinks) if type(self) is KVCache else None
 
     def pass_class(self) -> type[Any] | None:
-        """Returns a subclass of `ForwardPass`, if the cache chooses the keys for each query itself."""
+        """Returns a subclass of `ForwardPass`, if the cache needs another mask or attention."""
         return None
 
     def max_append(self) -> int:

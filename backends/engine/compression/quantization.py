@@ -21,10 +21,9 @@ class Quantized:
     zeros: Tensor
 
     @classmethod
-    def of(cls, x: Tensor, bits: int, *, by_channel: bool) -> Self:
-        """Quantises one group of [kv heads, tokens, dim]: over a channel's tokens, or a token's runs."""
-        _, tokens, dim = x.shape
-        x = x.float().unflatten(2, (-1, run_length(tokens, dim)))[:, None]
+    def of(cls, x: Tensor, bits: int, group: int, *, by_channel: bool) -> Self:
+        """Quantises whole groups of [kv heads, tokens, dim]: over a channel's tokens, or a token's runs."""
+        x = x.float().unflatten(2, (-1, run_length(group, x.shape[2]))).unflatten(1, (-1, group))
         low, high = x.aminmax(dim=2 if by_channel else 4, keepdim=True)
         levels = 2**bits - 1
         scales, zeros = ((high - low) / levels).half(), low.half()
@@ -33,10 +32,13 @@ class Quantized:
         packed = torch.stack([part << bits * index for index, part in enumerate(parts)])
         return cls(packed.sum(dim=0, dtype=torch.uint8), scales, zeros)
 
-    def followed_by(self, other: Self, dropped: int) -> Self:
-        """Returns both in a row, without the first `dropped` groups."""
+    def followed_by(self, other: Self) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return type(self)(*(torch.cat([old[:, dropped:], new], dim=1) for old, new in pairs))
+        return type(self)(*(torch.cat(pair, dim=1) for pair in pairs))
+
+    def without_first(self, groups: int) -> Self:
+        """Copies the rest, since a view would keep the dropped groups in memory."""
+        return type(self)(*(part[:, groups:].clone() for part in vars(self).values()))
 
     def dequantize(self, bits: int, dtype: torch.dtype) -> Tensor:
         """Returns [1, kv heads, tokens, dim]."""

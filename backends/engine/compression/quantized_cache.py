@@ -2,19 +2,22 @@
 
     | sinks | quantised groups ... | residual | current token |
 
-A pass ends where a group is due, so what a query sees does not depend on the chunk size. Attention
-dequantises one layer at a time.
+A query sees the groups that were due before it, even within a pass (`quantized_mask.py`), so nothing depends
+on the chunk size. Attention dequantises one layer at a time.
 """
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from memhorizon.backends.engine.attention.forward_pass import ForwardPass
 from memhorizon.backends.engine.cache.kv_cache import KVCache
 from memhorizon.backends.engine.compression.quantization import Quantized
+from memhorizon.backends.engine.compression.quantized_mask import QuantizedMask
+from memhorizon.backends.engine.probe_tree import ProbeTree
 from memhorizon.core.engine import Tokens
 
 
@@ -36,8 +39,17 @@ class QuantizedCache(KVCache):
     def settings(self) -> Hashable:
         return "quantized", self.window, self.sinks, self.bits, self.group, self.residual
 
-    def max_append(self) -> int:
-        return self.sinks + (self.groups + 1) * self.group + self.residual - len(self.positions)
+    def pass_class(self) -> type[Any]:
+        return QuantizingPass
+
+    @property
+    def first_exact(self) -> int:
+        """The index of the first key after the sinks that is not quantised."""
+        return self.sinks + self.groups * self.group
+
+    def groups_due(self, keys: Tensor) -> Tensor:
+        """Returns how many more groups are quantised once it holds so many keys."""
+        return ((keys - self.first_exact - self.residual) // self.group).clamp(min=0)
 
     def evict(self, positions: Tensor) -> slice | Tensor:
         """Keeps all. The mask hides the keys that have left the window, until their whole group has."""
@@ -47,38 +59,51 @@ class QuantizedCache(KVCache):
     def update(
         self, layer: int, key: Tensor, value: Tensor, keep: slice | Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        key, value = super().update(layer, key, value, None)
+        """Returns the keys and values with every group dequantised, and the new groups exact as well."""
+        exact, groups = super().update(layer, key, value, None), self.quantized.get(layer)
+        due, dropped = self._changes()
+        end, held = self.sinks + due * self.group, len(self.positions) - self.groups * self.group
+        if due:
+            keys, values = (
+                Quantized.of(x[0, :, self.sinks : end], self.bits, self.group, by_channel=is_key)
+                for x, is_key in zip(exact, (True, False), strict=True)
+            )
+            groups = (
+                (groups[0].followed_by(keys), groups[1].followed_by(values)) if groups else (keys, values)
+            )
+            self.quantized[layer] = groups[0].without_first(dropped), groups[1].without_first(dropped)
         if keep is not None:
-            exact = len(self.positions) - self.groups * self.group
-            self.layers[layer] = key[:, :, :exact].clone(), value[:, :, :exact].clone()
-        if not self.groups:
-            return key, value
-        keys, values = self.quantized[layer]
-        return self._with_groups(key, keys), self._with_groups(value, values)
+            key, value = (
+                torch.cat([x[:, :, : min(self.sinks, held)], x[:, :, end:held]], dim=2) for x in exact
+            )
+            self.layers[layer] = key, value
+        if not groups:
+            return exact
+        return self._with_groups(exact[0], groups[0]), self._with_groups(exact[1], groups[1])
 
     def after_pass(self, tokens: Tokens, hidden: Tensor, logits: Callable[[Tensor], Tensor]) -> None:
-        if self.max_append():
-            return
-        oldest_seen = self.length - ((self.window or 0) - self.sinks) + 1  # by the next token
-        dropped = max(0, oldest_seen - int(self.positions[self.sinks])) // self.group
-        for layer, (key, value) in self.layers.items():
-            (key, keys), (value, values) = (
-                self._split(key, by_channel=True),
-                self._split(value, by_channel=False),
-            )
-            if self.groups:
-                old_keys, old_values = self.quantized[layer]
-                keys, values = old_keys.followed_by(keys, dropped), old_values.followed_by(values, dropped)
-            self.layers[layer], self.quantized[layer] = (key, value), (keys, values)
-        self.groups += 1 - dropped
+        due, dropped = self._changes()
         first_kept = self.sinks + dropped * self.group
         self.positions = torch.cat([self.positions[: self.sinks], self.positions[first_kept:]])
+        self.groups += due - dropped
 
-    def _split(self, x: Tensor, *, by_channel: bool) -> tuple[Tensor, Quantized]:
-        """Returns the tokens that stay exact, and the oldest group after the sinks, quantised."""
-        sinks, group, residual = x.split([self.sinks, self.group, self.residual], dim=2)
-        return torch.cat([sinks, residual], dim=2), Quantized.of(group[0], self.bits, by_channel=by_channel)
+    def _changes(self) -> tuple[int, int]:
+        """Returns how many groups the current pass quantises, and how many have then left the window."""
+        if not (due := int(self.groups_due(torch.tensor(len(self.positions))))):
+            return 0, 0
+        length = int(self.positions[self.first_exact]) + due * self.group + self.residual  # at the last one
+        oldest_seen = length - ((self.window or 0) - self.sinks) + 1  # by the next token
+        return due, max(0, oldest_seen - int(self.positions[self.sinks])) // self.group
 
     def _with_groups(self, exact: Tensor, groups: Quantized) -> Tensor:
         older = groups.dequantize(self.bits, exact.dtype)
         return torch.cat([exact[:, :, : self.sinks], older, exact[:, :, self.sinks :]], dim=2)
+
+
+class QuantizingPass(ForwardPass):
+    def __init__(self, cache: QuantizedCache, tree: ProbeTree) -> None:
+        past = len(cache.positions)
+        super().__init__(cache, tree)
+        due = cache.group * cache.groups_due(past + self.mask.trunk_ancestors())
+        if repeated := cache.group * int(cache.groups_due(torch.tensor(past + tree.trunk))):
+            self.mask = QuantizedMask(self.mask, cache.first_exact, repeated, due)

@@ -42,7 +42,7 @@ class Tables(NamedTuple):
     """`KeyRanges` on a device, cut into tiles."""
 
     tiles: Tensor  # [tiles, 4]: the first token, the number of tokens, the first key's vector, and its entry
-    queries: Tensor  # [tokens, 7]
+    queries: Tensor  # [tokens, 9]
     keys: Tensor  # [keys, 2]
     most_keys: int  # that any query sees, or more
 
@@ -126,7 +126,7 @@ def _attend(
     vector = tl.load(tile + 2) + kv_head.to(tl.int64) * columns
     key, value, key_table = key + vector * DIM, value + vector * VALUE_DIM, key_table + 2 * tl.load(tile + 3)
 
-    entry = query_table + 7 * token
+    entry = query_table + 9 * token
     own, first = tl.load(entry).to(tl.int32), tl.load(entry + 1).to(tl.int32)
     sink_end, end = tl.max(tl.load(entry + 3).to(tl.int32)), tl.max(own) + 1
     # All the tile's queries see the keys from `common` on, for so many whole blocks, which need no mask.
@@ -161,11 +161,16 @@ def _attend(
         k, v = _load(key, index, None, DIM, DIM_BLOCK), _load(value, index, None, VALUE_DIM, VALUE_BLOCK)
         sums, highest, total = _accumulate(sums, highest, total, q, k, v, None, scale, SOFTCAP)
 
-    oldest, after = tl.load(entry + 6)[:, None], end - (common_end - common)
-    for block in tl.range(start, after, KEYS, num_stages=1):  # the keys before and after the common ones
+    # The keys before and after the common ones, without those that all the tile's queries skip.
+    skip_start, skip_end = tl.load(entry + 7).to(tl.int32), tl.load(entry + 8).to(tl.int32)
+    gap = tl.maximum(tl.max(skip_start), common_end)
+    gap_keys, oldest = tl.maximum(tl.min(skip_end) - gap, 0), tl.load(entry + 6)[:, None]
+    for block in tl.range(start, end - (common_end - common) - gap_keys, KEYS, num_stages=1):
         index = block + tl.arange(0, KEYS)
         index = tl.where(index < common, index, index + (common_end - common))
+        index = tl.where(index < gap, index, index + gap_keys)
         seen, positions = _ancestors(key_table, index, end, own)
+        seen &= (index[None, :] < skip_start[:, None]) | (index[None, :] >= skip_end[:, None])
         k, v = _load(key, index, end, DIM, DIM_BLOCK), _load(value, index, end, VALUE_DIM, VALUE_BLOCK)
         sums, highest, total = _accumulate(
             sums, highest, total, q, k, v, seen & (positions >= oldest), scale, SOFTCAP

@@ -8,6 +8,7 @@ import torch
 from memhorizon.backends.engine.attention.decode_batch import BatchCache, DecodeStep
 from memhorizon.backends.engine.attention.key_ranges import KeyRanges, QueryRanges
 from memhorizon.backends.engine.attention.mask import AttentionMask, Span
+from memhorizon.backends.engine.compression.quantized_cache import QuantizedCache, QuantizingPass
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.engine.probe_tree import ProbeTree
 from memhorizon.core.engine import Probe
@@ -33,7 +34,8 @@ def seen_keys(ranges):
     for count, first_key in ranges.streams:
         for query in (QueryRanges(*next(queries)) for _ in range(count)):
             keys = ranges.keys[first_key : first_key + query.own + 1].tolist()
-            path = {index: position for index, (position, end) in enumerate(keys) if query.own < end}
+            skipped = range(query.skip_start, query.skip_end)
+            path = {i: at for i, (at, end) in enumerate(keys) if query.own < end and i not in skipped}
             sinks = [
                 i for i, at in path.items() if i < query.sink_end and query.oldest_sink <= at < query.sinks
             ]
@@ -58,6 +60,35 @@ def test_packed_trees(engine, seed, sliding_window):
     rows = (row for mask in masks for row in mask.visible(Span(slice(None), slice(None)), sliding_window))
     joined = KeyRanges.joined([mask.ranges(sliding_window) for mask in masks])
     assert list(seen_keys(joined)) == [row.nonzero().flatten().tolist() for row in rows]
+
+
+@pytest.mark.parametrize("sliding_window", [None, 7])
+@pytest.mark.parametrize("seed", range(40))
+def test_a_query_sees_a_group_quantised_once_the_residual_follows_it(engine, seed, sliding_window):
+    rng = random.Random(seed)
+    window, sinks, group, residual = (rng.choice(each) for each in ([12, 30], [0, 3], [4, 16], [0, 5]))
+    cache = QuantizedCache(window, sinks, bits=2, group=group, residual=residual)
+    engine.prefill(cache, tiny.ids(length := rng.choice([0, 1, 9, 40])))
+    forks = [150, rng.randrange(2, 150), 1]  # the latest comes first in the tree
+    probes = [Probe(tuple(tiny.ids(6, n)), ((1,),), 150 - fork) for n, fork in enumerate(forks)]
+    mask = QuantizingPass(cache, ProbeTree(tiny.ids(150), probes)).mask
+    copies = cache.first_exact + (len(mask.key_positions) - len(cache.positions) - 18)
+
+    expected = []
+    for fork, depth in [(n, 0) for n in range(150)] + [(fork, n) for fork in forks for n in range(6)]:
+        view = list(range(length + fork + depth + 1))
+        while len(view) > window:
+            del view[sinks]
+        exact_from = sinks + max(0, length + fork - sinks - residual) // group * group
+        expected.append([(at, sinks <= at < exact_from) for at in view[-(sliding_window or len(view)) :]])
+
+    def described(rows):
+        return [sorted((int(mask.key_positions[i]), sinks <= i < copies) for i in row) for row in rows]
+
+    spans = mask.spans(torch.device("cpu"), sliding_window, may_be_causal=True)
+    index = torch.arange(len(mask.key_positions))
+    by_span = (index[span.keys][row].tolist() for span in spans for row in mask.visible(span, sliding_window))
+    assert described(by_span) == described(seen_keys(mask.ranges(sliding_window))) == expected
 
 
 @pytest.mark.parametrize("sliding_window", [None, 7])
