@@ -8,15 +8,18 @@ import secrets
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from memhorizon.backends.journal.folder import FORMAT, UserFile
-from memhorizon.backends.journal.messages import BUSY_SECONDS, StoredMessage, read_messages
+from memhorizon.backends.journal.messages import BUSY_SECONDS, COLUMNS, StoredMessage, read_messages
 from memhorizon.core.episode import Note
 
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE user (name TEXT, key_id TEXT, system TEXT, model TEXT, revision TEXT);
+CREATE TABLE user (
+    name TEXT, key_id TEXT, system TEXT, model TEXT, salt TEXT, utc_offset REAL, messages_at_edit INTEGER
+);
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY, conversation INTEGER, role TEXT, text TEXT, time TEXT, calls TEXT, tool TEXT,
     parent INTEGER, digest TEXT, received REAL, generated INTEGER, edited INTEGER, request TEXT
@@ -47,11 +50,12 @@ class Journal:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
         if not db.execute("PRAGMA user_version").fetchone()[0]:
             db.executescript(_SCHEMA)
-            about = file.user, file.key_id, system, secrets.token_hex(8)
-            db.execute("INSERT INTO user VALUES (?, ?, ?, '', ?)", about)
-        # `model` is that of the last request. `revision` changes whenever text is deleted or corrected.
-        recorded_for, self.model, self.revision = db.execute(
-            "SELECT system, model, revision FROM user"
+            about = file.user, file.key_id, system, "", secrets.token_hex(16), 0
+            self._insert("user", "name, key_id, system, model, salt, messages_at_edit", about)
+        # `model` is that of the last request, `salt` that of the digests, and `messages_at_edit` the number
+        # of messages when text was last deleted or corrected.
+        recorded_for, self.model, self.salt, self._offset, self.messages_at_edit = db.execute(
+            "SELECT system, model, salt, utc_offset, messages_at_edit FROM user"
         ).fetchone()
         if recorded_for != system:
             self.drop_results(0)
@@ -72,14 +76,25 @@ class Journal:
             self.model = model
             self._db.execute("UPDATE user SET model = ?", (model,))
 
+    def first_offset(self, offset: timedelta) -> timedelta:
+        """Returns the UTC offset of the user's first time that had one, which may be this one."""
+        if self._offset is None:
+            self._offset = offset.total_seconds()
+            self._db.execute("UPDATE user SET utc_offset = ?", (self._offset,))
+        return timedelta(seconds=self._offset)
+
+    def mark_edit(self) -> None:
+        self.messages_at_edit = len(self.messages)
+        self._db.execute("UPDATE user SET messages_at_edit = ?", (self.messages_at_edit,))
+
     def put_message(self, message: StoredMessage) -> None:
         """Adds the next message, or replaces the one with its id."""
-        self._db.execute(f"INSERT OR REPLACE INTO messages VALUES ({', '.join('?' * 13)})", message.row())
+        self._insert("messages", COLUMNS, message.row(), "REPLACE")
         self.messages[message.id : message.id + 1] = [message]
 
     def add_step(self, step: Step) -> int:
         number = len(self.steps)
-        self._db.execute("INSERT INTO steps VALUES (?, ?, ?, NULL)", (number, *step))
+        self._insert("steps", "id, kind, message", (number, *step))
         self.steps.append(step)
         self.conversation += step.kind == "end"
         return number
@@ -104,14 +119,14 @@ class Journal:
         return notes and [Note(note["text"], tuple(note["sources"])) for note in json.loads(notes)]
 
     def add_reply(self, step: int, store: int, request: str, reply: str) -> None:
-        self._db.execute("INSERT INTO replies VALUES (?, ?, ?, ?)", (step, store, request, reply))
+        self._insert("replies", "step, store, request, reply", (step, store, request, reply))
         self.commit()  # it was paid for
 
     def replies(self) -> list[tuple[int, int, str, str]]:
-        return self._db.execute("SELECT * FROM replies ORDER BY rowid").fetchall()
+        return self._db.execute("SELECT step, store, request, reply FROM replies ORDER BY rowid").fetchall()
 
     def add_tensor(self, request: bytes, step: int, tensor: bytes) -> None:
-        self._db.execute("INSERT OR IGNORE INTO tensors VALUES (?, ?, ?)", (request, step, tensor))
+        self._insert("tensors", "request, step, tensor", (request, step, tensor), "IGNORE")
 
     def tensor(self, request: bytes) -> bytes | None:
         row = self._db.execute("SELECT tensor FROM tensors WHERE request = ?", (request,)).fetchone()
@@ -125,12 +140,15 @@ class Journal:
 
     def commit_deletion(self) -> None:
         """Commits, and writes the file anew, since its free pages and its log still hold the old text."""
-        self.revision = secrets.token_hex(8)
-        self._db.execute("UPDATE user SET revision = ?", (self.revision,))
         self.commit()
         self._db.execute("VACUUM")
         if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             raise sqlite3.OperationalError(f"another program holds {self._file.path.name} open")
+
+    def _insert(self, table: str, columns: str, row: Sequence[object], on_conflict: str = "ABORT") -> None:
+        """Names the columns, since a later release may add some."""
+        values = ", ".join("?" * len(row))
+        self._db.execute(f"INSERT OR {on_conflict} INTO {table} ({columns}) VALUES ({values})", row)
 
 
 def erase(file: UserFile) -> None:

@@ -18,6 +18,9 @@ from memhorizon.core.errors import InputError
 from memhorizon.core.tools import Call
 
 BUSY_SECONDS = 30
+COLUMNS = (
+    "id, conversation, role, text, time, calls, tool, parent, digest, received, generated, edited, request"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +31,7 @@ class StoredMessage:
     received: float  # seconds since 1970
     generated: bool = False  # whether it is the upstream's reply
     edited: bool = False
-    request: str | None = (
-        None  # of a question: a hash of the messages that came with it, which a retry has too
-    )
+    request: str | None = None  # of a question: a hash of the request, which a retry has too
 
     @property
     def id(self) -> int:
@@ -65,7 +66,7 @@ class StoredMessage:
 
 def read_messages(db: sqlite3.Connection) -> list[StoredMessage]:
     messages = []
-    for row in db.execute("SELECT * FROM messages ORDER BY id"):
+    for row in db.execute(f"SELECT {COLUMNS} FROM messages ORDER BY id"):
         number, conversation, role, text, time, calls, tool, parent, digest, *rest = row
         received, generated, edited, request = rest
         made = tuple(Call(*call) for call in json.loads(calls))

@@ -20,7 +20,7 @@ from memhorizon.backends.models.endpoint.chat.messages import (
 from memhorizon.core.episode import Event
 from memhorizon.core.store import Query
 from memhorizon.proxy.errors import ProxyError, expect
-from memhorizon.proxy.messages import to_event, validate
+from memhorizon.proxy.messages import media_of, to_event, validate
 
 _USER_FIELDS = ("user", "safety_identifier")
 _MAX_NAME = 1000  # characters
@@ -30,9 +30,10 @@ _MAX_NAME = 1000  # characters
 class ChatRequest:
     body: dict[str, Any]
     fixed: list[Message]  # the leading system messages
-    # These three have an entry for each message after the fixed ones.
+    # These four have an entry for each message after the fixed ones.
     history: list[Message]
     events: list[Event]
+    written_times: list[datetime | None]  # with their zones, which those of the events lack
     hashes: list[bytes]  # of the caller's credentials and of the request up to that message
 
     @cached_property
@@ -45,6 +46,13 @@ class ChatRequest:
         """The index of the last spoken message. A final one of the assistant's is only a prefill."""
         has_prefill = len(self.spoken) > 1 and self.events[-1].role == "assistant"
         return self.spoken[-2 if has_prefill else -1]
+
+    @property
+    def unstored(self) -> str:
+        """A hash of its instructions and media, by which requests with the same words still differ."""
+        messages = [*self.fixed, *self.history]
+        instructions = [text_of(each) for each in messages if each["role"] in SYSTEM_ROLES]
+        return _hash(b"", instructions, [part for each in messages for part in media_of(each)]).hex()
 
 
 def query_of(question: Event) -> Query:
@@ -91,13 +99,14 @@ def read_request(body: dict[str, Any], credentials: str, *, is_import: bool = Fa
 
     fixed = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
     history = messages[len(fixed) :]
-    events = _to_events(history, len(fixed), is_import=is_import)
+    written = _to_events(history, len(fixed), is_import=is_import)
+    events = _in_one_time_zone(written)
     named = map(body.get, ("model", *_USER_FIELDS, "tools", "functions"))
     hashes = [_hash(b"", credentials, *named, [*map(text_of, fixed)])]
     for event in events:
         calls = [(call.name, call.arguments) for call in event.calls]
         hashes.append(_hash(hashes[-1], event.role, event.text, str(event.time), event.tool, calls))
-    return ChatRequest(body, fixed, history, events, hashes[1:])
+    return ChatRequest(body, fixed, history, events, [event.time for event in written], hashes[1:])
 
 
 def _to_events(history: list[Message], offset: int, *, is_import: bool) -> list[Event]:
@@ -112,18 +121,18 @@ def _to_events(history: list[Message], offset: int, *, is_import: bool) -> list[
             tool = tools[message[field]]
         tools |= {call_id: call.name for call_id, call in calls_of(message)}
         events.append(to_event(message, index, tool))
-    return _in_one_time_zone(events)
+    return events
 
 
 def _in_one_time_zone(events: list[Event]) -> list[Event]:
     """Gives the times as the first zone's clock shows them, so that they keep their order."""
     offsets = (event.time.utcoffset() for event in events if event.time)
     first = next((offset for offset in offsets if offset is not None), timedelta())
-    return [replace(event, time=_local(event.time, first)) if event.time else event for event in events]
+    return [replace(event, time=local_time(event.time, first)) if event.time else event for event in events]
 
 
-def _local(time: datetime, offset: timedelta) -> datetime:
-    """An hour's difference is summer time, which the clock follows."""
+def local_time(time: datetime, offset: timedelta) -> datetime:
+    """Returns it on the clock of that zone. An hour's difference is summer time, which the clock follows."""
     written, own = time.replace(tzinfo=None), time.utcoffset()
     if own is not None and abs(offset - own) > timedelta(hours=1):
         with suppress(OverflowError):  # Go writes the year 1 for no time

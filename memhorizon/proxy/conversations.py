@@ -4,10 +4,11 @@ import time
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
+from memhorizon.backends.models.endpoint.chat.messages import SYSTEM_ROLES
 from memhorizon.core.episode import Note
 from memhorizon.proxy.chat import ChatRequest, query_of, user_of
 from memhorizon.proxy.errors import ProxyError
-from memhorizon.proxy.messages import count_media
+from memhorizon.proxy.messages import media_of
 from memhorizon.proxy.prompt import NOTES_HEADER, Prompt, PromptBuilder
 from memhorizon.proxy.resources import CLOSING_SECONDS, Caller, OpenStores, SharedResources, StoreThread
 
@@ -60,8 +61,9 @@ class ConversationMemory:
     def _write(self, stores: OpenStores, chat: ChatRequest, end: int) -> None:
         for index in range(self._written, end):
             self._shared.check_running()
-            stores.write(replace(chat.events[index], conversation=sum(at <= index for at in self._ends)))
-            if media := count_media(chat.history[index]):
+            if chat.history[index]["role"] not in SYSTEM_ROLES:
+                stores.write(replace(chat.events[index], conversation=sum(at <= index for at in self._ends)))
+            if media := len(media_of(chat.history[index])):
                 self._shared.costs.add(parts_not_stored=media)
             if index + 1 in self._ends:
                 stores.metered.end_conversation()

@@ -70,10 +70,10 @@ def without_time(message: Message, event: Event) -> Message:
     }
 
 
-def count_media(message: Message) -> int:
-    """Counts the parts, such as images, that the stores do not get."""
+def media_of(message: Message) -> list[dict[str, Any]]:
+    """Returns the parts, such as images, that the stores do not get."""
     parts = content if isinstance(content := message.get("content"), list) else []
-    return sum(not wire.text_field(part) and "thinking" not in str(part.get("type")) for part in parts)
+    return [part for part in parts if not wire.text_field(part) and "thinking" not in str(part.get("type"))]
 
 
 def _is_call(call: object, field: str) -> bool:

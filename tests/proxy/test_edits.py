@@ -2,9 +2,10 @@
 
 import json
 import re
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import openai
@@ -12,7 +13,7 @@ import pytest
 
 from tests.flows.commands import eventually
 from tests.proxy.talk import ADMIN, FILLER, assert_paired, assistant, call, calling, result, user
-from tests.server import completion, error
+from tests.server import completion, error, in_turn
 
 TOLD = user("I like rowing. My address is 12 Quillwort Lane. I have two cats.")
 ASKED = user("What is my address?")
@@ -235,6 +236,111 @@ def test_a_deleted_first_message_stays_deleted_when_its_chat_goes_on(
     upstream.reply = model
     proxy.ask(TOLD, *resent, user("Are you there?"), user="ann")
     assert "Quillwort" not in json.dumps(upstream.bodies[-1]) and not files_with(tmp_path, "Quillwort")
+
+
+ADDRESS, HELLO, WHERE = (
+    user("My address is 12 Quillwort Lane."),
+    user("Hello, I need help."),
+    user("Where to?"),
+)
+SHIPS, NOTED = assistant("I will ship to 12 Quillwort Lane, and"), assistant("Noted, thank you very much.")
+SAVING = calling(call("a", to="12 Quillwort Lane"))
+# Each request that came before the deletion, with its reply or None for a failure; then the one after it.
+RETURNS = {
+    "regenerated": (
+        [([HELLO, NOTED, ADDRESS], NOTED), ([HELLO, NOTED, ADDRESS, NOTED, WHERE], NOTED)],
+        [HELLO, NOTED, ADDRESS],
+    ),
+    "regenerated last": ([([HELLO, NOTED, ADDRESS], NOTED)], [HELLO, NOTED, ADDRESS]),
+    "another choice": ([([ADDRESS], NOTED)], [ADDRESS, SHIPS, WHERE]),
+    "broken stream": ([([ADDRESS], NOTED), ([HELLO], None)], [HELLO, SHIPS, WHERE]),
+    "result": ([([ADDRESS], SAVING)], [ADDRESS, SAVING, result("a", "Saved 12 Quillwort Lane")]),
+    "continued": ([([ADDRESS], NOTED), ([HELLO], SHIPS)], [HELLO, SHIPS]),
+    "without context": ([([user(f"Context: FAQ. {ADDRESS['content']}")], NOTED)], [ADDRESS, NOTED, WHERE]),
+}
+
+
+@pytest.mark.parametrize("way", RETURNS)
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_what_the_client_kept_from_before_a_deletion_does_not_return(
+    start, upstream, tmp_path, way, has_ended
+):
+    proxy, (before, after) = start(system="retrieval", memory=str(tmp_path / "memory")), RETURNS[way]
+    for messages, reply in before:
+        more = {"tool_calls": reply["tool_calls"]} if reply and "tool_calls" in reply else {}
+        upstream.reply = in_turn(completion(reply["content"], **more) if reply else error(500))
+        with suppress(openai.InternalServerError):
+            proxy.ask(*messages, user="ann")
+    if has_ended:
+        proxy.http.post(
+            "conversations/end", json={"user": "ann"}, headers={"Authorization": "Bearer sk-client"}
+        )
+    number = next(n for n, text in enumerate(texts_of(proxy)) if "Quillwort" in text)
+    proxy.admin("DELETE", f"messages/{number}", user="ann")
+    proxy.stop()
+    proxy, upstream.reply = start(system="retrieval", memory=str(tmp_path / "memory")), model
+    proxy.ask(*after, user="ann")
+    assert_paired(upstream.bodies[-1]["messages"])
+    assert "Quillwort" not in json.dumps(upstream.bodies[-1]) and not files_with(tmp_path, "Quillwort")
+
+
+def test_a_reply_on_its_way_is_checked_though_its_user_was_closed_meanwhile(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"), max_conversations=1)
+    proxy.ask(ADDRESS, user="ann")
+
+    def reply(body):
+        if body["user"] == "ann":
+            proxy.admin("DELETE", "messages/0", user="ann")
+            proxy.ask(HELLO, user="bob")
+        return completion("It is 12 Quillwort Lane. Bye.")
+
+    upstream.reply = reply
+    proxy.ask(WHERE, user="ann")
+    assert texts_of(proxy) == ["ok", WHERE["content"], "Bye."]
+
+
+def test_a_name_is_found_behind_the_escapes_of_json(start, tmp_path):
+    proxy, found = (
+        start(system="retrieval", memory=str(tmp_path / "memory")),
+        {"to": "Ms\nZoë Müller", "in": 'a\\n"'},
+    )
+    proxy.ask(
+        user("Zoë Müller"), calling(call("a", who="Zoë Müller")), result("a", json.dumps(found)), user="ann"
+    )
+    proxy.admin("DELETE", "messages/0", user="ann")
+    assert json.loads(texts_of(proxy)[1]) == {"to": "Ms [deleted] [deleted]", "in": 'a\\n"'}
+    assert not files_with(tmp_path, "ller")
+
+
+def test_an_echo_of_one_word_and_the_same_message_again_are_named_as_similar(start, tmp_path):
+    proxy, secret = (
+        start(system="retrieval", memory=str(tmp_path / "memory")),
+        user("my password is swordfish"),
+    )
+    proxy.ask(secret, assistant("Got it: swordfish."), HELLO, user="ann")
+    proxy.ask(secret, NOTED, secret, user="bob")
+    found = [proxy.admin("DELETE", "messages/0", user=name).json()["similar"] for name in ("ann", "bob")]
+    assert found == [[1], [2]]
+
+
+def test_a_refused_message_is_in_no_file_and_a_mistyped_key_makes_no_user(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    proxy.ask(HELLO, user="ann")
+    upstream.reply = lambda body: error(401)
+    for key in ("sk-client", "sk-typo"):
+        with pytest.raises(openai.AuthenticationError):
+            proxy.ask(ADDRESS, user="ann", key=key)
+    assert not files_with(tmp_path, "Quillwort") and texts_of(proxy) == [HELLO["content"], "ok"]
+
+
+def test_equal_messages_of_two_users_have_different_hashes(start, tmp_path):
+    proxy, hashes = start(system="retrieval", memory=str(tmp_path / "memory")), []
+    for name in ("ann", "bob"):
+        proxy.ask(ADDRESS, user=name)
+    for path in tmp_path.rglob("*.sqlite"):
+        with closing(sqlite3.connect(path)) as db:
+            hashes += db.execute("SELECT digest, request FROM messages").fetchone()
+    assert len(set(hashes)) == 4
 
 
 def test_a_corrected_number_goes_only_where_it_stands_beside_its_street(start, upstream, tmp_path):

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -236,6 +236,63 @@ def test_later_system_messages_go_upstream_and_are_neither_kept_nor_the_query(la
     assert json.dumps(upstream.bodies[-1]).count("Be brief.") == 2
 
 
+def test_without_lasting_memory_the_stores_get_no_system_message_either(lasting, upstream):
+    proxy = lasting(system="tests.proxy.talk:Spy", memory=None)
+    proxy.ask(user("a"), {"role": "system", "content": "Staff only."}, assistant("b"), user("c"))
+    assert notes_in(upstream.bodies[-1]) == ["told: a b"]
+
+
+def test_the_same_words_with_another_image_or_other_instructions_are_no_retry(lasting, upstream):
+    proxy, text = lasting(), "What is the total on this receipt?"
+    upstream.reply = lambda body: completion(f"r{len(upstream.bodies)}")
+    for image in "aab":
+        proxy.ask(
+            user([{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": image}}]),
+            user="ann",
+        )
+    for instructions in ("Help.", "Help.", "Write a title."):
+        proxy.ask({"role": "system", "content": instructions}, user(text), user="bob")
+    assert [held(proxy), held(proxy, "bob")] == [[text, "r2", text, "r3"], [text, "r5", text, "r6"]]
+
+
+@pytest.mark.parametrize("continuation", [" post it.", "Print it, and post it."])
+def test_a_continued_reply_is_kept_whole(lasting, upstream, continuation):
+    proxy = lasting()
+    upstream.reply = in_turn(completion("Print it, and", "length"), completion(continuation))
+    proxy.ask(QUESTION, user="ann")
+    proxy.ask(QUESTION, assistant("Print it, and"), user="ann")
+    assert held(proxy) == [QUESTION["content"], "Print it, and post it."]
+
+
+def test_a_reply_that_only_instructions_follow_is_kept_once_even_if_that_is_refused(lasting, upstream):
+    proxy, more = (
+        lasting(),
+        [QUESTION, assistant("It is 7."), {"role": "system", "content": "Offer a survey."}],
+    )
+    upstream.reply = in_turn(
+        completion("It is 7."), error(400), completion("Survey?"), completion("A survey?")
+    )
+    proxy.ask(QUESTION, user="ann")
+    for _ in range(3):
+        with suppress(openai.BadRequestError):
+            proxy.ask(*more, user="ann")
+    assert held(proxy) == [QUESTION["content"], "It is 7.", "A survey?"]
+
+
+def test_times_stay_in_the_users_first_zone_across_requests_and_restarts(lasting):
+    tokyo, new_york = (
+        FACT | {"timestamp": "2027-01-02T20:00+09:00"},
+        QUESTION | {"timestamp": "2027-01-02T08:00-05:00"},
+    )
+    proxy = lasting()
+    proxy.ask(tokyo, user="ann")
+    proxy.stop()
+    proxy = lasting()
+    proxy.ask(new_york, user="ann")
+    times = [each["time"] for each in proxy.admin("GET", "messages", user="ann").json()["messages"]]
+    assert times[::2] == ["2027-01-02T20:00:00", "2027-01-02T22:00:00"]
+
+
 def test_a_refused_message_leaves_the_window_though_another_came_meanwhile(lasting, upstream):
     proxy, go = lasting(), threading.Event()
     upstream.reply = lambda body: go.wait(20) and error(400) if len(upstream.bodies) == 1 else completion()
@@ -411,7 +468,8 @@ def test_logs_reads_the_folder_while_the_proxy_runs(lasting, tmp_path):
     assert (exported.turns, exported.histories, exported.conversations) == (8, 2, 3)
 
 
-def test_a_folder_of_format_1_opens_whole(lasting, upstream, tmp_path):
+@pytest.mark.parametrize("has_more_columns", [False, True])
+def test_a_folder_of_format_1_opens_whole(lasting, upstream, tmp_path, has_more_columns):
     folder, fixture = tmp_path / "memory", Path(__file__).parents[1] / "fixtures" / "proxy-memory-1.sql"
     folder.mkdir()
     (folder / MARKER).write_text(json.dumps({"format": 1, "salt": "00" * 16}))
@@ -419,6 +477,8 @@ def test_a_folder_of_format_1_opens_whole(lasting, upstream, tmp_path):
     (path := folder / script.splitlines()[0].removeprefix("-- ")).parent.mkdir(parents=True)
     with closing(sqlite3.connect(path)) as db:
         db.executescript(script)
+        for table in ("user", "messages", "steps", "replies", "tensors") * has_more_columns:
+            db.execute(f"ALTER TABLE {table} ADD COLUMN later")
     proxy = lasting()
     assert held(proxy)[:2] == [FACT["content"], '{"name": "lookup", "arguments": {"n": 1}}']
     proxy.ask(FACT, calling(call("a", n=1)), result("a", "found"), assistant("ok"), QUESTION, user="ann")

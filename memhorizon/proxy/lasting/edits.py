@@ -90,9 +90,14 @@ def _apply(memory: UserMemory, texts: dict[int, str]) -> Outcome:
         journal.put_message(replace(journal.messages[int(event.id)], event=event, edited=True))
     memory.stores.forget_from(journal.first_step_of(changed[0]))
     memory.commit_edit(repeats)
+    digests = {journal.messages[number].digest for number in texts}
     return {
         "changed": changed,
-        "similar": [each.id for each in _held(memory) if repeats.may_be_in(each.event.text)],
+        "similar": [
+            each.id
+            for each in _held(memory)
+            if repeats.may_be_in(each.event.text) or (each.digest in digests and not each.edited)
+        ],
     }
 
 

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from memhorizon.backends.journal.folder import MemoryFolder, UserFile
 from memhorizon.backends.journal.journal import erase
 from memhorizon.proxy.errors import ProxyError
-from memhorizon.proxy.lasting.user import UserMemory
+from memhorizon.proxy.lasting.user import EditLog, UserMemory
 from memhorizon.proxy.resources import CLOSING_SECONDS, SharedResources, StoreThread
 
 T = TypeVar("T")
@@ -22,12 +23,16 @@ class _OpenUser:
     """A user's memory with its thread. The memory is opened by the first task, and again after an error."""
 
     def __init__(
-        self, shared: SharedResources, file: UserFile, scratch: Path, after: Future[None] | None
+        self,
+        open_memory: Callable[[], UserMemory],
+        shared: SharedResources,
+        file: UserFile,
+        after: Future[None] | None,
     ) -> None:
         """It waits until an earlier opening has closed, which `after` shows."""
         self.thread = StoreThread()
         self.last_used = time.monotonic()
-        self._shared, self._file, self._scratch = shared, file, scratch
+        self._open_memory, self._shared, self._file = open_memory, shared, file
         self._memory: UserMemory | None = None
         if after:
             self.thread.submit(lambda: wait([after]))
@@ -35,14 +40,18 @@ class _OpenUser:
     def run(self, task: Callable[[UserMemory], T], *, create: bool) -> T:
         if not (self._memory or create or self._file.path.exists()):
             raise ProxyError(404, "unknown_user", "nothing is held for that user")
+        memory = None
         try:
-            self._memory = self._memory or UserMemory(self._shared, self._file, self._scratch)
-            return task(self._memory)
+            memory = self._memory = self._memory or self._open_memory()
+            return task(memory)
         except Exception as error:
             if isinstance(error, ProxyError) and error.status in (404, 409):  # nothing has changed
                 raise
             self.close()
             raise self._shared.failure(error) from None
+        finally:
+            if memory and not memory.journal.messages:  # the only turn was refused, as for a mistyped key
+                self.erase()
 
     def end_if_idle(self) -> None:
         """Has the stores do the work of a conversation's end now, when no request waits for it."""
@@ -74,6 +83,7 @@ class UserIndex:
         self._shared, self._capacity = shared, capacity
         self._open: dict[UserFile, _OpenUser] = {}  # the least recently used comes first
         self._closing: dict[UserFile, Future[None]] = {}
+        self._edits = WeakValueDictionary[UserFile, EditLog]()
 
     async def run(self, file: UserFile, task: Callable[[UserMemory], T], *, create: bool = False) -> T:
         user = self._get(file)
@@ -111,7 +121,9 @@ class UserIndex:
             for each in idle[: max(0, len(self._open) + 1 - self._capacity)]:
                 self._close(each)
                 self._shared.costs.add(evictions=1)
-            user = _OpenUser(self._shared, file, self.folder.scratch, self._closing.get(file))
+            edits = self._edits.setdefault(file, EditLog())
+            open_memory = partial(UserMemory, self._shared, file, self.folder.scratch, edits)
+            user = _OpenUser(open_memory, self._shared, file, self._closing.get(file))
             self._shared.costs.add(users_opened=1)
         self._open[file] = user
         return user

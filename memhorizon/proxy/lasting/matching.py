@@ -26,14 +26,14 @@ class Attempt:
     idempotency_key: str | None = None
     is_retry: bool | None = None
 
-    def request_hash(self, digests: Sequence[str]) -> str:
-        return hash_of([*digests, *filter(None, [self.idempotency_key])])
+    def request_hash(self, digests: Sequence[str], unstored: str) -> str:
+        return hash_of([*digests, unstored, self.idempotency_key])
 
 
-def digest_of(event: Event) -> str:
+def digest_of(event: Event, salt: str) -> str:
     """A client may space a reply differently, or add a time to it, when it sends it back."""
     time = None if event.role == "assistant" else event.time
-    return hash_of([event.role, "".join(event.text.split()), str(time)])
+    return hash_of([salt, event.role, "".join(event.text.split()), str(time)])
 
 
 def hash_of(parts: Sequence[str | None]) -> str:
@@ -46,10 +46,13 @@ class Threads:
     def __init__(self, messages: list[StoredMessage], proxy_started: float) -> None:
         """`messages` is the journal's own list. Each that joins or changes it must be given to `add`."""
         self._messages, self._proxy_started = messages, proxy_started
+        self.rebuild()
+
+    def rebuild(self) -> None:
         self._by_digest: dict[str, list[int]] = defaultdict(list)
         self._by_request: dict[str | None, int] = {}
         self._children: dict[int | None, dict[int, None]] = defaultdict(dict)
-        for message in messages:
+        for message in self._messages:
             self.add(message)
 
     def add(self, message: StoredMessage) -> None:
@@ -59,6 +62,11 @@ class Threads:
 
     def unlink(self, message: StoredMessage) -> None:
         del self._children[message.parent][message.id]
+
+    def edited_with(self, digest: str) -> Iterator[StoredMessage]:
+        """Yields the edited messages whose old text has this digest, newest first."""
+        found = (self._messages[each] for each in reversed(self._by_digest.get(digest, ())))
+        return (each for each in found if each.edited and each.digest == digest)
 
     def last_reply(self, question: int) -> StoredMessage | None:
         """Returns the upstream's reply to a message, unless a client has continued from it."""
@@ -85,9 +93,11 @@ class Threads:
             waiting += new
         return found
 
-    def match_retry(self, digests: Sequence[str], attempt: Attempt, conversation: int) -> Alignment | None:
+    def match_retry(
+        self, digests: Sequence[str], request_hash: str, attempt: Attempt, conversation: int
+    ) -> Alignment | None:
         """Returns the ids of a request that has come before, unless the user is saying the same again."""
-        question = self._by_request.get(attempt.request_hash(digests))
+        question = self._by_request.get(request_hash)
         if question is None:
             return None
         ids = self._align(question, digests)
@@ -133,12 +143,14 @@ class Threads:
         is_current = last.event.conversation == conversation
         is_open_question = last.event.role != "assistant" and is_current and self.is_last_question(last.id)
         if None not in ids:  # the whole history, or a window of it; a canned greeting alone is neither
-            is_left_open = last.request and _is_distinctive(last) and self.is_last_question(last.id)
+            is_telling = _is_distinctive(last) or not self.is_continued(last.id)
+            is_left_open = last.request and is_telling and self.is_last_question(last.id)
             return len(ids) > 1 or last.generated or last.edited or is_open_question or bool(is_left_open)
         # The client has put in a summary, or sends its earlier messages in other words.
         if _matched(ids) > 1:
             return last.generated or is_open_question
-        return is_current and _is_distinctive(last) and self._is_last_reply(last)
+        follows_edit = last.parent is not None and self._messages[last.parent].edited
+        return (is_current or follows_edit) and _is_distinctive(last) and self._is_last_reply(last)
 
     def _window_has_moved(self, ids: Alignment, digests: Sequence[str]) -> bool:
         """Returns whether the request is a window of its chat that fits just as well after our last reply."""

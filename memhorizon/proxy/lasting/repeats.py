@@ -1,12 +1,14 @@
 """Finds what else in a user's messages repeats the words that an edit takes out."""
 
 import copy
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
+from memhorizon.backends.models.endpoint.chat.messages import to_utf8
 from memhorizon.backends.stores.common.text import content_words
 from memhorizon.core.episode import Event
 from memhorizon.core.text.sentences import split_sentences
@@ -14,6 +16,19 @@ from memhorizon.core.text.sentences import split_sentences
 DELETED = "[deleted]"
 _NAME_OR_NUMBER = re.compile(r"(?<=\s)[A-Z]\w+|\w*\d\w*")
 _CODE = re.compile(r"(?!(19|20)\d\d$)(?=\D*\d).{4,}")  # such as a PIN or a postcode, and not a year
+_JSON_ESCAPE = re.compile(r"\\\\|\\[nrt]|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
+_MIN_SIMILAR_LETTERS = 4  # most shorter words say nothing of the user
+
+
+def _unescaped(text: str) -> str:
+    """Undoes the escapes that would hide a word in JSON. The JSON stays valid."""
+
+    def plain(escape: re.Match[str]) -> str:
+        if escape[0][1] == "u":
+            return to_utf8(json.loads(f'"{escape[0]}"'))
+        return escape[0] if escape[0][1] == "\\" else " "
+
+    return _JSON_ESCAPE.sub(plain, text)
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,7 @@ class _Removed:
         return cls(words, words, frozenset())
 
     def is_in(self, text: str) -> bool:
-        own = content_words(text)
+        own = content_words(_unescaped(text))
         return not (self.telling.isdisjoint(own) and self.pairs.isdisjoint(pairwise(own)))
 
 
@@ -44,7 +59,7 @@ class Repeats:
         kept = {word for text in new_texts for word in content_words(text)}
         known = kept.union(*(content_words(event.text) for event in others if event.role == "user"))
         self._removed, self._names = [], set[str]()
-        for sentence in (each for text in old_texts for each in split_sentences(text)):
+        for sentence in (each for text in old_texts for each in split_sentences(_unescaped(text))):
             in_order = content_words(sentence)
             self._names |= set(content_words(" ".join(_NAME_OR_NUMBER.findall(sentence)))) - kept
             if words := frozenset(in_order) - known:
@@ -57,17 +72,19 @@ class Repeats:
         if event.calls or event.role == "tool":
             any_word = re.compile(rf"(?<![a-z0-9])({'|'.join(map(re.escape, words))})(?![a-z0-9])", re.I)
             calls = tuple(
-                replace(call, arguments=any_word.sub(DELETED, call.arguments)) for call in event.calls
+                replace(call, arguments=any_word.sub(DELETED, _unescaped(call.arguments)))
+                for call in event.calls
             )
-            event = replace(event, text=any_word.sub(DELETED, event.text), calls=calls)
+            event = replace(event, text=any_word.sub(DELETED, _unescaped(event.text)), calls=calls)
         else:
             kept = (each for each in split_sentences(event.text) if not self._repeated_words(each))
             event = replace(event, text="".join(kept).strip())
         return replace(event, text="", calls=()) if self._repeated_words(event.text) else event
 
     def may_be_in(self, text: str) -> bool:
-        """Returns whether it has a name or a number of the old text, which is for a person to judge."""
-        return not self._names.isdisjoint(content_words(text))
+        """Returns whether it has a name, a number or a longer word of the old text, for a person to judge."""
+        longer = (word for each in self._removed for word in each.words if len(word) >= _MIN_SIMILAR_LETTERS)
+        return not self._names.union(longer).isdisjoint(content_words(_unescaped(text)))
 
     def including_similar(self) -> Self:
         """Returns one for which a name or a number is enough, for a text that no person will judge."""

@@ -2,23 +2,25 @@
 
 import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from memhorizon.backends.journal.folder import UserFile
 from memhorizon.backends.journal.journal import Journal, Step
 from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.backends.models.endpoint.chat.from_events import recent_events
-from memhorizon.backends.models.endpoint.chat.messages import Message, map_text
 from memhorizon.core.episode import Event, Note
 from memhorizon.proxy.chat import ChatRequest
+from memhorizon.proxy.lasting.history import HistoryWriter, Said
 from memhorizon.proxy.lasting.matching import Alignment, Attempt, Threads, digest_of
-from memhorizon.proxy.lasting.repeats import DELETED, Repeats
+from memhorizon.proxy.lasting.repeats import Repeats
 from memhorizon.proxy.lasting.stores import JournaledStores
-from memhorizon.proxy.messages import count_media, names_time
 from memhorizon.proxy.prompt import Prompt, PromptBuilder
 from memhorizon.proxy.resources import Caller, SharedResources
+
+
+class EditLog(list[Repeats]):
+    """A user's edits, for the replies on their way. It holds deleted words, so it is never stored."""
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,21 @@ class Turn:
     prompt: Prompt
     question: StoredMessage
     first_new: int  # the first message that came with it
-    revision: str  # the journal's
+    prefill: Said | None
+    sent_prefill: str  # as the client has it
+    edits: EditLog  # which this keeps alive if the user is closed meanwhile
+    edits_before: int
 
 
 class UserMemory:
     """Only one thread uses it. After any error it must be closed, since it may be ahead of its file."""
 
-    def __init__(self, shared: SharedResources, file: UserFile, scratch: Path) -> None:
-        self._shared = shared
+    def __init__(self, shared: SharedResources, file: UserFile, scratch: Path, edits: EditLog) -> None:
+        self._shared, self._edits = shared, edits
         self.journal = Journal(file, shared.system_key)
         self.stores = JournaledStores(shared, self.journal, scratch)
         self._threads = Threads(self.journal.messages, shared.started)
-        # For the replies that are on their way: each edit, by the revision before it.
-        self._edits: dict[str, Repeats] = {}
+        self._history = HistoryWriter(self.journal, self._threads, self.stores, shared.costs)
         self._prompts = PromptBuilder(shared)
         self._key = ""  # the last that came with a request, for the stores' model calls
 
@@ -58,25 +62,28 @@ class UserMemory:
         journal.set_model(chat.body["model"])
         self.end_if_idle()
         sizes = len(journal.messages), len(journal.steps)
-        digests = [digest_of(chat.events[index]) for index in chat.spoken if index <= chat.question]
-        retried = self._threads.match_retry(digests, attempt, journal.conversation)
-        ids = retried or self._add_new_messages(chat, digests, attempt)
+        digests = [self._history.digest(chat, index) for index in chat.spoken if index <= chat.question]
+        request_hash = attempt.request_hash(digests, chat.unstored)
+        retried = self._threads.match_retry(digests, request_hash, attempt, journal.conversation)
+        ids = retried or self._history.add_request(chat, digests, request_hash)
         question = journal.messages[cast(int, ids[-1])]
+        prefill, is_new = self._history.prefill(chat, question.id), question.id >= sizes[0]
         try:
-            notes = self._notes_of_retry(question.id) if retried else None
+            notes = None if is_new else self._notes_of_retry(question.id)
             if notes is None:
-                notes = self._read(question.id, self.caller(key), is_new=not retried)
-            prompt = self._build_prompt(chat, ids, notes)
+                notes = self._read(question.id, self.caller(key), is_new=is_new)
+            prompt = self._build_prompt(chat, ids, notes, prefill)
         except Exception:
             journal.truncate(*sizes)  # or a question that a store cannot take would fail every later turn
-            journal.commit()
+            journal.commit_deletion()
             raise
         journal.commit()
-        return Turn(prompt, question, min(sizes[0], question.id), journal.revision)
+        first_new, sent = min(sizes[0], question.id), chat.events[chat.spoken[-1]].text if prefill else ""
+        return Turn(prompt, question, first_new, prefill, sent, self._edits, len(self._edits))
 
     def withdraw_turn(self, turn: Turn) -> None:
         """Takes back what the upstream has refused, since it would refuse each later window that held it."""
-        if not self._still_holds(turn.question):
+        if turn.question.generated or not self._still_holds(turn.question):
             return
         journal, withdrawn = self.journal, []
         for message in reversed(journal.messages[turn.first_new : turn.question.id + 1]):
@@ -94,38 +101,36 @@ class UserMemory:
             for message in withdrawn:
                 event = replace(message.event, text="", calls=())
                 journal.put_message(StoredMessage(event, None, "", message.received, edited=True))
-        journal.commit()
-        self._threads = Threads(journal.messages, self._shared.started)
+        journal.commit_deletion()
+        self._threads.rebuild()
 
     def end_turn(self, turn: Turn, reply: Event) -> None:
         """Puts the reply on disk. The stores get it with the next step, since a retry would replace it."""
         journal, question = self.journal, turn.question
         if not self._still_holds(question):
             return
-        kept = self._without_edits_since(turn.revision, reply)
-        digest, edited = digest_of(reply), kept != reply
+        kept = _after_prefill(turn.prefill.event.text, reply) if turn.prefill else reply
+        for repeats in turn.edits[turn.edits_before :]:
+            kept = repeats.without(kept)
+        whole = _after_prefill(turn.sent_prefill, reply)
+        said = Said(replace(kept, time=question.event.time), digest_of(whole, journal.salt), kept != whole)
         if old := self._threads.last_reply(question.id):
-            new = replace(old, digest=digest, received=time.time())
-            is_same = digest == old.digest  # and then it keeps any edit that it has had
-            self._replace_reply(
-                replace(new, edited=old.edited if is_same else edited), old.event if is_same else kept
-            )
+            if said.digest == old.digest:  # it keeps any edit that it has had
+                said = Said(old.event, old.digest, old.edited)
+            self._history.replace_reply(replace(old, received=time.time()), said)
         elif self._threads.is_last_question(question.id):
-            dated = replace(kept, time=question.event.time), digest
-            journal.add_step(Step("write", self._add(dated, question.id, generated=True, edited=edited)))
+            journal.add_step(Step("write", self._history.add(said, question.id, generated=True)))
         journal.commit()
 
     def commit_edit(self, repeats: Repeats) -> None:
-        self._edits[self.journal.revision] = repeats.including_similar()
+        self._edits.append(repeats.including_similar())
+        self.journal.mark_edit()
         self.journal.commit_deletion()
 
     def add_messages(self, chat: ChatRequest) -> None:
         """Writes messages that were exchanged elsewhere."""
         self.end_if_idle()
-        parent = None
-        for index in chat.spoken:
-            parent = self._add(self._dated(chat, index), parent)
-            self.journal.add_step(Step("write", parent))
+        self._history.add_all(chat)
         self.journal.commit()
 
     def end_conversation(self) -> bool:
@@ -142,75 +147,20 @@ class UserMemory:
         is_idle = bool(messages) and time.time() - messages[-1].received >= self._shared.idle_seconds
         return is_idle and self.end_conversation()
 
-    def _add_new_messages(self, chat: ChatRequest, digests: list[str], attempt: Attempt) -> Alignment:
-        """Returns the ids up to the question, for which `_read` adds the steps."""
-        ids = self._threads.match_history(digests[:-1], self.journal.conversation)
-        for index in chat.spoken[len(ids) : len(digests) - 1]:
-            parent = ids[-1] if ids else None
-            ids.append(self._add_resent(self._dated(chat, index), parent))
-        question = self._dated(chat, chat.question)
-        return [*ids, self._add(question, ids[-1] if ids else None, request=attempt.request_hash(digests))]
-
-    def _add_resent(self, dated: tuple[Event, str], parent: int | None) -> int:
-        """Adds a message of the client's history. One that takes the place of our reply is its rewording."""
-        (event, digest), is_deleted = dated, False
-        if parent is not None and event.role == "assistant":
-            if old := self._threads.last_reply(parent):
-                is_settled = old.edited or old.event.conversation != self.journal.conversation
-                self._replace_reply(replace(old, digest=digest), old.event if is_settled else event)
-                return old.id
-            # A reply that broke off was never seen here, and may repeat what has been deleted since.
-            is_deleted = self.journal.messages[parent].edited
-        event = replace(event, text="", calls=()) if is_deleted else event
-        added = self._add((event, digest), parent, edited=is_deleted)
-        self.journal.add_step(Step("write", added))
-        return added
-
-    def _build_prompt(self, chat: ChatRequest, ids: Alignment, notes: list[Note]) -> Prompt:
+    def _build_prompt(
+        self, chat: ChatRequest, ids: Alignment, notes: list[Note], prefill: Said | None
+    ) -> Prompt:
         id_at = dict(zip(chat.spoken, ids, strict=False))  # a prefill has none
         numbers = map(id_at.get, range(len(chat.events)))
-        stored = [None if each is None else self.journal.messages[each] for each in numbers]
-        history = [*map(_as_edited, chat.history, stored)]
-        times = [each.event.time if each else None for each in stored]
+        times = [None if each is None else self.journal.messages[each].event.time for each in numbers]
         earlier = self._earlier_events(ids) if self._shared.context.remembers else []
-        return self._prompts.build(replace(chat, history=history), notes, earlier, times)
-
-    def _dated(self, chat: ChatRequest, index: int) -> tuple[Event, str]:
-        """Returns a new message's event, with the time of its arrival if it names none, and its digest."""
-        event, message = chat.events[index], chat.history[index]
-        if media := count_media(message):
-            self._shared.costs.add(parts_not_stored=media)
-        now = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
-        return event if names_time(message) else replace(event, time=now), digest_of(event)
-
-    def _add(self, dated: tuple[Event, str], parent: int | None, **more: Any) -> int:
-        (event, digest), journal = dated, self.journal
-        event = replace(event, id=str(len(journal.messages)), conversation=journal.conversation)
-        message = StoredMessage(event, parent, digest, time.time(), **more)
-        journal.put_message(message)
-        self._threads.add(message)
-        return message.id
+        edited = replace(chat, history=self._history.edited_history(chat, ids, prefill))
+        return self._prompts.build(edited, notes, earlier, times)
 
     def _still_holds(self, message: StoredMessage) -> bool:
         """It does not after a refusal or an erasure, when its id may be another message's."""
         held = self.journal.messages[message.id : message.id + 1]
         return [(each.digest, each.received) for each in held] == [(message.digest, message.received)]
-
-    def _without_edits_since(self, revision: str, reply: Event) -> Event:
-        if revision == self.journal.revision:
-            return reply
-        if revision not in self._edits:  # the user was closed in between, so the old words are unknown
-            return replace(reply, text="", calls=())
-        for repeats in list(self._edits.values())[list(self._edits).index(revision) :]:
-            reply = repeats.without(reply)
-        return reply
-
-    def _replace_reply(self, message: StoredMessage, reply: Event) -> None:
-        event = replace(message.event, text=reply.text, calls=reply.calls)
-        if event != message.event:
-            self.stores.forget_from(self.journal.first_step_of(message.id))
-        self.journal.put_message(replace(message, event=event))
-        self._threads.add(message)
 
     def _notes_of_retry(self, question: int) -> list[Note] | None:
         """Returns the notes that the question got before, unless anything else has been written since."""
@@ -246,16 +196,6 @@ class UserMemory:
         return recent_events(events, self._prompts.count, self._shared.window)
 
 
-def _as_edited(message: Message, stored: StoredMessage | None) -> Message:
-    """Puts an edit into a message that the client has resent, or the reply could bring the old text back."""
-    if stored is None or not stored.edited:
-        return message
-    if stored.event.role == "assistant" and (message.get("tool_calls") or message.get("function_call")):
-        kept: Message = {
-            name: message[name] for name in ("role", "tool_calls", "function_call") if name in message
-        }
-        return map_text(kept, lambda _: DELETED, lambda _: "{}") | {"content": None}
-    names = ("role", "tool_call_id", "name") if stored.event.role == "tool" else ("role",)
-    return {name: message[name] for name in names if name in message} | {
-        "content": stored.event.text or DELETED
-    }
+def _after_prefill(prefill: str, reply: Event) -> Event:
+    """Some servers return the prefill with its continuation, and others only the continuation."""
+    return reply if reply.text.startswith(prefill) else replace(reply, text=prefill + reply.text)
