@@ -12,7 +12,12 @@ systems:
   - proactive: {context: recompute}
   - llamaindex: {context: recompute, blocks: vector}
   - langmem: {context: recompute, every: 256, reply_tokens: 100}
-  # These two have long prompts, which Granite's context holds.
+  # These three have long prompts, which Granite's context holds.
+  - graphiti:
+      context: recompute
+      every: 256
+      reply_tokens: 400
+      memory_model: {name: ibm-granite/granite-4.0-350m, dtype: bfloat16}
   - hindsight:
       context: recompute
       every: 256
