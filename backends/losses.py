@@ -50,7 +50,10 @@ def stream_losses(
             context != "dense" or limit is None or len(ids) <= limit,
             f"{len(ids)} tokens are more than the {limit} that the model was trained on",
         )
-    engine = build_engine(model, chunk, packed=len(ids) >= _MIN_TOKENS_TO_PACK)
+    # In 16 bits, packing speeds up little but decoding, and it would still hold the weights twice.
+    engine = build_engine(
+        model, chunk, packed=len(ids) >= _MIN_TOKENS_TO_PACK and model.dtype == torch.float32
+    )
     return torch.tensor(chosen.open(engine, window).losses(ids)[1:], dtype=torch.float32)
 
 

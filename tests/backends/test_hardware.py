@@ -256,7 +256,7 @@ def test_our_attention_runs_under_the_hooks_of_a_device_map(family):
 def test_packing_in_place_never_holds_the_weights_twice(monkeypatch):
     model, ids = tiny.model(), tiny.ids(9)
     expected = (engine := build_engine(tiny.model())).prefill(engine.start(), ids[:-1], ids[1:])
-    if not cpu_fusion._has_onednn():
+    if not cpu_fusion._has_onednn(torch.float32):
         pytest.skip("needs oneDNN")
     weights = [weakref.ref(each.weight) for each in model.modules() if isinstance(each, torch.nn.Linear)]
     alive, pack = [], cpu_fusion.PackedLinear.__init__

@@ -89,8 +89,7 @@ class DecodeStep:
         rows, within = self._is_token.nonzero().unbind(1)  # [tokens] each
         self.positions = cache.lengths[rows] + within
         columns = cache.counts[rows] + within
-        self._used = int((cache.counts + added).max())
-        cache.reserve(self._used)
+        cache.reserve(int((cache.counts + added).max()))
         cache.positions[rows, columns] = self.positions
         cache.counts, cache.lengths = cache.counts + added, cache.lengths + added
 
@@ -122,7 +121,8 @@ class DecodeStep:
         keys[rows, :, columns], values[rows, :, columns] = key[0].transpose(0, 1), value[0].transpose(0, 1)
         if has_attention_kernel(query, value):
             return self._kernel.attend(layer, self.ranges, query, keys, values)
-        output = self._attend_padded(layer, query, keys[:, :, : self._used], values[:, :, : self._used])
+        # The spare columns are masked, since a product would copy a slice of the keys.
+        output = self._attend_padded(layer, query, keys, values)
         return output.index_select(0, unpadded)[None]
 
     def ranges(self, sliding_window: int | None) -> KeyRanges:
@@ -163,7 +163,7 @@ class DecodeStep:
             oldest_sink, oldest = oldest_positions(
                 self._queries, self._oldest, self._sink_shift, self._sinks, layer.sliding_window
             )
-            keys = self._cache.positions[:, None, : self._used]  # [batch, 1, keys]
+            keys = self._cache.positions[:, None]  # [batch, 1, keys]
             is_sink = keys < self._cache.sinks[:, None, None]
             visible = keys >= torch.where(is_sink, oldest_sink[..., None], oldest[..., None])
             visible &= keys <= self._queries[..., None]

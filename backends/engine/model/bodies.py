@@ -84,8 +84,8 @@ def _fuse(layer: Any, options: AttentionLayer) -> FusedLayer | None:
     kinds = {type(layer.get_submodule(name)) for name in _LINEARS}
     if layer.mlp.config.hidden_act != "silu":
         return None
-    if kinds == {PackedLinear}:
-        return CpuLayer(layer, options)
+    if kinds == {PackedLinear}:  # its norms compute in the model's dtype, which 16 bits would make coarse
+        return CpuLayer(layer, options) if layer.input_layernorm.weight.dtype == torch.float32 else None
     # Accelerate moves tensors between GPUs in a replaced `forward`, and torchao quantises by a subclass.
     is_moved = any(hasattr(module, "_hf_hook") for module in layer.modules())
     are_plain = all(

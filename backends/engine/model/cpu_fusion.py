@@ -1,4 +1,4 @@
-"""Speeds up float32 models on a CPU, with weights prepacked for oneDNN and fused Llama-like layers."""
+"""Speeds up models on a CPU, with weights prepacked for oneDNN, and fused Llama-like layers in float32."""
 
 import functools
 from typing import Any
@@ -45,12 +45,12 @@ class PackedLinear(nn.Module):
 
 
 def prepack(model: nn.Module) -> None:
-    """Replaces the model's float32 CPU linear layers, if this build of torch has oneDNN's operators."""
+    """Replaces the model's CPU linear layers, if oneDNN has operators for their dtype on this processor."""
     # By name, so that each layer is freed as soon as it has been replaced.
-    for name in [name for name, _ in model.named_modules()] if _has_onednn() else ():
+    for name in [name for name, _ in model.named_modules()]:
         child = model.get_submodule(name)
         plain = type(child) is nn.Linear and not has_hooks(child)
-        if plain and child.weight.is_cpu and child.weight.dtype == torch.float32:
+        if plain and child.weight.is_cpu and _has_onednn(child.weight.dtype):
             model.set_submodule(name, PackedLinear(child))  # type: ignore[arg-type]
 
 
@@ -86,9 +86,11 @@ def _rms_norm(x: Tensor, norm: Any) -> Any:
 
 @functools.cache
 @torch.inference_mode()
-def _has_onednn() -> bool:
+def _has_onednn(dtype: torch.dtype) -> bool:
+    if dtype not in (torch.float32, torch.bfloat16):
+        return False
     try:
-        layer, x = PackedLinear(nn.Linear(8, 8)), torch.zeros(1, 8)
+        layer, x = PackedLinear(nn.Linear(8, 8, dtype=dtype)), torch.zeros(1, 8, dtype=dtype)
         layer.forward_binary(x, "mul", layer.forward_silu(x))
     except (AttributeError, RuntimeError):
         return False

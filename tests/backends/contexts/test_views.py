@@ -209,6 +209,17 @@ def test_prepacked_weights_give_the_same_losses(family, separate_silu, monkeypat
     assert Sinks().open(engine, W).losses(ids)[1:] == pytest.approx(expected.tolist(), abs=1e-3)
 
 
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_prepacked_weights_in_bfloat16_round_like_plain_ones(family):
+    model, ids = tiny.model(family), tiny.ids(40)
+    exact = reference.loop_losses(model, ids, W, 4)
+    plain, packed = (
+        torch.tensor(Sinks().open(build_engine(model.bfloat16(), packed=each), W).losses(ids)[1:]) - exact
+        for each in (False, True)
+    )
+    assert packed.abs().mean() < 1.5 * plain.abs().mean()
+
+
 def test_a_fork_shares_the_past():
     engine = build_engine(tiny.model())
     state = engine.start(W, 4)
