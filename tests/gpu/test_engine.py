@@ -12,7 +12,6 @@ from memhorizon.backends.contexts.dense import Dense
 from memhorizon.backends.contexts.kv.kivi import KIVI
 from memhorizon.backends.contexts.recompute import Recompute
 from memhorizon.backends.contexts.recurrent import RandomSlots, SurprisingSlots
-from memhorizon.backends.engine.cache.join import join_keys
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.engine.gpu import support
 from memhorizon.backends.models.devices import release_memory
@@ -192,19 +191,6 @@ def test_heads_of_other_shapes(shape):
     model = tiny.model(**shape, hidden_size=126, initializer_range=0.08, attention_bias=True, mlp_bias=True)
     found, expected = (outputs(engine_of(m, 50), Sinks(), 90, tiny.ids(300)) for m in (on_gpu(model), model))
     close(found, expected)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize(
-    "dims", [slice(128), slice(4, 100), slice(1, 97), slice(63), slice(0, 128, 2)], ids=str
-)
-@pytest.mark.parametrize("cached", [0, 3000])
-def test_large_keys_are_joined_exactly_whatever_their_layout(dtype, dims, cached):
-    past, new = (
-        torch.randn(shape, device=DEVICE).to(dtype) for shape in ((1, 8, 4000, 128), (1, 4000, 8, 128))
-    )
-    parts = past[:, :, :cached, dims], new.transpose(1, 2)[..., dims]
-    assert torch.equal(join_keys(parts), torch.cat(parts, dim=2))
 
 
 def test_a_stream_stays_exact_at_a_position_past_32_bits():

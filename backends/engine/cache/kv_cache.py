@@ -12,7 +12,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from memhorizon.backends.engine.cache.join import join_keys
 from memhorizon.backends.engine.model.layer import AttentionLayer
 from memhorizon.core.engine import Tokens
 
@@ -44,7 +43,7 @@ class KVCache:
     ) -> tuple[Tensor, Tensor]:
         """Returns the cached keys and values followed by the new ones, and caches those at `keep`."""
         past_key, past_value = self.layers.get(layer, (key[:, :, :0], value[:, :, :0]))
-        key, value = join_keys([past_key, key]), join_keys([past_value, value])
+        key, value = torch.cat([past_key, key], dim=2), torch.cat([past_value, value], dim=2)
         if keep is not None:
             self.layers[layer] = select_kv(key, value, keep)
         return key, value
