@@ -22,7 +22,8 @@ CREATE TABLE user (
 );
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY, conversation INTEGER, role TEXT, text TEXT, time TEXT, calls TEXT, tool TEXT,
-    parent INTEGER, digest TEXT, received REAL, generated INTEGER, edited INTEGER, request TEXT
+    parent INTEGER, digest TEXT, received REAL, generated INTEGER, edited INTEGER, request TEXT,
+    instructions TEXT
 );
 CREATE TABLE steps (id INTEGER PRIMARY KEY, kind TEXT, message INTEGER, notes TEXT);
 CREATE TABLE replies (step INTEGER, store INTEGER, request TEXT, reply TEXT);
@@ -109,6 +110,8 @@ class Journal:
         self._db.execute("DELETE FROM steps WHERE id >= ?", (steps,))
         del self.messages[messages:], self.steps[steps:]
         self.conversation = self.steps.count(Step("end"))
+        if messages < self.messages_at_edit:
+            self.mark_edit()
 
     def set_notes(self, step: int, notes: Sequence[Note]) -> None:
         self._db.execute("UPDATE steps SET notes = ? WHERE id = ?", (json.dumps([*map(asdict, notes)]), step))

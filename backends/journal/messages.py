@@ -18,9 +18,8 @@ from memhorizon.core.errors import InputError
 from memhorizon.core.tools import Call
 
 BUSY_SECONDS = 30
-COLUMNS = (
-    "id, conversation, role, text, time, calls, tool, parent, digest, received, generated, edited, request"
-)
+COLUMNS = """id, conversation, role, text, time, calls, tool,
+    parent, digest, received, generated, edited, request, instructions"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +31,7 @@ class StoredMessage:
     generated: bool = False  # whether it is the upstream's reply
     edited: bool = False
     request: str | None = None  # of a question: a hash of the request, which a retry has too
+    instructions: str | None = None  # and one of its system messages
 
     @property
     def id(self) -> int:
@@ -61,6 +61,7 @@ class StoredMessage:
             self.generated,
             self.edited,
             self.request,
+            self.instructions,
         )
 
 
@@ -68,13 +69,13 @@ def read_messages(db: sqlite3.Connection) -> list[StoredMessage]:
     messages = []
     for row in db.execute(f"SELECT {COLUMNS} FROM messages ORDER BY id"):
         number, conversation, role, text, time, calls, tool, parent, digest, *rest = row
-        received, generated, edited, request = rest
+        received, generated, edited, *hashes = rest
         made = tuple(Call(*call) for call in json.loads(calls))
         event = Event(
             text, str(number), role, time and datetime.fromisoformat(time), conversation, made, tool
         )
         messages.append(
-            StoredMessage(event, parent, digest, received, bool(generated), bool(edited), request)
+            StoredMessage(event, parent, digest, received, bool(generated), bool(edited), *hashes)
         )
     return messages
 

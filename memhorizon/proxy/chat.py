@@ -20,7 +20,7 @@ from memhorizon.backends.models.endpoint.chat.messages import (
 from memhorizon.core.episode import Event
 from memhorizon.core.store import Query
 from memhorizon.proxy.errors import ProxyError, expect
-from memhorizon.proxy.messages import media_of, to_event, validate
+from memhorizon.proxy.messages import to_event, validate
 
 _USER_FIELDS = ("user", "safety_identifier")
 _MAX_NAME = 1000  # characters
@@ -48,11 +48,12 @@ class ChatRequest:
         return self.spoken[-2 if has_prefill else -1]
 
     @property
-    def unstored(self) -> str:
-        """A hash of its instructions and media, by which requests with the same words still differ."""
-        messages = [*self.fixed, *self.history]
-        instructions = [text_of(each) for each in messages if each["role"] in SYSTEM_ROLES]
-        return _hash(b"", instructions, [part for each in messages for part in media_of(each)]).hex()
+    def prefill(self) -> int | None:
+        return None if self.question == self.spoken[-1] else self.spoken[-1]
+
+    @property
+    def instructions(self) -> list[str]:
+        return [text_of(each) for each in (*self.fixed, *self.history) if each["role"] in SYSTEM_ROLES]
 
 
 def query_of(question: Event) -> Query:

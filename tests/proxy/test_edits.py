@@ -256,14 +256,17 @@ RETURNS = {
     "broken stream": ([([ADDRESS], NOTED), ([HELLO], None)], [HELLO, SHIPS, WHERE]),
     "result": ([([ADDRESS], SAVING)], [ADDRESS, SAVING, result("a", "Saved 12 Quillwort Lane")]),
     "continued": ([([ADDRESS], NOTED), ([HELLO], SHIPS)], [HELLO, SHIPS]),
+    "continued at once": ([([ADDRESS], NOTED)], [ADDRESS, NOTED]),
+    "continued after a break": ([([ADDRESS], NOTED), ([HELLO], None)], [HELLO, SHIPS]),
     "without context": ([([user(f"Context: FAQ. {ADDRESS['content']}")], NOTED)], [ADDRESS, NOTED, WHERE]),
 }
 
 
 @pytest.mark.parametrize("way", RETURNS)
 @pytest.mark.parametrize("has_ended", [False, True])
+@pytest.mark.parametrize("restarts", [False, True])
 def test_what_the_client_kept_from_before_a_deletion_does_not_return(
-    start, upstream, tmp_path, way, has_ended
+    start, upstream, tmp_path, way, has_ended, restarts
 ):
     proxy, (before, after) = start(system="retrieval", memory=str(tmp_path / "memory")), RETURNS[way]
     for messages, reply in before:
@@ -277,11 +280,47 @@ def test_what_the_client_kept_from_before_a_deletion_does_not_return(
         )
     number = next(n for n, text in enumerate(texts_of(proxy)) if "Quillwort" in text)
     proxy.admin("DELETE", f"messages/{number}", user="ann")
-    proxy.stop()
-    proxy, upstream.reply = start(system="retrieval", memory=str(tmp_path / "memory")), model
+    if restarts:
+        proxy.stop()
+        proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    upstream.reply = model
     proxy.ask(*after, user="ann")
     assert_paired(upstream.bodies[-1]["messages"])
     assert "Quillwort" not in json.dumps(upstream.bodies[-1]) and not files_with(tmp_path, "Quillwort")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_deletion_in_a_tool_loop_spares_other_calls_and_results(start, upstream, tmp_path, restarts):
+    proxy, done = start(system="retrieval", memory=str(tmp_path / "memory")), result("a", '{"success": true}')
+    ours = call("a") | {"function": {"name": "lookup", "arguments": '{"city":"Zürich"}'}}
+    upstream.reply = in_turn(
+        completion(None, tool_calls=SAVING["tool_calls"]), completion(None, tool_calls=[ours]), completion()
+    )
+    proxy.ask(ADDRESS, user="ann")
+    proxy.ask(HELLO, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    if restarts:
+        proxy.stop()
+        proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    proxy.ask(ADDRESS, SAVING, done, user="ann")
+    assert ("success" in upstream.bodies[-1]["messages"][-1]["content"]) != restarts
+    proxy.ask(HELLO, resent := calling(call("a", city="Zürich")), done, user="ann")
+    made, found = upstream.bodies[-1]["messages"][-2:]
+    assert made["tool_calls"] == resent["tool_calls"] and done["content"] in found["content"]
+
+
+def test_a_clients_summary_and_a_first_message_said_again_are_left_alone(start, upstream, tmp_path):
+    proxy, greeting = (
+        start(system="retrieval", memory=str(tmp_path / "memory")),
+        assistant("Hi! How can I help?"),
+    )
+    upstream.reply = lambda body: completion(NOTED["content"])
+    proxy.ask(greeting, ADDRESS, user="ann")
+    proxy.admin("DELETE", "messages/1", user="ann")
+    proxy.ask(user("So far: a refund was agreed."), NOTED, WHERE, user="ann")
+    assert "a refund was agreed" in json.dumps(upstream.bodies[-1])
+    proxy.ask(greeting, ADDRESS, user="ann")
+    assert texts_of(proxy)[-2] == ADDRESS["content"]
 
 
 def test_a_reply_on_its_way_is_checked_though_its_user_was_closed_meanwhile(start, upstream, tmp_path):

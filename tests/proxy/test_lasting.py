@@ -255,6 +255,31 @@ def test_the_same_words_with_another_image_or_other_instructions_are_no_retry(la
     assert [held(proxy), held(proxy, "bob")] == [[text, "r2", text, "r3"], [text, "r5", text, "r6"]]
 
 
+def test_a_clock_in_the_system_prompt_doubles_no_turn(lasting, upstream):
+    proxy = lasting()
+    upstream.reply = in_turn(error(500), *map(completion, ("a", "b", "c", "d", "e")))
+
+    def ask(*messages, **headers):
+        clock = {"role": "system", "content": f"It is 12:0{len(upstream.bodies)}."}
+        with suppress(openai.InternalServerError):
+            proxy.ask(clock, *messages, user="ann", extra_headers=headers)
+
+    for messages in ([FACT], [FACT], [FACT, assistant("a")], *[[FACT, assistant("ab"), QUESTION]] * 2):
+        ask(*messages)
+    for _ in range(2):
+        ask(user("Bye."), **{"Idempotency-Key": "1"})
+    assert held(proxy) == [FACT["content"], "ab", QUESTION["content"], "d", "Bye.", "e"]
+
+
+def test_a_refusal_takes_back_no_imported_message(lasting, upstream):
+    proxy, upstream.reply = lasting(), lambda body: error(400)
+    messages = [QUESTION, assistant("It is 7.")]
+    proxy.admin("POST", "messages", {"messages": messages}, user="ann", headers={"X-Client-Key": "sk-client"})
+    with pytest.raises(openai.BadRequestError):
+        proxy.ask(*messages, assistant("Also,"), user="ann")
+    assert held(proxy) == [QUESTION["content"], "It is 7."]
+
+
 @pytest.mark.parametrize("continuation", [" post it.", "Print it, and post it."])
 def test_a_continued_reply_is_kept_whole(lasting, upstream, continuation):
     proxy = lasting()

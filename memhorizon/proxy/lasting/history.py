@@ -1,7 +1,7 @@
 """Writes the messages of a client's history that the journal lacks, and applies edits to those it resends.
 
-A client keeps the text from before an edit, and the journal keeps none of its words. So a message that
-should have been checked for those words, and never was, counts as deleted.
+A client keeps the text from before an edit, and the journal keeps none of its words. So a late message
+that must be checked for them counts as deleted, once the edit has left the `EditLog`.
 """
 
 import time
@@ -16,7 +16,8 @@ from memhorizon.backends.models.endpoint.chat.messages import Message, map_text
 from memhorizon.core.episode import Event
 from memhorizon.proxy.chat import ChatRequest, local_time
 from memhorizon.proxy.costs import Costs
-from memhorizon.proxy.lasting.matching import Alignment, Threads, digest_of
+from memhorizon.proxy.lasting.edit_log import EditLog
+from memhorizon.proxy.lasting.matching import Alignment, RequestHashes, Threads, digest_of
 from memhorizon.proxy.lasting.repeats import DELETED
 from memhorizon.proxy.lasting.stores import JournaledStores
 from memhorizon.proxy.messages import media_of, names_time
@@ -34,25 +35,25 @@ class Said(NamedTuple):
 
 
 class HistoryWriter:
-    def __init__(self, journal: Journal, threads: Threads, stores: JournaledStores, costs: Costs) -> None:
+    def __init__(
+        self, journal: Journal, threads: Threads, stores: JournaledStores, edits: EditLog, costs: Costs
+    ) -> None:
         self._journal, self._threads, self._stores, self._costs = journal, threads, stores, costs
+        self._edits = edits
 
     def digest(self, chat: ChatRequest, index: int) -> str:
         return digest_of(replace(chat.events[index], time=chat.written_times[index]), self._journal.salt)
 
-    def add_request(self, chat: ChatRequest, digests: list[str], request_hash: str) -> Alignment:
+    def add_request(self, chat: ChatRequest, digests: list[str], request: RequestHashes) -> Alignment:
         """Returns the ids up to the question. The steps of a new question are left to the caller."""
-        conversation = self._journal.conversation
-        if chat.events[chat.question].role == "assistant":  # the model is to go on after its own reply
-            ids = self._threads.match_history(digests, conversation)
-            if len(ids) == len(digests):
-                return ids
-        ids = self._threads.match_history(digests[:-1], conversation)
+        if ids := self._match_continued(chat, digests):
+            return ids
+        ids = self._threads.match_history(digests[:-1], self._journal.conversation)
         for index in chat.spoken[len(ids) : len(digests) - 1]:
             ids.append(self._add_resent(self._said(chat, index), ids[-1] if ids else None))
         parent = ids[-1] if ids else None
         question = self._after_edits(self._said(chat, chat.question), parent)
-        return [*ids, self.add(question, parent, request=request_hash)]
+        return [*ids, self.add(question, parent, request=request.content, instructions=request.instructions)]
 
     def add_all(self, chat: ChatRequest) -> None:
         parent = None
@@ -77,10 +78,10 @@ class HistoryWriter:
 
     def prefill(self, chat: ChatRequest, question: int) -> Said | None:
         """Returns the start of the reply, if the request gives one, as the model is to get it."""
-        if chat.question == (last := chat.spoken[-1]):
+        if chat.prefill is None:
             return None
-        said = Said(chat.events[last], self.digest(chat, last))
-        if (reply := self._threads.last_reply(question)) and reply.digest == said.digest:
+        said = Said(chat.events[chat.prefill], self.digest(chat, chat.prefill))
+        if reply := self._threads.child_with(question, said.digest):
             return Said(reply.event, reply.digest, reply.edited)
         return self._after_edits(said, question)
 
@@ -91,47 +92,72 @@ class HistoryWriter:
             history[chat.spoken[-1]] = _edited(history[chat.spoken[-1]], prefill.event)
         before: int | None = None  # the journal's message before the one that was last looked at
         for index, known in reversed([*zip(chat.spoken, ids, strict=False)]):
-            # An unknown message in the place of an edited one is that one in other words.
-            if (number := before if known is None else known) is not None:
-                stored, before = messages[number], messages[number].parent
-                if stored.edited and stored.event.role == chat.events[index].role:
-                    history[index] = _edited(history[index], stored.event)
+            if (number := before if known is None else known) is None:
+                continue
+            stored, before, sent = messages[number], messages[number].parent, chat.events[index]
+            if stored.edited and stored.event.role == sent.role:
+                # An unknown message in the place of an edited one may be that one in other words.
+                checked = self._edits.without_edits_after(sent, number) if known is None else None
+                if checked != sent:
+                    history[index] = _edited(history[index], checked or stored.event)
         return history
+
+    def _match_continued(self, chat: ChatRequest, digests: list[str]) -> Alignment | None:
+        """Returns the ids of a known request that asks the model to go on with a reply, or after one."""
+        conversation, count = self._journal.conversation, len(digests)
+        if chat.prefill is not None:
+            ids = self._threads.match_history([*digests, self.digest(chat, chat.prefill)], conversation)
+            if len(ids) < count or (question := ids[count - 1]) is None:
+                return None
+            # An unknown prefill is a reply that broke off, or else the application's own for a new question.
+            is_open = self._journal.messages[question].edited or not self._threads.is_continued(question)
+            return ids[:count] if len(ids) > count or is_open else None
+        if chat.events[chat.question].role != "assistant":
+            return None
+        ids = self._threads.match_history(digests, conversation)
+        return ids if len(ids) == count else None
 
     def _add_resent(self, said: Said, parent: int | None) -> int:
         """Adds a message of the client's history. One that takes the place of our reply is its rewording."""
-        old = self._threads.last_reply(parent) if parent is not None else None
+        old, said = (
+            self._threads.last_reply(parent) if parent is not None else None,
+            self._after_edits(said, parent),
+        )
         if old and said.event.role == "assistant":
-            is_edited = old.edited or self._is_unchecked(said.event, parent)
+            is_edited = old.edited or said.edited
             is_settled = is_edited or old.event.conversation != self._journal.conversation
             self.replace_reply(old, Said(old.event if is_settled else said.event, said.digest, is_edited))
             return old.id
-        added = self.add(self._after_edits(said, parent), parent)
+        added = self.add(said, parent)
         self._journal.add_step(Step("write", added))
         return added
 
     def _after_edits(self, said: Said, parent: int | None) -> Said:
-        """A user may say the same again, so their words take an edit only at its place in a chat."""
-        for twin in self._threads.edited_with(said.digest):
-            if said.event.role != "user" or self._have_one_text(parent, twin.parent):
+        if parent is None:
+            return said
+        for old in self._threads.edited_with(said.digest):
+            if self._is_at_place_of(old, parent):
                 return Said(
-                    replace(said.event, text=twin.event.text, calls=twin.event.calls), said.digest, True
+                    replace(said.event, text=old.event.text, calls=old.event.calls), said.digest, True
                 )
-        return said.deleted() if self._is_unchecked(said.event, parent) else said
+        if said.event.role == "user":
+            return said
+        # A reply or a result may repeat what was deleted after its question or its call.
+        earlier = (self._journal.messages[each] for each in chain([parent], self._threads.ancestors(parent)))
+        is_result = said.event.role == "tool"
+        cause = next((each for each in earlier if not (is_result and each.event.role == "tool")), None)
+        if cause is None or cause.id >= self._journal.messages_at_edit:
+            return said
+        if checked := self._edits.without_edits_after(said.event, cause.id):
+            return Said(checked, said.digest, checked != said.event)
+        return said if is_result and not cause.edited else said.deleted()
 
-    def _have_one_text(self, first: int | None, second: int | None) -> bool:
-        messages = self._journal.messages
-        return first is not None and second is not None and messages[first].digest == messages[second].digest
-
-    def _is_unchecked(self, event: Event, parent: int | None) -> bool:
-        """Whether it is an unseen reply to a message from before an edit, or the result of an edited call."""
-        if parent is None or event.role == "user":
-            return False
-        messages = self._journal.messages
-        if event.role == "assistant":
-            return parent < self._journal.messages_at_edit or messages[parent].edited
-        earlier = (messages[each] for each in chain([parent], self._threads.ancestors(parent)))
-        return next((each.edited for each in earlier if each.event.role != "tool"), False)
+    def _is_at_place_of(self, old: StoredMessage, parent: int) -> bool:
+        """The same words elsewhere are new, as are a user's first ones, even after a canned greeting."""
+        if old.event.role != "user" or old.parent is None:
+            return old.parent == parent
+        before = self._journal.messages[old.parent]
+        return before.parent is not None and before.digest == self._journal.messages[parent].digest
 
     def _said(self, chat: ChatRequest, index: int) -> Said:
         """Dates it on the clock of the user's first time zone, or by its arrival if it names no time."""

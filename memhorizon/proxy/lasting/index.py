@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import partial
+from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from memhorizon.backends.journal.folder import MemoryFolder, UserFile
 from memhorizon.backends.journal.journal import erase
 from memhorizon.proxy.errors import ProxyError
-from memhorizon.proxy.lasting.user import EditLog, UserMemory
+from memhorizon.proxy.lasting.edit_log import EditLog
+from memhorizon.proxy.lasting.user import UserMemory
 from memhorizon.proxy.resources import CLOSING_SECONDS, SharedResources, StoreThread
 
 T = TypeVar("T")
@@ -24,15 +25,16 @@ class _OpenUser:
 
     def __init__(
         self,
-        open_memory: Callable[[], UserMemory],
         shared: SharedResources,
         file: UserFile,
+        scratch: Path,
+        edits: EditLog,
         after: Future[None] | None,
     ) -> None:
         """It waits until an earlier opening has closed, which `after` shows."""
         self.thread = StoreThread()
         self.last_used = time.monotonic()
-        self._open_memory, self._shared, self._file = open_memory, shared, file
+        self._shared, self._file, self._scratch, self._edits = shared, file, scratch, edits
         self._memory: UserMemory | None = None
         if after:
             self.thread.submit(lambda: wait([after]))
@@ -42,7 +44,9 @@ class _OpenUser:
             raise ProxyError(404, "unknown_user", "nothing is held for that user")
         memory = None
         try:
-            memory = self._memory = self._memory or self._open_memory()
+            memory = self._memory = self._memory or UserMemory(
+                self._shared, self._file, self._scratch, self._edits
+            )
             return task(memory)
         except Exception as error:
             if isinstance(error, ProxyError) and error.status in (404, 409):  # nothing has changed
@@ -61,6 +65,7 @@ class _OpenUser:
 
     def erase(self) -> None:
         self.close()
+        self._edits.clear()
         erase(self._file)
 
     def close(self) -> None:
@@ -122,8 +127,7 @@ class UserIndex:
                 self._close(each)
                 self._shared.costs.add(evictions=1)
             edits = self._edits.setdefault(file, EditLog())
-            open_memory = partial(UserMemory, self._shared, file, self.folder.scratch, edits)
-            user = _OpenUser(open_memory, self._shared, file, self._closing.get(file))
+            user = _OpenUser(self._shared, file, self.folder.scratch, edits, self._closing.get(file))
             self._shared.costs.add(users_opened=1)
         self._open[file] = user
         return user

@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import cast
+from typing import NamedTuple, cast
 
 from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.core.episode import Event
+from memhorizon.proxy.chat import ChatRequest
+from memhorizon.proxy.lasting.repeats import unescaped
+from memhorizon.proxy.messages import media_of
 
 Alignment = list[int | None]  # for each of a request's first messages, its id in the journal, if it has one
 
@@ -19,6 +22,11 @@ _MAX_SKIPPED = 64  # messages in a row that a client may leave out, such as thos
 _DISTINCTIVE_CHARS = 20  # a shorter message, such as "OK.", proves nothing by itself
 
 
+class RequestHashes(NamedTuple):
+    content: str  # which a retry has too
+    instructions: str | None  # None where they cannot make it another request
+
+
 @dataclass(frozen=True)
 class Attempt:
     """What a request's headers say of whether it has been sent before."""
@@ -26,18 +34,21 @@ class Attempt:
     idempotency_key: str | None = None
     is_retry: bool | None = None
 
-    def request_hash(self, digests: Sequence[str], unstored: str) -> str:
-        return hash_of([*digests, unstored, self.idempotency_key])
+    def request(self, chat: ChatRequest, digests: Sequence[str]) -> RequestHashes:
+        media = [part for message in chat.history for part in media_of(message)]
+        content = hash_of([*digests, self.idempotency_key or media])
+        may_differ = not self.is_retry and chat.prefill is None
+        return RequestHashes(content, hash_of([content, *chat.instructions]) if may_differ else None)
 
 
 def digest_of(event: Event, salt: str) -> str:
-    """A client may space a reply differently, or add a time to it, when it sends it back."""
+    """A client may space or escape a reply differently, or add a time to it, when it sends it back."""
     time = None if event.role == "assistant" else event.time
-    return hash_of([salt, event.role, "".join(event.text.split()), str(time)])
+    return hash_of([salt, event.role, "".join(unescaped(event.text).split()), str(time)])
 
 
-def hash_of(parts: Sequence[str | None]) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+def hash_of(parts: Sequence[object]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 class Threads:
@@ -68,6 +79,10 @@ class Threads:
         found = (self._messages[each] for each in reversed(self._by_digest.get(digest, ())))
         return (each for each in found if each.edited and each.digest == digest)
 
+    def child_with(self, parent: int, digest: str) -> StoredMessage | None:
+        children = (self._messages[child] for child in self._children.get(parent, ()))
+        return next((each for each in children if each.digest == digest), None)
+
     def last_reply(self, question: int) -> StoredMessage | None:
         """Returns the upstream's reply to a message, unless a client has continued from it."""
         replies = (self._messages[child] for child in self._children.get(question, ()))
@@ -94,10 +109,10 @@ class Threads:
         return found
 
     def match_retry(
-        self, digests: Sequence[str], request_hash: str, attempt: Attempt, conversation: int
+        self, digests: Sequence[str], request: RequestHashes, attempt: Attempt, conversation: int
     ) -> Alignment | None:
         """Returns the ids of a request that has come before, unless the user is saying the same again."""
-        question = self._by_request.get(request_hash)
+        question = self._by_request.get(request.content)
         if question is None:
             return None
         ids = self._align(question, digests)
@@ -107,6 +122,11 @@ class Threads:
             return None
         if any(each is not None and self._messages[each].generated for each in ids):
             return None if attempt.is_retry is False and self._window_has_moved(ids, digests) else ids
+        # The same words under other instructions, such as to write a title, must not replace the answer.
+        if request.instructions not in (None, self._messages[question].instructions) and self.last_reply(
+            question
+        ):
+            return None
         return ids if self._is_lone_retry(self._messages[question], attempt) else None
 
     def match_history(self, digests: Sequence[str], conversation: int) -> Alignment:

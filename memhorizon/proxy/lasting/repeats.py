@@ -20,7 +20,7 @@ _JSON_ESCAPE = re.compile(r"\\\\|\\[nrt]|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 _MIN_SIMILAR_LETTERS = 4  # most shorter words say nothing of the user
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     """Undoes the escapes that would hide a word in JSON. The JSON stays valid."""
 
     def plain(escape: re.Match[str]) -> str:
@@ -49,7 +49,7 @@ class _Removed:
         return cls(words, words, frozenset())
 
     def is_in(self, text: str) -> bool:
-        own = content_words(_unescaped(text))
+        own = content_words(unescaped(text))
         return not (self.telling.isdisjoint(own) and self.pairs.isdisjoint(pairwise(own)))
 
 
@@ -59,7 +59,7 @@ class Repeats:
         kept = {word for text in new_texts for word in content_words(text)}
         known = kept.union(*(content_words(event.text) for event in others if event.role == "user"))
         self._removed, self._names = [], set[str]()
-        for sentence in (each for text in old_texts for each in split_sentences(_unescaped(text))):
+        for sentence in (each for text in old_texts for each in split_sentences(unescaped(text))):
             in_order = content_words(sentence)
             self._names |= set(content_words(" ".join(_NAME_OR_NUMBER.findall(sentence)))) - kept
             if words := frozenset(in_order) - known:
@@ -72,10 +72,10 @@ class Repeats:
         if event.calls or event.role == "tool":
             any_word = re.compile(rf"(?<![a-z0-9])({'|'.join(map(re.escape, words))})(?![a-z0-9])", re.I)
             calls = tuple(
-                replace(call, arguments=any_word.sub(DELETED, _unescaped(call.arguments)))
+                replace(call, arguments=any_word.sub(DELETED, unescaped(call.arguments)))
                 for call in event.calls
             )
-            event = replace(event, text=any_word.sub(DELETED, _unescaped(event.text)), calls=calls)
+            event = replace(event, text=any_word.sub(DELETED, unescaped(event.text)), calls=calls)
         else:
             kept = (each for each in split_sentences(event.text) if not self._repeated_words(each))
             event = replace(event, text="".join(kept).strip())
@@ -84,7 +84,7 @@ class Repeats:
     def may_be_in(self, text: str) -> bool:
         """Returns whether it has a name, a number or a longer word of the old text, for a person to judge."""
         longer = (word for each in self._removed for word in each.words if len(word) >= _MIN_SIMILAR_LETTERS)
-        return not self._names.union(longer).isdisjoint(content_words(_unescaped(text)))
+        return not self._names.union(longer).isdisjoint(content_words(unescaped(text)))
 
     def including_similar(self) -> Self:
         """Returns one for which a name or a number is enough, for a text that no person will judge."""

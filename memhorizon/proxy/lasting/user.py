@@ -1,6 +1,8 @@
 """One user's lasting memory: their turns go into the journal, and from there into the stores."""
 
+import sqlite3
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -11,16 +13,13 @@ from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.backends.models.endpoint.chat.from_events import recent_events
 from memhorizon.core.episode import Event, Note
 from memhorizon.proxy.chat import ChatRequest
+from memhorizon.proxy.lasting.edit_log import EditLog
 from memhorizon.proxy.lasting.history import HistoryWriter, Said
 from memhorizon.proxy.lasting.matching import Alignment, Attempt, Threads, digest_of
 from memhorizon.proxy.lasting.repeats import Repeats
 from memhorizon.proxy.lasting.stores import JournaledStores
 from memhorizon.proxy.prompt import Prompt, PromptBuilder
 from memhorizon.proxy.resources import Caller, SharedResources
-
-
-class EditLog(list[Repeats]):
-    """A user's edits, for the replies on their way. It holds deleted words, so it is never stored."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,10 @@ class UserMemory:
     def __init__(self, shared: SharedResources, file: UserFile, scratch: Path, edits: EditLog) -> None:
         self._shared, self._edits = shared, edits
         self.journal = Journal(file, shared.system_key)
+        edits.open(self.journal.messages_at_edit)
         self.stores = JournaledStores(shared, self.journal, scratch)
         self._threads = Threads(self.journal.messages, shared.started)
-        self._history = HistoryWriter(self.journal, self._threads, self.stores, shared.costs)
+        self._history = HistoryWriter(self.journal, self._threads, self.stores, edits, shared.costs)
         self._prompts = PromptBuilder(shared)
         self._key = ""  # the last that came with a request, for the stores' model calls
 
@@ -63,9 +63,9 @@ class UserMemory:
         self.end_if_idle()
         sizes = len(journal.messages), len(journal.steps)
         digests = [self._history.digest(chat, index) for index in chat.spoken if index <= chat.question]
-        request_hash = attempt.request_hash(digests, chat.unstored)
-        retried = self._threads.match_retry(digests, request_hash, attempt, journal.conversation)
-        ids = retried or self._history.add_request(chat, digests, request_hash)
+        request = attempt.request(chat, digests)
+        retried = self._threads.match_retry(digests, request, attempt, journal.conversation)
+        ids = retried or self._history.add_request(chat, digests, request)
         question = journal.messages[cast(int, ids[-1])]
         prefill, is_new = self._history.prefill(chat, question.id), question.id >= sizes[0]
         try:
@@ -75,7 +75,7 @@ class UserMemory:
             prompt = self._build_prompt(chat, ids, notes, prefill)
         except Exception:
             journal.truncate(*sizes)  # or a question that a store cannot take would fail every later turn
-            journal.commit_deletion()
+            self._commit_withdrawal()
             raise
         journal.commit()
         first_new, sent = min(sizes[0], question.id), chat.events[chat.spoken[-1]].text if prefill else ""
@@ -83,7 +83,7 @@ class UserMemory:
 
     def withdraw_turn(self, turn: Turn) -> None:
         """Takes back what the upstream has refused, since it would refuse each later window that held it."""
-        if turn.question.generated or not self._still_holds(turn.question):
+        if turn.question.request is None or not self._still_holds(turn.question):
             return
         journal, withdrawn = self.journal, []
         for message in reversed(journal.messages[turn.first_new : turn.question.id + 1]):
@@ -101,7 +101,7 @@ class UserMemory:
             for message in withdrawn:
                 event = replace(message.event, text="", calls=())
                 journal.put_message(StoredMessage(event, None, "", message.received, edited=True))
-        journal.commit_deletion()
+        self._commit_withdrawal()
         self._threads.rebuild()
 
     def end_turn(self, turn: Turn, reply: Event) -> None:
@@ -110,8 +110,7 @@ class UserMemory:
         if not self._still_holds(question):
             return
         kept = _after_prefill(turn.prefill.event.text, reply) if turn.prefill else reply
-        for repeats in turn.edits[turn.edits_before :]:
-            kept = repeats.without(kept)
+        kept = turn.edits.without_latest(kept, turn.edits_before)
         whole = _after_prefill(turn.sent_prefill, reply)
         said = Said(replace(kept, time=question.event.time), digest_of(whole, journal.salt), kept != whole)
         if old := self._threads.last_reply(question.id):
@@ -123,7 +122,7 @@ class UserMemory:
         journal.commit()
 
     def commit_edit(self, repeats: Repeats) -> None:
-        self._edits.append(repeats.including_similar())
+        self._edits.add(len(self.journal.messages), repeats)
         self.journal.mark_edit()
         self.journal.commit_deletion()
 
@@ -156,6 +155,11 @@ class UserMemory:
         earlier = self._earlier_events(ids) if self._shared.context.remembers else []
         edited = replace(chat, history=self._history.edited_history(chat, ids, prefill))
         return self._prompts.build(edited, notes, earlier, times)
+
+    def _commit_withdrawal(self) -> None:
+        self.journal.commit()
+        with suppress(sqlite3.OperationalError):  # the client must get its own error, even beside a backup
+            self.journal.commit_deletion()
 
     def _still_holds(self, message: StoredMessage) -> bool:
         """It does not after a refusal or an erasure, when its id may be another message's."""
