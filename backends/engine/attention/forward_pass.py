@@ -36,9 +36,10 @@ class ForwardPass:
     def __init__(self, cache: KVCache, tree: ProbeTree) -> None:
         self.cache = cache
         self.trunk = tree.trunk
-        self.mask = mask.AttentionMask(tree, cache)
+        self.tree_mask = mask.TreeMask(tree, cache)
+        self.mask: mask.AttentionMask = self.tree_mask  # a subclass may give attention other keys
         self.positions = self.mask.positions  # [queries], on the host
-        self.key_counts = self.mask.key_counts()  # the same: how many keys each query sees
+        self.key_counts = self.tree_mask.key_counts()  # the same: how many keys each query sees
         self._shifts_sinks = bool(cache.sinks and self.mask.sink_shift.any())
         self._forks: list[tuple[KVCache, Tensor]] = []
         # What layers of one kind on one device share.

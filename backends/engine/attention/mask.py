@@ -6,6 +6,7 @@ number for each key, so that nothing is read back from a GPU.
 """
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -33,7 +34,32 @@ class Span:
     pattern: Hashable = None  # if set, equal for spans with equal masks
 
 
-class AttentionMask:
+class AttentionMask(ABC):
+    """Which keys each query of a pass sees. Its tensors are on the host."""
+
+    positions: Tensor  # [queries]
+    prompt_tokens: Tensor  # [queries]: those of its fixed prompt, which widen its window
+    sink_shift: Tensor  # [queries]: how far it is rotated back, so that sinks seem no farther than a window
+    key_positions: Tensor  # [keys]
+    sinks: Tensor  # the indices of the keys that are sinks
+
+    @abstractmethod
+    def spans(self, device: torch.device, sliding_window: int | None, *, may_be_causal: bool) -> list[Span]:
+        """Returns the spans for layers that have this sliding window of the model's own."""
+
+    @abstractmethod
+    def visible(self, span: Span, sliding_window: int | None, device: torch.device = HOST) -> Tensor:
+        """Returns a span's boolean [rows, keys] mask."""
+
+    @abstractmethod
+    def ranges(self, sliding_window: int | None) -> KeyRanges:
+        """Returns the same mask, in the form that the GPU's kernel reads."""
+
+    def keys_of(self, row: int) -> Tensor:
+        return self.visible(Span(slice(row, row + 1), slice(None)), None)[0].nonzero().flatten()
+
+
+class TreeMask(AttentionMask):
     """The mask of a tree's tokens over the cached keys, which are followed by the tree's own."""
 
     def __init__(self, tree: ProbeTree, cache: KVCache) -> None:
@@ -41,15 +67,14 @@ class AttentionMask:
         self._window = window = cache.window
         self._past = past = len(cache.positions)
         self._length, self._sink_count = cache.length, cache.sinks
-        self.positions = cache.length + torch.tensor(tree.depths)  # [queries]
-        self.key_positions = torch.cat([cache.positions, self.positions])  # [keys]
-        self.prompt_tokens = cache.prompt_tokens + torch.tensor(tree.prompt_tokens)  # widen each window
+        self.positions = cache.length + torch.tensor(tree.depths)
+        self.key_positions = torch.cat([cache.positions, self.positions])
+        self.prompt_tokens = cache.prompt_tokens + torch.tensor(tree.prompt_tokens)
         # A key is an ancestor of the queries whose rows lie in [start, end).
         self._starts = torch.arange(-past, self._queries)
         self._ends = torch.cat([torch.full((past,), self._queries), torch.tensor(tree.ends)])
         self._is_sink = self.key_positions < cache.sinks
         self.sinks = self._is_sink.nonzero().flatten()
-        # How far each query is rotated back for the sinks, which seem no farther than a full window.
         if window:
             self.sink_shift = (self.positions - (window - 1 + self.prompt_tokens)).clamp(min=0)
             self._oldest = self.positions - (window - cache.sinks + self.prompt_tokens) + 1
@@ -57,7 +82,6 @@ class AttentionMask:
             self.sink_shift = self._oldest = torch.zeros_like(self.positions)
 
     def spans(self, device: torch.device, sliding_window: int | None, *, may_be_causal: bool) -> list[Span]:
-        """Returns the spans for layers that have this sliding window of the model's own."""
         seen = min(self._window or sys.maxsize, len(self.key_positions))
         size = max(_MIN_SPAN_ROWS.get(device.type, _MIN_SPAN_ROWS["cuda"]), seen // 4)
         size, first, spans = min(size, max(1, _LARGEST_SPAN // seen)), 0, []
@@ -71,7 +95,6 @@ class AttentionMask:
         return spans
 
     def visible(self, span: Span, sliding_window: int | None, device: torch.device = HOST) -> Tensor:
-        """Returns a span's boolean [rows, keys] mask."""
         by_key = (self._starts, self._ends, self.key_positions, self._is_sink)
         by_row = (self._starts[self._past :], self.positions, self._oldest, self.sink_shift)
         starts, ends, key_positions, is_sink = to_device(torch.stack([x[span.keys] for x in by_key]), device)
@@ -84,7 +107,6 @@ class AttentionMask:
         return visible
 
     def ranges(self, sliding_window: int | None) -> KeyRanges:
-        """Returns the same mask, in the form that the GPU's kernel reads."""
         rows, past = torch.arange(self._queries), self._past
         sinks, stream = torch.full_like(rows, self._sink_count), self.key_positions[: past + self._trunk]
         oldest_sink, oldest = oldest_positions(
@@ -102,9 +124,6 @@ class AttentionMask:
         """Returns how many of the trunk's tokens come before each query on its path."""
         rows, ends = torch.arange(self._queries), self._ends[self._past : self._past + self._trunk]
         return torch.searchsorted(-ends, -rows).minimum(rows)  # along the trunk, ends never rise
-
-    def keys_of(self, row: int) -> Tensor:
-        return self.visible(Span(slice(row, row + 1), slice(None)), None)[0].nonzero().flatten()
 
     def key_counts(self) -> Tensor:
         """Returns how many keys each query sees, apart from those of its fixed prompt."""

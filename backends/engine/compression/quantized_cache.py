@@ -30,6 +30,9 @@ class QuantizedCache(KVCache):
     residual: int  # how many of the newest tokens are never quantised
     groups: int = 0
     quantized: dict[int, tuple[Quantized, Quantized]] = field(default_factory=dict)  # keys and values
+    # The groups that the current pass quantises, and those that have then left the window.
+    groups_added: int = 0
+    groups_dropped: int = 0
 
     def fork(self) -> Self:
         fork = super().fork()
@@ -54,6 +57,7 @@ class QuantizedCache(KVCache):
     def evict(self, positions: Tensor) -> slice | Tensor:
         """Keeps all. The mask hides the keys that have left the window, until their whole group has."""
         self.positions = positions
+        self.groups_added, self.groups_dropped = self._plan_groups()
         return slice(len(positions))
 
     def update(
@@ -61,7 +65,7 @@ class QuantizedCache(KVCache):
     ) -> tuple[Tensor, Tensor]:
         """Returns the keys and values with every group dequantised, and the new groups exact as well."""
         exact, groups = super().update(layer, key, value, None), self.quantized.get(layer)
-        due, dropped = self._changes()
+        due, dropped = self.groups_added, self.groups_dropped
         end, held = self.sinks + due * self.group, len(self.positions) - self.groups * self.group
         if due:
             keys, values = (
@@ -82,13 +86,11 @@ class QuantizedCache(KVCache):
         return self._with_groups(exact[0], groups[0]), self._with_groups(exact[1], groups[1])
 
     def after_pass(self, tokens: Tokens, hidden: Tensor, logits: Callable[[Tensor], Tensor]) -> None:
-        due, dropped = self._changes()
-        first_kept = self.sinks + dropped * self.group
+        first_kept = self.sinks + self.groups_dropped * self.group
         self.positions = torch.cat([self.positions[: self.sinks], self.positions[first_kept:]])
-        self.groups += due - dropped
+        self.groups += self.groups_added - self.groups_dropped
 
-    def _changes(self) -> tuple[int, int]:
-        """Returns how many groups the current pass quantises, and how many have then left the window."""
+    def _plan_groups(self) -> tuple[int, int]:
         if not (due := int(self.groups_due(torch.tensor(len(self.positions))))):
             return 0, 0
         length = int(self.positions[self.first_exact]) + due * self.group + self.residual  # at the last one
@@ -104,6 +106,6 @@ class QuantizingPass(ForwardPass):
     def __init__(self, cache: QuantizedCache, tree: ProbeTree) -> None:
         past = len(cache.positions)
         super().__init__(cache, tree)
-        due = cache.group * cache.groups_due(past + self.mask.trunk_ancestors())
+        due = cache.group * cache.groups_due(past + self.tree_mask.trunk_ancestors())
         if repeated := cache.group * int(cache.groups_due(torch.tensor(past + tree.trunk))):
-            self.mask = QuantizedMask(self.mask, cache.first_exact, repeated, due)
+            self.mask = QuantizedMask(self.tree_mask, cache.first_exact, repeated, due)

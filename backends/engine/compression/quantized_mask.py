@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from memhorizon.backends.engine.attention.key_ranges import KeyRanges, QueryRanges
-from memhorizon.backends.engine.attention.mask import HOST, AttentionMask, Span
+from memhorizon.backends.engine.attention.mask import HOST, AttentionMask, Span, TreeMask
 from memhorizon.backends.engine.transfer import to_device
 
 
 class QuantizedMask(AttentionMask):
-    def __init__(self, plain: AttentionMask, start: int, repeated: int, due: Tensor) -> None:
+    def __init__(self, plain: TreeMask, start: int, repeated: int, due: Tensor) -> None:
         """Repeats so many of the plain mask's keys from `start` on. A query sees `due` of them quantised."""
         self._plain, self._repeated = plain, repeated
         self._skip_start = start + due  # [queries]

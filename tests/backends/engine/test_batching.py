@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from memhorizon.backends.engine.attention.mask import AttentionMask, Span
+from memhorizon.backends.engine.attention.mask import Span, TreeMask
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.engine.probe_tree import ProbeTree
 from memhorizon.core.engine import Probe, Request
@@ -104,7 +104,7 @@ def test_the_metered_keys_are_those_that_the_mask_shows(seed):
     engine.prefill(cache, tiny.ids(rng.choice([0, 1, 9, 40])))
     trunk = tiny.ids(rng.choice([0, 2, 30]))
     probe = Probe(tuple(tiny.ids(15)), ((1, 2), (3, 4)), rng.randint(0, len(trunk)), range(rng.randrange(5)))
-    mask = AttentionMask(ProbeTree(trunk, [probe]), cache)
+    mask = TreeMask(ProbeTree(trunk, [probe]), cache)
     visible = mask.visible(Span(slice(None), slice(None)), None)
     assert mask.key_counts().equal(visible.sum(1) - mask.prompt_tokens)
 

@@ -7,7 +7,7 @@ import torch
 
 from memhorizon.backends.engine.attention.decode_batch import BatchCache, DecodeStep
 from memhorizon.backends.engine.attention.key_ranges import KeyRanges, QueryRanges
-from memhorizon.backends.engine.attention.mask import AttentionMask, Span
+from memhorizon.backends.engine.attention.mask import Span, TreeMask
 from memhorizon.backends.engine.compression.quantized_cache import QuantizedCache, QuantizingPass
 from memhorizon.backends.engine.factory import build_engine
 from memhorizon.backends.engine.probe_tree import ProbeTree
@@ -56,7 +56,7 @@ def test_packed_trees(engine, seed, sliding_window):
             )
             for n in range(2)
         ]
-        masks.append(AttentionMask(ProbeTree(trunk, probes), filled(engine, rng)))
+        masks.append(TreeMask(ProbeTree(trunk, probes), filled(engine, rng)))
     rows = (row for mask in masks for row in mask.visible(Span(slice(None), slice(None)), sliding_window))
     joined = KeyRanges.joined([mask.ranges(sliding_window) for mask in masks])
     assert list(seen_keys(joined)) == [row.nonzero().flatten().tolist() for row in rows]
