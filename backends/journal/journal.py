@@ -55,6 +55,7 @@ class Journal:
             self._insert("user", "name, key_id, system, model, salt, messages_at_edit", about)
         # `model` is that of the last request, `salt` that of the digests, and `messages_at_edit` the number
         # of messages when text was last deleted or corrected.
+        self.messages_at_edit: int
         recorded_for, self.model, self.salt, self._offset, self.messages_at_edit = db.execute(
             "SELECT system, model, salt, utc_offset, messages_at_edit FROM user"
         ).fetchone()

@@ -36,10 +36,13 @@ class ChatRequest:
     written_times: list[datetime | None]  # with their zones, which those of the events lack
     hashes: list[bytes]  # of the caller's credentials and of the request up to that message
 
+    def is_spoken(self, index: int) -> bool:
+        """Returns whether a message is part of the conversation, and not the application's instructions."""
+        return self.history[index]["role"] not in SYSTEM_ROLES
+
     @cached_property
     def spoken(self) -> list[int]:
-        """The indexes of the messages that are not the application's instructions."""
-        return [index for index, message in enumerate(self.history) if message["role"] not in SYSTEM_ROLES]
+        return [*filter(self.is_spoken, range(len(self.history)))]
 
     @property
     def question(self) -> int:

@@ -4,7 +4,6 @@ import time
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
-from memhorizon.backends.models.endpoint.chat.messages import SYSTEM_ROLES
 from memhorizon.core.episode import Note
 from memhorizon.proxy.chat import ChatRequest, query_of, user_of
 from memhorizon.proxy.errors import ProxyError
@@ -61,7 +60,7 @@ class ConversationMemory:
     def _write(self, stores: OpenStores, chat: ChatRequest, end: int) -> None:
         for index in range(self._written, end):
             self._shared.check_running()
-            if chat.history[index]["role"] not in SYSTEM_ROLES:
+            if chat.is_spoken(index):
                 stores.write(replace(chat.events[index], conversation=sum(at <= index for at in self._ends)))
             if media := len(media_of(chat.history[index])):
                 self._shared.costs.add(parts_not_stored=media)

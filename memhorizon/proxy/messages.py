@@ -73,7 +73,11 @@ def without_time(message: Message, event: Event) -> Message:
 def media_of(message: Message) -> list[dict[str, Any]]:
     """Returns the parts, such as images, that the stores do not get."""
     parts = content if isinstance(content := message.get("content"), list) else []
-    return [part for part in parts if not wire.text_field(part) and "thinking" not in str(part.get("type"))]
+    return [part for part in parts if not wire.text_field(part) and not is_reasoning_part(part)]
+
+
+def is_reasoning_part(part: dict[str, Any]) -> bool:
+    return any(word in str(part.get("type")) for word in ("thinking", "reasoning"))
 
 
 def _is_call(call: object, field: str) -> bool:

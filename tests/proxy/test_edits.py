@@ -289,6 +289,65 @@ def test_what_the_client_kept_from_before_a_deletion_does_not_return(
     assert "Quillwort" not in json.dumps(upstream.bodies[-1]) and not files_with(tmp_path, "Quillwort")
 
 
+THOUGHT = "They live at 12 Quillwort Lane."
+REASONING = {
+    "DeepSeek": {"reasoning_content": THOUGHT},
+    "OpenRouter": {"reasoning": THOUGHT, "reasoning_details": [{"type": "reasoning.text", "text": THOUGHT}]},
+    "LiteLLM": {
+        "thinking_blocks": [{"type": "thinking", "thinking": THOUGHT, "signature": "c2ln"}],
+        "provider_specific_fields": {"reasoning_content": THOUGHT},
+    },
+    "tags": {"content": f"<think>{THOUGHT}</think>{NOTED['content']}"},
+    "parts": {
+        "content": [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": NOTED["content"]}]
+    },
+}
+
+
+@pytest.mark.parametrize("shape", REASONING)
+@pytest.mark.parametrize("chat", ["the same", "another", "a window", "continued", "broken off"])
+def test_reasoning_from_before_a_deletion_does_not_reach_the_model(start, upstream, tmp_path, shape, chat):
+    proxy, reply = start(system="retrieval", memory=str(tmp_path / "memory")), NOTED | REASONING[shape]
+    upstream.reply = lambda body: completion(NOTED["content"])
+    proxy.ask(ADDRESS, user="ann")
+    if chat == "broken off":
+        upstream.reply = in_turn(error(500), completion())
+    with suppress(openai.InternalServerError):
+        proxy.ask(HELLO, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    resent = {"the same": [ADDRESS, reply, WHERE], "a window": [reply, WHERE], "continued": [HELLO, reply]}
+    proxy.ask(*resent.get(chat, [HELLO, reply, WHERE]), user="ann")
+    sent = json.dumps(upstream.bodies[-1])
+    assert "Quillwort" not in sent and sent.count(NOTED["content"]) == 2
+
+
+def test_a_call_keeps_the_reasoning_field_that_its_api_needs_and_later_reasoning_is_left_alone(
+    start, upstream, tmp_path
+):
+    proxy, saved = start(system="retrieval", memory=str(tmp_path / "memory")), result("a", "ok")
+    upstream.reply = in_turn(completion(None, tool_calls=SAVING["tool_calls"]), *[completion("Done.")] * 2)
+    proxy.ask(ADDRESS, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    history = [ADDRESS, SAVING | REASONING["DeepSeek"], saved]
+    proxy.ask(*history, user="ann")
+    later = assistant("Done.") | {
+        "reasoning_content": "It worked.",
+        "thinking_blocks": [{"signature": "c2ln"}],
+    }
+    proxy.ask(*history, later, HELLO, user="ann")
+    _, made, _, reply, _ = upstream.bodies[-1]["messages"][-5:]
+    assert (made["reasoning_content"], reply) == ("[deleted]", later)
+
+
+def test_an_edited_prefill_is_still_marked_as_one(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    upstream.reply = lambda body: completion("Saved 12 Quillwort Lane. Next, we")
+    proxy.ask(ADDRESS, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    proxy.ask(ADDRESS, assistant("Saved 12 Quillwort Lane. Next, we") | {"prefix": True}, user="ann")
+    assert upstream.bodies[-1]["messages"][-1] == assistant("Next, we") | {"prefix": True}
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_deletion_in_a_tool_loop_spares_other_calls_and_results(start, upstream, tmp_path, restarts):
     proxy, done = start(system="retrieval", memory=str(tmp_path / "memory")), result("a", '{"success": true}')

@@ -255,6 +255,18 @@ def test_the_same_words_with_another_image_or_other_instructions_are_no_retry(la
     assert [held(proxy), held(proxy, "bob")] == [[text, "r2", text, "r3"], [text, "r5", text, "r6"]]
 
 
+@pytest.mark.parametrize(
+    ("prefill", "headers"), [([assistant("Well,")], {}), ([], {"X-Stainless-Retry-Count": "1"})]
+)
+def test_a_question_that_first_came_with_a_prefill_or_as_a_retry_is_regenerated_in_place(
+    lasting, upstream, prefill, headers
+):
+    proxy, upstream.reply = lasting(), in_turn(completion("first"), completion("second"))
+    proxy.ask(FACT, *prefill, user="ann", extra_headers=headers)
+    proxy.ask(FACT, user="ann")
+    assert held(proxy) == [FACT["content"], "second"]
+
+
 def test_a_clock_in_the_system_prompt_doubles_no_turn(lasting, upstream):
     proxy = lasting()
     upstream.reply = in_turn(error(500), *map(completion, ("a", "b", "c", "d", "e")))

@@ -24,14 +24,14 @@ class EditLog:
     def add(self, messages: int, repeats: Repeats) -> None:
         self._edits.append((messages, repeats.including_similar()))
 
-    def without_latest(self, event: Event, skipped: int) -> Event:
-        """Takes out the repeats of all edits but so many of the first."""
-        for _, repeats in self._edits[skipped:]:
+    def apply(self, event: Event, *, start: int) -> Event:
+        """Takes out the repeats of each edit from the index `start` on."""
+        for _, repeats in self._edits[start:]:
             event = repeats.without(event)
         return event
 
-    def without_edits_after(self, event: Event, message: int) -> Event | None:
+    def apply_since(self, event: Event, message: int) -> Event | None:
         """Takes out the repeats of the edits since a message came, or returns None if some are unknown."""
         if self._complete_from is None or message < self._complete_from:
             return None
-        return self.without_latest(event, sum(messages <= message for messages, _ in self._edits))
+        return self.apply(event, start=sum(messages <= message for messages, _ in self._edits))

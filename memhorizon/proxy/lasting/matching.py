@@ -22,9 +22,12 @@ _MAX_SKIPPED = 64  # messages in a row that a client may leave out, such as thos
 _DISTINCTIVE_CHARS = 20  # a shorter message, such as "OK.", proves nothing by itself
 
 
-class RequestHashes(NamedTuple):
-    content: str  # which a retry has too
-    instructions: str | None  # None where they cannot make it another request
+class Fingerprint(NamedTuple):
+    """What tells one request from another."""
+
+    content: str  # a hash that a retry has too
+    instructions: str  # a hash of the system messages
+    has_prefill: bool
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,10 @@ class Attempt:
     idempotency_key: str | None = None
     is_retry: bool | None = None
 
-    def request(self, chat: ChatRequest, digests: Sequence[str]) -> RequestHashes:
+    def fingerprint(self, chat: ChatRequest, digests: Sequence[str]) -> Fingerprint:
         media = [part for message in chat.history for part in media_of(message)]
         content = hash_of([*digests, self.idempotency_key or media])
-        may_differ = not self.is_retry and chat.prefill is None
-        return RequestHashes(content, hash_of([content, *chat.instructions]) if may_differ else None)
+        return Fingerprint(content, hash_of([content, *chat.instructions]), chat.prefill is not None)
 
 
 def digest_of(event: Event, salt: str) -> str:
@@ -109,7 +111,7 @@ class Threads:
         return found
 
     def match_retry(
-        self, digests: Sequence[str], request: RequestHashes, attempt: Attempt, conversation: int
+        self, digests: Sequence[str], request: Fingerprint, attempt: Attempt, conversation: int
     ) -> Alignment | None:
         """Returns the ids of a request that has come before, unless the user is saying the same again."""
         question = self._by_request.get(request.content)
@@ -123,9 +125,8 @@ class Threads:
         if any(each is not None and self._messages[each].generated for each in ids):
             return None if attempt.is_retry is False and self._window_has_moved(ids, digests) else ids
         # The same words under other instructions, such as to write a title, must not replace the answer.
-        if request.instructions not in (None, self._messages[question].instructions) and self.last_reply(
-            question
-        ):
+        is_other_task = request.instructions != self._messages[question].instructions
+        if is_other_task and not (attempt.is_retry or request.has_prefill) and self.last_reply(question):
             return None
         return ids if self._is_lone_retry(self._messages[question], attempt) else None
 

@@ -14,9 +14,10 @@ from memhorizon.backends.models.endpoint.chat.from_events import recent_events
 from memhorizon.core.episode import Event, Note
 from memhorizon.proxy.chat import ChatRequest
 from memhorizon.proxy.lasting.edit_log import EditLog
-from memhorizon.proxy.lasting.history import HistoryWriter, Said
+from memhorizon.proxy.lasting.history import HistoryWriter, NewMessage
 from memhorizon.proxy.lasting.matching import Alignment, Attempt, Threads, digest_of
 from memhorizon.proxy.lasting.repeats import Repeats
+from memhorizon.proxy.lasting.resent import edited_history
 from memhorizon.proxy.lasting.stores import JournaledStores
 from memhorizon.proxy.prompt import Prompt, PromptBuilder
 from memhorizon.proxy.resources import Caller, SharedResources
@@ -29,10 +30,10 @@ class Turn:
     prompt: Prompt
     question: StoredMessage
     first_new: int  # the first message that came with it
-    prefill: Said | None
+    prefill: NewMessage | None
     sent_prefill: str  # as the client has it
     edits: EditLog  # which this keeps alive if the user is closed meanwhile
-    edits_before: int
+    edits_before: int  # its length when the question came
 
 
 class UserMemory:
@@ -63,7 +64,7 @@ class UserMemory:
         self.end_if_idle()
         sizes = len(journal.messages), len(journal.steps)
         digests = [self._history.digest(chat, index) for index in chat.spoken if index <= chat.question]
-        request = attempt.request(chat, digests)
+        request = attempt.fingerprint(chat, digests)
         retried = self._threads.match_retry(digests, request, attempt, journal.conversation)
         ids = retried or self._history.add_request(chat, digests, request)
         question = journal.messages[cast(int, ids[-1])]
@@ -78,8 +79,10 @@ class UserMemory:
             self._commit_withdrawal()
             raise
         journal.commit()
-        first_new, sent = min(sizes[0], question.id), chat.events[chat.spoken[-1]].text if prefill else ""
-        return Turn(prompt, question, first_new, prefill, sent, self._edits, len(self._edits))
+        sent = "" if chat.prefill is None else chat.events[chat.prefill].text
+        return Turn(
+            prompt, question, min(sizes[0], question.id), prefill, sent, self._edits, len(self._edits)
+        )
 
     def withdraw_turn(self, turn: Turn) -> None:
         """Takes back what the upstream has refused, since it would refuse each later window that held it."""
@@ -110,15 +113,17 @@ class UserMemory:
         if not self._still_holds(question):
             return
         kept = _after_prefill(turn.prefill.event.text, reply) if turn.prefill else reply
-        kept = turn.edits.without_latest(kept, turn.edits_before)
+        kept = turn.edits.apply(kept, start=turn.edits_before)
         whole = _after_prefill(turn.sent_prefill, reply)
-        said = Said(replace(kept, time=question.event.time), digest_of(whole, journal.salt), kept != whole)
+        new = NewMessage(
+            replace(kept, time=question.event.time), digest_of(whole, journal.salt), kept != whole
+        )
         if old := self._threads.last_reply(question.id):
-            if said.digest == old.digest:  # it keeps any edit that it has had
-                said = Said(old.event, old.digest, old.edited)
-            self._history.replace_reply(replace(old, received=time.time()), said)
+            if new.digest == old.digest:  # it keeps any edit that it has had
+                new = NewMessage(old.event, old.digest, old.edited)
+            self._history.replace_reply(replace(old, received=time.time()), new)
         elif self._threads.is_last_question(question.id):
-            journal.add_step(Step("write", self._history.add(said, question.id, generated=True)))
+            journal.add_step(Step("write", self._history.add(new, question.id, generated=True)))
         journal.commit()
 
     def commit_edit(self, repeats: Repeats) -> None:
@@ -147,13 +152,13 @@ class UserMemory:
         return is_idle and self.end_conversation()
 
     def _build_prompt(
-        self, chat: ChatRequest, ids: Alignment, notes: list[Note], prefill: Said | None
+        self, chat: ChatRequest, ids: Alignment, notes: list[Note], prefill: NewMessage | None
     ) -> Prompt:
         id_at = dict(zip(chat.spoken, ids, strict=False))  # a prefill has none
         numbers = map(id_at.get, range(len(chat.events)))
         times = [None if each is None else self.journal.messages[each].event.time for each in numbers]
         earlier = self._earlier_events(ids) if self._shared.context.remembers else []
-        edited = replace(chat, history=self._history.edited_history(chat, ids, prefill))
+        edited = replace(chat, history=edited_history(chat, ids, prefill, self.journal, self._edits))
         return self._prompts.build(edited, notes, earlier, times)
 
     def _commit_withdrawal(self) -> None:
