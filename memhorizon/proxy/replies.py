@@ -18,6 +18,9 @@ class StreamedMessage:
 
     def add(self, chunk: dict[str, Any]) -> None:
         delta = as_object(first_choice(chunk).get("delta"))
+        if isinstance(parts := delta.get("content"), list):  # as Mistral's reasoning models send it
+            texts = (part.get("text") for part in map(as_object, parts) if part.get("type") == "text")
+            self._texts["content"] += (text for text in texts if isinstance(text, str))
         _collect(delta, self._texts)
         calls = delta.get("tool_calls")
         older = [{"function": delta["function_call"]}] if delta.get("function_call") else []

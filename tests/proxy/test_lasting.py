@@ -22,7 +22,7 @@ from memhorizon.core.errors import InputError
 from memhorizon.tasks.planning.check import check_file
 from tests.flows.commands import eventually
 from tests.proxy.talk import FILLER, SPIES, assert_paired, assistant, call, calling, notes_in, result, user
-from tests.server import completion, error, in_turn, streamed
+from tests.server import chunk, completion, error, event, in_turn, stream, streamed
 
 FACT, QUESTION = user("The locker code is quillwort."), user("What is the locker code?")
 SMALL = "{window: 128, read_tokens: 64}"
@@ -265,6 +265,58 @@ def test_a_question_that_first_came_with_a_prefill_or_as_a_retry_is_regenerated_
     proxy.ask(FACT, *prefill, user="ann", extra_headers=headers)
     proxy.ask(FACT, user="ann")
     assert held(proxy) == [FACT["content"], "second"]
+
+
+@pytest.mark.parametrize("results", [["found"], ["found", "seen"]])
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_regenerated_tool_loop_is_a_branch_though_it_gets_the_same_results(
+    lasting, upstream, results, has_ended
+):
+    proxy, made = lasting(), calling(*(call(text, n=text) for text in results))
+    loop = [QUESTION, made, *(result(text, text) for text in results)]
+    for answer in ("First.", "Second."):
+        upstream.reply = in_turn(completion(None, tool_calls=made["tool_calls"]), completion(answer))
+        proxy.ask(QUESTION, user="ann")
+        for _ in range(2):  # and the new branch's own retry is still one
+            proxy.ask(*loop, user="ann")
+        if has_ended:
+            end(proxy)
+    proxy.ask(*loop, assistant("Second."), user("Thanks."), user="ann")
+    turn = [QUESTION["content"], mock.ANY, *results]
+    assert held(proxy) == [*turn, "First.", *turn, "Second.", "Thanks.", "Second."]
+
+
+def test_a_second_chat_that_opens_alike_does_not_replace_the_firsts_answer(lasting, upstream):
+    proxy, upstream.reply = lasting(), in_turn(*map(completion, ("Hi.", "One.", "Hi.", "Two.")))
+    for _ in range(2):
+        proxy.ask(FACT, user="ann")
+        proxy.ask(FACT, assistant("Hi."), QUESTION, user="ann")
+    assert held(proxy)[3::4] == ["One.", "Two."]
+
+
+def test_a_retry_is_known_when_its_reply_was_the_same_call_again(lasting, upstream):
+    proxy, made = lasting(), calling(call("a", job=1))
+    upstream.reply = lambda body: completion(None, tool_calls=made["tool_calls"])
+    for messages in ([QUESTION], *[[QUESTION, made, result("a", "pending")]] * 2):
+        proxy.ask(*messages, user="ann")
+    assert len(held(proxy)) == 4
+
+
+def test_an_earlier_result_without_a_reply_is_not_followed_by_a_user(lasting, upstream):
+    proxy, upstream.reply = lasting(), in_turn(error(503), completion())
+    with pytest.raises(openai.InternalServerError):
+        proxy.ask(FACT, calling(call("a")), result("a", "saved"), user="ann")
+    proxy.ask(QUESTION, user="ann", tools=[{"type": "function", "function": {"name": "lookup"}}])
+    roles = [each["role"] for each in upstream.bodies[-1]["messages"]]
+    assert roles[-5:] == ["user", "assistant", "tool", "assistant", "user"]
+
+
+def test_a_stream_of_content_parts_is_written_without_its_thinking(lasting, upstream):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    pieces = [chunk(content=[thinking, {"type": "text", "text": "It is"}]), chunk("stop", content=" here.")]
+    proxy, upstream.reply = lasting(), lambda body: stream([*pieces, event("[DONE]")])
+    list(proxy.ask(QUESTION, user="ann", stream=True))
+    assert held(proxy) == [QUESTION["content"], "It is here."]
 
 
 def test_a_clock_in_the_system_prompt_doubles_no_turn(lasting, upstream):

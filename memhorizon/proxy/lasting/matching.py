@@ -123,6 +123,8 @@ class Threads:
         if self._messages[question].event.conversation != conversation or not self.is_last_question(question):
             return None
         if any(each is not None and self._messages[each].generated for each in ids):
+            if not attempt.is_retry and self._on_newer_branch(ids, digests):
+                return None
             return None if attempt.is_retry is False and self._window_has_moved(ids, digests) else ids
         # The same words under other instructions, such as to write a title, must not replace the answer.
         is_other_task = request.instructions != self._messages[question].instructions
@@ -132,6 +134,11 @@ class Threads:
 
     def match_history(self, digests: Sequence[str], conversation: int) -> Alignment:
         """Returns the ids of a request's earlier messages, up to the last that is known."""
+        ids = self._longest_match(digests, conversation)
+        ends_in_result = ids and self._messages[cast(int, ids[-1])].event.role == "tool"
+        return (self._on_newer_branch(ids, digests) if ends_in_result else None) or ids
+
+    def _longest_match(self, digests: Sequence[str], conversation: int) -> Alignment:
         best: Alignment = []
         tries = _MAX_TRIED
         for length in range(len(digests), 0, -1):
@@ -157,6 +164,25 @@ class Threads:
             ids.append(found)
             last = last if found is None else found
         return ids[::-1]
+
+    def _on_newer_branch(self, ids: Alignment, digests: Sequence[str]) -> Alignment | None:
+        """Returns the history up to our last reply in it, if a newer branch ends with the same messages.
+
+        A regenerated turn tends to make the same call and to get the same result, which is then no retry.
+        """
+        ours = [
+            (at, each) for at, each in enumerate(ids) if each is not None and self._messages[each].generated
+        ]
+        if not ours:
+            return None
+        at, reply = ours[-1]
+        newer = (each for each in self._by_digest[digests[at]] if each > cast(int, ids[-1]))
+        for twin in sorted(newer, reverse=True)[:_MAX_CANDIDATES]:
+            if self._is_last_reply(self._messages[twin]) and reply not in self.ancestors(twin):
+                found = self._align(twin, digests[: at + 1])
+                if _matched(found) >= _matched(ids[: at + 1]):
+                    return found
+        return None
 
     def _is_credible(self, ids: Alignment, conversation: int) -> bool:
         """Tells a resent history from the same words said again."""

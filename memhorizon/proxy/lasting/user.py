@@ -62,26 +62,32 @@ class UserMemory:
         journal = self.journal
         journal.set_model(chat.body["model"])
         self.end_if_idle()
-        sizes = len(journal.messages), len(journal.steps)
+        messages_before, steps_before = len(journal.messages), len(journal.steps)
         digests = [self._history.digest(chat, index) for index in chat.spoken if index <= chat.question]
         request = attempt.fingerprint(chat, digests)
         retried = self._threads.match_retry(digests, request, attempt, journal.conversation)
         ids = retried or self._history.add_request(chat, digests, request)
         question = journal.messages[cast(int, ids[-1])]
-        prefill, is_new = self._history.prefill(chat, question.id), question.id >= sizes[0]
+        prefill, is_new = self._history.prefill(chat, question.id), question.id >= messages_before
         try:
             notes = None if is_new else self._notes_of_retry(question.id)
             if notes is None:
                 notes = self._read(question.id, self.caller(key), is_new=is_new)
             prompt = self._build_prompt(chat, ids, notes, prefill)
         except Exception:
-            journal.truncate(*sizes)  # or a question that a store cannot take would fail every later turn
+            # Or a question that a store cannot take would fail every later turn.
+            journal.truncate(messages_before, steps_before)
             self._commit_withdrawal()
             raise
         journal.commit()
-        sent = "" if chat.prefill is None else chat.events[chat.prefill].text
         return Turn(
-            prompt, question, min(sizes[0], question.id), prefill, sent, self._edits, len(self._edits)
+            prompt,
+            question,
+            first_new=min(messages_before, question.id),
+            prefill=prefill,
+            sent_prefill="" if chat.prefill is None else chat.events[chat.prefill].text,
+            edits=self._edits,
+            edits_before=len(self._edits),
         )
 
     def withdraw_turn(self, turn: Turn) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from memhorizon.backends.models.endpoint.chat.messages import (
     RESULT_ROLES,
@@ -26,6 +26,8 @@ from memhorizon.core.text.transcript import format_day, format_time
 NOTES_START, NOTES_END = "[Memory]\n", "[End of memory]\n"
 # Many chat templates refuse a history that does not open with a user's message.
 PLACEHOLDER: Message = {"role": "user", "content": "[Earlier messages left out]"}
+# Mistral's refuse a user's message right after a tool's result.
+NO_REPLY: Message = {"role": "assistant", "content": "[No reply]"}
 GAP = " [...] "
 _MIN_CHARS = 24  # less of a text says nothing
 _MAX_TOKEN_CHARS = 32  # near enough, so that a huge text is not tokenised only to be cut
@@ -100,7 +102,7 @@ def fit_window(
         )
     kept = [each for each in kept[:-1] if not _is_empty(each)] + kept[-1:]
     opening = [PLACEHOLDER] if first and kept[0]["role"] != "user" else []
-    return Fitted([*system, *merge_turns(opening + kept)], used, first, first_whole)
+    return Fitted([*system, *merge_turns(opening + _with_missing_replies(kept))], used, first, first_whole)
 
 
 def message_line(message: Message) -> str:
@@ -146,6 +148,14 @@ def _heading(time: datetime | None) -> str:
 def _is_empty(message: Message) -> bool:
     """Some APIs refuse a message that says nothing."""
     return not message.get("content") and message.keys() <= {"role", "content"}
+
+
+def _with_missing_replies(messages: list[Message]) -> list[Message]:
+    filled = messages[:1]
+    for before, message in pairwise(messages):
+        is_missing = before["role"] in RESULT_ROLES and message["role"] == "user"
+        filled += [NO_REPLY, message] if is_missing else [message]
+    return filled
 
 
 def _too_long(messages: list[Message], room: float) -> bool:
