@@ -339,6 +339,86 @@ def test_a_call_keeps_the_reasoning_field_that_its_api_needs_and_later_reasoning
     assert (made["reasoning_content"], reply) == ("[deleted]", later)
 
 
+def test_encrypted_reasoning_stays_only_while_its_tool_loop_is_open(start, upstream, tmp_path):
+    proxy, sealed = (
+        start(system="retrieval", memory=str(tmp_path / "memory")),
+        {"type": "reasoning.encrypted", "data": "c2ln"},
+    )
+    made = SAVING | {"reasoning_details": [{"type": "reasoning.text", "text": THOUGHT}, sealed]}
+    loop = [ADDRESS, made | {"reasoning_opaque": "c2ln"}, result("a", "ok")]
+    upstream.reply = in_turn(completion(None, tool_calls=SAVING["tool_calls"]), completion("Done."))
+    proxy.ask(ADDRESS, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    proxy.ask(*loop, user="ann")
+    sent = upstream.bodies[-1]["messages"][-2]
+    assert (sent["reasoning_details"], sent["reasoning_opaque"]) == ([sealed], "c2ln")
+    proxy.ask(*loop, assistant("Done."), HELLO, user="ann")
+    assert "c2ln" not in json.dumps(upstream.bodies[-1])
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_resent_calls_lose_the_deleted_words_and_their_copies_and_nothing_else(
+    start, upstream, tmp_path, as_object
+):
+    proxy, given = (
+        start(system="retrieval", memory=str(tmp_path / "memory")),
+        {"n": 12, "on": "Quillwort Lane"},
+    )
+    save, track = call("a", **given), call("b", order="A-77123")
+    save["function"] |= {"parsed_arguments": given} | ({"arguments": given} if as_object else {})
+    history = [ADDRESS, calling(save, track) | {"content": "On it."}, result("a", "ok"), result("b", "late")]
+    proxy.ask(*history, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    proxy.ask(*history, assistant("ok"), HELLO, user="ann")
+    left = {"n": "[deleted]", "on": "[deleted] [deleted]"}
+    saved = call("a") | {"function": {"name": "lookup", "arguments": left if as_object else json.dumps(left)}}
+    assert upstream.bodies[-1]["messages"][-5] == calling(saved, track) | {"content": "On it."}
+
+
+@pytest.mark.parametrize(
+    ("found", "kept"),
+    [
+        ('{"eta": "2024-12-03", "items": 12, "order": "A-77123", "note": "may be late"}', None),
+        ('{"area": "Quillwort"}', '{"area": "[deleted]"}'),
+    ],
+)
+def test_a_late_result_keeps_its_dates_and_what_the_user_also_said_elsewhere(
+    start, upstream, tmp_path, found, kept
+):
+    proxy, made = start(system="retrieval", memory=str(tmp_path / "memory")), calling(call("a"))
+    history = [user("Order A-77123 goes to 12 Quillwort Lane from May 2024."), NOTED, user("Track A-77123.")]
+    upstream.reply = in_turn(completion(None, tool_calls=made["tool_calls"]), completion())
+    proxy.ask(*history, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    proxy.ask(*history, made, result("a", found), user="ann")
+    assert texts_of(proxy)[-2] == (kept or found)
+
+
+def test_an_image_stays_with_a_corrected_message_and_goes_with_a_deleted_one(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    shown = user(
+        [{"type": "text", "text": "The damge."}, {"type": "image_url", "image_url": {"url": "a.png"}}]
+    )
+    proxy.ask(shown, user="ann")
+    for method, body in (("PUT", {"text": "The damage."}), ("DELETE", None)):
+        proxy.admin(method, "messages/0", body, user="ann")
+        proxy.ask(shown, assistant("ok"), HELLO, user="ann")
+        sent = json.dumps(upstream.bodies[-1])
+        assert "damge" not in sent and ("a.png" in sent) == ("damage" in sent) == (method == "PUT")
+
+
+@pytest.mark.parametrize("opening", [[], [HELLO, NOTED]])
+def test_a_question_that_was_regenerated_is_deleted_on_each_branch(start, upstream, tmp_path, opening):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    for _ in range(2):
+        upstream.reply = in_turn(completion(None, tool_calls=SAVING["tool_calls"]), completion())
+        proxy.ask(*opening, ADDRESS, user="ann")
+        proxy.ask(*opening, ADDRESS, SAVING, result("a", "ok"), user="ann")
+    assert texts_of(proxy).count(ADDRESS["content"]) == 2
+    assert proxy.admin("DELETE", f"messages/{len(opening)}", user="ann").json()["similar"] == []
+    assert not files_with(tmp_path, "Quillwort")
+
+
 def test_an_edited_prefill_is_still_marked_as_one(start, upstream, tmp_path):
     proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
     upstream.reply = lambda body: completion("Saved 12 Quillwort Lane. Next, we")

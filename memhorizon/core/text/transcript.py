@@ -81,7 +81,7 @@ class Transcript:
             # These follow a reply, or a model would start its own with them and use up its tokens.
             notes = heading.strip(), "" if label == event.role else f"[to {event.user}]"
             footer = "".join(f"\n{note}" for note in notes if note)
-            if event.calls and (words := _without_calls(event)) is not None:
+            if event.calls and (words := without_calls(event)) is not None:
                 return ChatMessage("assistant", (words + footer).strip(), event.calls)
             return ChatMessage("assistant", event.text + footer)
         if label == "tool" and self._after_call:
@@ -92,7 +92,7 @@ class Transcript:
         return ChatMessage("user", heading + (event.text if label == "user" else f"{label}: {event.text}"))
 
 
-def _without_calls(event: Event) -> str | None:
+def without_calls(event: Event) -> str | None:
     """Returns what a message says besides its calls, or None if its text words them in a way of its own."""
     text = event.text
     for call in event.calls:

@@ -78,8 +78,18 @@ def _with_words_replaced(event: Event, words: str, text: str) -> str:
     return "".join(kept).strip()
 
 
+def _with_copies(memory: UserMemory, texts: dict[int, str]) -> dict[int, str]:
+    """A regenerated turn writes its question again, as a branch from the same message."""
+
+    def place(message: StoredMessage) -> tuple[int | None, str, str]:
+        return message.parent, message.digest, message.event.text
+
+    by_place = {place(memory.journal.messages[number]): text for number, text in texts.items()}
+    return {each.id: by_place[place(each)] for each in _held(memory) if place(each) in by_place} | texts
+
+
 def _apply(memory: UserMemory, texts: dict[int, str]) -> Outcome:
-    journal = memory.journal
+    journal, texts = memory.journal, _with_copies(memory, texts)
     others = [message.event for message in _held(memory) if message.id not in texts]
     old_texts = [journal.messages[number].event.text for number in texts]
     repeats = Repeats(old_texts, texts.values(), others)

@@ -17,6 +17,7 @@ DELETED = "[deleted]"
 _NAME_OR_NUMBER = re.compile(r"(?<=\s)[A-Z]\w+|\w*\d\w*")
 _CODE = re.compile(r"(?!(19|20)\d\d$)(?=\D*\d).{4,}")  # such as a PIN or a postcode, and not a year
 _JSON_ESCAPE = re.compile(r"\\\\|\\[nrt]|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
+_JSON_STRING_OR_NUMBER = re.compile(r'"(?:\\.|[^"\\])*"|(?P<number>-?\d[\d.eE+-]*)')
 _MIN_SIMILAR_LETTERS = 4  # most shorter words say nothing of the user
 
 
@@ -64,22 +65,22 @@ class Repeats:
             self._names |= set(content_words(" ".join(_NAME_OR_NUMBER.findall(sentence)))) - kept
             if words := frozenset(in_order) - known:
                 self._removed.append(_Removed.of(in_order, words))
+        self._unique_names = frozenset(self._names - known)
+        self._one_name_is_enough = False
 
     def without(self, event: Event) -> Event:
         """A reply loses each sentence that is a repeat. A call or a result loses only the words."""
-        if not (words := self._repeated_words(event.text)):
+        is_data = bool(event.calls) or event.role == "tool"
+        if not (words := self._repeated_words(event.text, is_data=is_data)):
             return event
-        if event.calls or event.role == "tool":
-            any_word = re.compile(rf"(?<![a-z0-9])({'|'.join(map(re.escape, words))})(?![a-z0-9])", re.I)
-            calls = tuple(
-                replace(call, arguments=any_word.sub(DELETED, unescaped(call.arguments)))
-                for call in event.calls
-            )
-            event = replace(event, text=any_word.sub(DELETED, unescaped(event.text)), calls=calls)
+        if is_data:
+            event = _redacted(event, words)
         else:
             kept = (each for each in split_sentences(event.text) if not self._repeated_words(each))
             event = replace(event, text="".join(kept).strip())
-        return replace(event, text="", calls=()) if self._repeated_words(event.text) else event
+        return (
+            replace(event, text="", calls=()) if self._repeated_words(event.text, is_data=is_data) else event
+        )
 
     def may_be_in(self, text: str) -> bool:
         """Returns whether it has a name, a number or a longer word of the old text, for a person to judge."""
@@ -88,9 +89,32 @@ class Repeats:
 
     def including_similar(self) -> Self:
         """Returns one for which a name or a number is enough, for a text that no person will judge."""
-        strict, names = copy.copy(self), frozenset(self._names)
-        strict._removed = [*self._removed, _Removed(names, names, frozenset())]
+        strict = copy.copy(self)
+        strict._one_name_is_enough = True
         return strict
 
-    def _repeated_words(self, text: str) -> set[str]:
-        return {word for each in self._removed if each.is_in(text) for word in each.words}
+    def _repeated_words(self, text: str, *, is_data: bool = False) -> set[str]:
+        names = self._unique_names if self._one_name_is_enough else frozenset()
+        if is_data:  # where "12" or "May" is more likely part of a date
+            names = frozenset(filter(_is_long_name_or_code, names))
+        removed = [*self._removed, _Removed(names, names, frozenset())]
+        return {word for each in removed if each.is_in(text) for word in each.words}
+
+
+def _is_long_name_or_code(word: str) -> bool:
+    return len(word) >= _MIN_SIMILAR_LETTERS if word.isalpha() else bool(_CODE.fullmatch(word))
+
+
+def _redacted(event: Event, words: set[str]) -> Event:
+    """A number in a call's arguments becomes a string first, so that they stay valid JSON."""
+    any_word = re.compile(rf"(?<![a-z0-9])({'|'.join(map(re.escape, words))})(?![a-z0-9])", re.I)
+
+    def quoted(token: re.Match[str]) -> str:
+        return f'"{token[0]}"' if token["number"] and any_word.search(token[0]) else token[0]
+
+    text, calls = event.text, []
+    for old in event.calls:
+        new = replace(old, arguments=_JSON_STRING_OR_NUMBER.sub(quoted, old.arguments))
+        text = text.replace(old.text, new.text)
+        calls.append(replace(new, arguments=any_word.sub(DELETED, unescaped(new.arguments))))
+    return replace(event, text=any_word.sub(DELETED, unescaped(text)), calls=tuple(calls))
