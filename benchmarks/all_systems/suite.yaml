@@ -1,4 +1,5 @@
-# Every system at one budget, sized for a CPU. `python -m benchmarks.all_systems.locomo` writes its data file.
+# Every system at one budget. On a CPU, the five products at the end take hours.
+# `python -m benchmarks.all_systems.locomo` writes its data file.
 model: {name: HuggingFaceTB/SmolLM2-1.7B-Instruct, dtype: bfloat16}
 seed: 0
 # Model tokens are metered but not capped, since the products' prompts alone would pass any useful cap.
