@@ -23,6 +23,7 @@ from memhorizon.core.errors import first_line
 from memhorizon.core.meter import Meter
 from memhorizon.core.run.job import Job, JobResult
 from memhorizon.core.sample import Sample
+from memhorizon.core.suite.model import ModelSpec
 from memhorizon.tasks.job import run_job
 from memhorizon.tasks.runner import replay
 from memhorizon.tasks.runner.metered_stores import HIDDEN, OVERLONG
@@ -125,6 +126,24 @@ def _differ(one: Sample, other: Sample) -> bool:
     return not same_memory or any(abs(a - b) > _TOLERANCE for a, b in scores)
 
 
+def _rounding_warning(job: Job, pairs: Sequence[tuple[Sample, Sample]]) -> _Finding | None:
+    """Returns a warning if rounding could explain all that differs, since a probe moves the ends of passes.
+
+    With SmolLM2-135M, that moves a log-probability by up to 0.3 in bfloat16, and by 0.03 in a 2-bit cache.
+    """
+    context = job.system.context.cls
+    if isinstance(job.model, ModelSpec) and job.model.dtype in ("bfloat16", "float16"):
+        cause, remedy = str(job.model.dtype), "give --model the dtype float32"
+    elif context.quantizes:
+        cause, remedy = "a quantised cache", "use more bits"
+    else:
+        return None
+    for one, other in pairs:  # slots are chosen by scores, which rounding moves too
+        if one.notes != other.notes or (one.remembered != other.remembered and not context.keeps_slots):
+            return None
+    return "warning", f"the notes agree, but rounding in {cause} moves the scores; to check those, {remedy}"
+
+
 def _fail_unless_sampling(subject: _Subject, difference: str) -> _Finding:
     """Fails a system for a difference between two runs, unless its memory model's replies vary anyway."""
     one, other = (subject.run(_ANSEL, _END, *_FILLER, _END, _ask("Ansel")) for _ in range(2))
@@ -155,10 +174,12 @@ def _probes_change_nothing(subject: _Subject) -> _Finding:
     rest: list[Step] = [_BRIT, _END, *_FILLER, _END]
     quiet = subject.run(*first, *rest, _ask("Brit"), _ask("Ansel")).samples
     probed = subject.run(*first, _ask("Ansel", "Ansel"), *rest, _ask("Ansel", "Brit", "Ansel")).samples
-    if any(map(_differ, [probed[0], *quiet], [probed[1], *probed[-2:]])):
+    pairs = [*zip([probed[0], *quiet], [probed[1], *probed[-2:]], strict=True)]
+    if any(_differ(*pair) for pair in pairs):
         is_service = any(part.name == "http" for part in subject.job.system.stores)
         fix = "have the service honour `probe`, or set replay: true" if is_service else _PROBE_FIX
-        return _fail_unless_sampling(subject, f"answers changed after an earlier probe; {fix}")
+        difference = f"answers changed after an earlier probe; {fix}"
+        return _rounding_warning(subject.job, pairs) or _fail_unless_sampling(subject, difference)
     return "passed", ""
 
 

@@ -87,6 +87,7 @@ class Context(ABC):
     role: ClassVar[Role] = "system"
     evicts_keys: ClassVar[bool] = False  # needs a model whose attention can be replaced
     keeps_slots: ClassVar[bool] = False  # it has its own kind of KV cache, which must read every token
+    quantizes: ClassVar[bool] = False  # its cache is coarse, so a rounding error can move a key a whole level
     traceable: ClassVar[bool] = True  # False if it keeps older tokens, and cannot say which the model sees
     plain_text: ClassVar[bool] = False  # it only truncates to `in_view`, so an endpoint can run it
     remembers: ClassVar[bool] = True  # False if answers never depend on the history

@@ -28,8 +28,8 @@ VARIANTS = [
 MODELS = ModelCache()
 
 
-def outcomes(entry, model_folder, *names):
-    (job,) = named_jobs(plan_single_system(entry, str(model_folder), trials=True))
+def outcomes(entry, model_folder, *names, **model):
+    (job,) = named_jobs(plan_single_system(entry, {"name": str(model_folder)} | model, trials=True))
     found = {index: weights(training.recipe) for index, training in trainings_of(job).items()}
     with patch.object(checks, "_CHECKS", {name: checks._CHECKS[name] for name in names or checks._CHECKS}):
         return {outcome.check: outcome for outcome in checks.run_checks(with_weights(job, found), MODELS)}
@@ -75,6 +75,23 @@ def test_a_network_is_refused_with_the_reason():
 )
 def test_each_check_catches_its_fault(entry, check, result, model_folder):
     assert outcomes(entry, model_folder, check)[check].result == result
+
+
+@pytest.mark.parametrize(
+    ("entry", "dtype", "result"),
+    [
+        ("sinks", "bfloat16", "warning"),
+        ("kivi", "float32", "warning"),
+        ("sinks", "float32", "failed"),
+        ("tests.plugins:Rehearsing", "bfloat16", "failed"),
+    ],
+)
+def test_scores_that_move_are_a_fault_only_where_rounding_is_fine(
+    entry, dtype, result, model_folder, monkeypatch
+):
+    monkeypatch.setattr(checks, "_TOLERANCE", -1)  # any two scores differ
+    (found,) = outcomes(entry, model_folder, "probes change nothing", dtype=dtype).values()
+    assert found.result == result and ("rounding" in found.detail or "answers changed" in found.detail)
 
 
 @pytest.mark.parametrize("entry", ["retrieval", "memhorizon_example:ShortLines"])

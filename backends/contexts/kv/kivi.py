@@ -26,6 +26,7 @@ class KIVI(Context):
 
     evicts_keys: ClassVar[bool] = True
     keeps_slots: ClassVar[bool] = True  # its groups are counted from the start, so no token can be skipped
+    quantizes: ClassVar[bool] = True
 
     bits: Literal[2, 4, 8] = 2
     group: int = 32  # numbers that share a scale and a zero point

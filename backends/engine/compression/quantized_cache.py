@@ -2,8 +2,8 @@
 
     | sinks | quantised groups ... | residual | current token |
 
-A query sees the groups that were due before it, even within a pass (`quantized_mask.py`), so nothing depends
-on the chunk size. Attention dequantises one layer at a time.
+A query sees the groups that were due before it, even within a pass (`quantized_mask.py`), so only rounding
+depends on the chunk size. Attention dequantises one layer at a time.
 """
 
 from collections.abc import Callable, Hashable
