@@ -99,7 +99,7 @@ def _say_changed(reply: str) -> None:
     changed, similar = (", ".join(map(str, json.loads(reply)[name])) for name in ("changed", "similar"))
     say(f"Changed the messages: {changed}")
     if similar:
-        say(f"These share a name or a number with the old text, and were left: {similar}")
+        say(f"These share words with the old text, and were left: {similar}")
 
 
 def _show(items: object, columns: list[str], rows: list[list[Any]], *, as_json: bool) -> None:
