@@ -419,6 +419,13 @@ def test_a_question_that_was_regenerated_is_deleted_on_each_branch(start, upstre
     assert not files_with(tmp_path, "Quillwort")
 
 
+def test_a_yes_without_a_history_is_no_copy_of_another(start, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    for text in ("yes", "no", "yes"):
+        proxy.ask(user(text), user="ann")
+    assert proxy.admin("DELETE", "messages/0", user="ann").json() == {"changed": [0], "similar": [4]}
+
+
 def test_an_edited_prefill_is_still_marked_as_one(start, upstream, tmp_path):
     proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
     upstream.reply = lambda body: completion("Saved 12 Quillwort Lane. Next, we")

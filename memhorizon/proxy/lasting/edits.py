@@ -14,6 +14,7 @@ from memhorizon.backends.stores.common.text import content_words
 from memhorizon.core.episode import Event, Note
 from memhorizon.core.text.sentences import split_sentences
 from memhorizon.proxy.errors import ProxyError
+from memhorizon.proxy.lasting.matching import is_distinctive
 from memhorizon.proxy.lasting.repeats import Repeats
 from memhorizon.proxy.lasting.user import UserMemory
 from memhorizon.proxy.prompt import note_id, note_words
@@ -79,12 +80,18 @@ def _with_words_replaced(event: Event, words: str, text: str) -> str:
 
 
 def _with_copies(memory: UserMemory, texts: dict[int, str]) -> dict[int, str]:
-    """A regenerated turn writes its question again, as a branch from the same message."""
+    """A regenerated turn writes its question again, as a branch from the same message.
+
+    A short one without a history, such as "yes", is no copy, since it may answer something else.
+    """
 
     def place(message: StoredMessage) -> tuple[int | None, str, str]:
         return message.parent, message.digest, message.event.text
 
-    by_place = {place(memory.journal.messages[number]): text for number, text in texts.items()}
+    edited = (memory.journal.messages[number] for number in texts)
+    by_place = {
+        place(each): texts[each.id] for each in edited if each.parent is not None or is_distinctive(each)
+    }
     return {each.id: by_place[place(each)] for each in _held(memory) if place(each) in by_place} | texts
 
 

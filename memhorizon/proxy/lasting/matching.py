@@ -190,14 +190,14 @@ class Threads:
         is_current = last.event.conversation == conversation
         is_open_question = last.event.role != "assistant" and is_current and self.is_last_question(last.id)
         if None not in ids:  # the whole history, or a window of it; a canned greeting alone is neither
-            is_telling = _is_distinctive(last) or not self.is_continued(last.id)
+            is_telling = is_distinctive(last) or not self.is_continued(last.id)
             is_left_open = last.request and is_telling and self.is_last_question(last.id)
             return len(ids) > 1 or last.generated or last.edited or is_open_question or bool(is_left_open)
         # The client has put in a summary, or sends its earlier messages in other words.
         if _matched(ids) > 1:
             return last.generated or is_open_question
         follows_edit = last.parent is not None and self._messages[last.parent].edited
-        return (is_current or follows_edit) and _is_distinctive(last) and self._is_last_reply(last)
+        return (is_current or follows_edit) and is_distinctive(last) and self._is_last_reply(last)
 
     def _window_has_moved(self, ids: Alignment, digests: Sequence[str]) -> bool:
         """Returns whether the request is a window of its chat that fits just as well after our last reply."""
@@ -210,8 +210,8 @@ class Threads:
         """Judges a repeated request with none of our replies, such as "yes", which may well be said again."""
         reply = self.last_reply(question.id)
         if (reply or question).id < len(self._messages) - 1:  # others have come since, so it takes two signs
-            return sum([bool(attempt.is_retry), reply is None, _is_distinctive(question)]) >= 2
-        if attempt.is_retry or reply is None or _is_distinctive(question):
+            return sum([bool(attempt.is_retry), reply is None, is_distinctive(question)]) >= 2
+        if attempt.is_retry or reply is None or is_distinctive(question):
             return True
         if attempt.is_retry is None and reply.received < self._proxy_started:
             return True  # a kill may have kept the reply from the client
@@ -222,7 +222,7 @@ class Threads:
         return message.generated and not self.is_continued(message.id)
 
 
-def _is_distinctive(message: StoredMessage) -> bool:
+def is_distinctive(message: StoredMessage) -> bool:
     return message.edited or len(message.event.text) >= _DISTINCTIVE_CHARS
 
 
