@@ -321,6 +321,17 @@ def test_reasoning_from_before_a_deletion_does_not_reach_the_model(start, upstre
     assert "Quillwort" not in sent and sent.count(NOTED["content"]) == 2
 
 
+def test_an_old_reply_that_is_reworded_later_loses_its_reasoning_too(start, upstream, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    upstream.reply = in_turn(completion(NOTED["content"]), completion("How can I help you?"))
+    proxy.ask(ADDRESS, user="ann")
+    proxy.admin("DELETE", "messages/0", user="ann")
+    proxy.ask(ADDRESS, NOTED, HELLO, user="ann")
+    reworded = assistant("Noted.") | REASONING["DeepSeek"]
+    proxy.ask(reworded, HELLO, assistant("How can I help you?"), WHERE, user="ann")
+    assert "Quillwort" not in json.dumps(upstream.bodies[-1])
+
+
 def test_a_call_keeps_the_reasoning_field_that_its_api_needs_and_later_reasoning_is_left_alone(
     start, upstream, tmp_path
 ):

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from memhorizon.backends.journal.journal import Journal
-from memhorizon.backends.journal.messages import StoredMessage
 from memhorizon.backends.models.endpoint.chat.messages import ARGUMENTS, Message, call_kind, content_text
 from memhorizon.backends.models.endpoint.usage import as_object
 from memhorizon.core.episode import Event
@@ -58,14 +57,14 @@ def _edited_events(
 
 
 def _count_begun_before_edit(ids: Alignment, journal: Journal) -> int:
-    """Counts the request's messages up to the reply to the last one from before the latest edit."""
-
-    def is_older(message: StoredMessage) -> bool:
-        question = message.parent if message.event.role == "assistant" else None
-        return (message.id if question is None else question) < journal.messages_at_edit
-
-    counts = [n for n, each in enumerate(ids, 1) if each is not None and is_older(journal.messages[each])]
-    return counts[-1] + 1 if counts else 0
+    """Counts the request's messages up to the one that follows the last from before the latest edit."""
+    count = 0
+    for number, message in ((n, journal.messages[each]) for n, each in enumerate(ids, 1) if each is not None):
+        if message.id < journal.messages_at_edit:
+            count = number + 1
+        elif message.parent is not None and message.parent < journal.messages_at_edit:
+            count = number  # its parent may be outside the client's window, or reworded
+    return count
 
 
 def _without_reasoning(reply: Message, *, in_tool_loop: bool) -> Message:
