@@ -418,7 +418,7 @@ def test_an_image_stays_with_a_corrected_message_and_goes_with_a_deleted_one(sta
         assert "damge" not in sent and ("a.png" in sent) == ("damage" in sent) == (method == "PUT")
 
 
-@pytest.mark.parametrize("opening", [[], [HELLO, NOTED]])
+@pytest.mark.parametrize("opening", [[], [assistant("Hi! How can I help?")], [HELLO, NOTED]])
 def test_a_question_that_was_regenerated_is_deleted_on_each_branch(start, upstream, tmp_path, opening):
     proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
     for _ in range(2):
@@ -435,6 +435,15 @@ def test_a_yes_without_a_history_is_no_copy_of_another(start, tmp_path):
     for text in ("yes", "no", "yes"):
         proxy.ask(user(text), user="ann")
     assert proxy.admin("DELETE", "messages/0", user="ann").json() == {"changed": [0], "similar": [4]}
+
+
+def test_the_same_first_message_in_another_conversation_is_no_copy(start, tmp_path):
+    proxy = start(system="retrieval", memory=str(tmp_path / "memory"))
+    for _ in range(2):
+        proxy.admin(
+            "POST", "messages", {"messages": [ADDRESS]}, user="ann", headers={"X-Client-Key": "sk-client"}
+        )
+    assert proxy.admin("DELETE", "messages/0", user="ann").json() == {"changed": [0], "similar": [1]}
 
 
 def test_an_edited_prefill_is_still_marked_as_one(start, upstream, tmp_path):

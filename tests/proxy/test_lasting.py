@@ -286,6 +286,19 @@ def test_a_regenerated_tool_loop_is_a_branch_though_it_gets_the_same_results(
     assert held(proxy) == [*turn, "First.", *turn, "Second.", "Thanks.", "Second."]
 
 
+@pytest.mark.parametrize("in_tool_loop", [False, True])
+def test_a_first_turn_that_was_stopped_is_neither_doubled_nor_shown(lasting, upstream, in_tool_loop):
+    proxy, made = lasting(), calling(call("a"))
+    upstream.reply = in_turn(completion(None, tool_calls=made["tool_calls"]), completion())
+    proxy.ask(QUESTION, user="ann")
+    if in_tool_loop:
+        proxy.ask(QUESTION, made, result("a", "found"), user="ann")
+    proxy.ask(QUESTION, user("The red one."), user="ann")
+    assert held(proxy).count(QUESTION["content"]) == 1
+    _, sent = upstream.bodies[-1]["messages"]
+    assert sent["content"].startswith(QUESTION["content"]) and sent["content"].endswith("The red one.")
+
+
 def test_a_second_chat_that_opens_alike_does_not_replace_the_firsts_answer(lasting, upstream):
     proxy, upstream.reply = lasting(), in_turn(*map(completion, ("Hi.", "One.", "Hi.", "Two.")))
     for _ in range(2):

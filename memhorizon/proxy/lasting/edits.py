@@ -4,7 +4,7 @@ Every edit is one of the journal's messages. The stores are then built again, so
 the old text is left, whatever the store.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,19 +80,21 @@ def _with_words_replaced(event: Event, words: str, text: str) -> str:
 
 
 def _with_copies(memory: UserMemory, texts: dict[int, str]) -> dict[int, str]:
-    """A regenerated turn writes its question again, as a branch from the same message.
+    """A regenerated turn writes its question again, and the edit must reach each branch."""
+    messages = memory.journal.messages
+    by_key = {_copy_key(messages[number], messages): text for number, text in texts.items()}
+    keys = ((each.id, _copy_key(each, messages)) for each in _held(memory))
+    return {number: by_key[key] for number, key in keys if key in by_key} | texts
 
-    A short one without a history, such as "yes", is no copy, since it may answer something else.
-    """
 
-    def place(message: StoredMessage) -> tuple[int | None, str, str]:
-        return message.parent, message.digest, message.event.text
-
-    edited = (memory.journal.messages[number] for number in texts)
-    by_place = {
-        place(each): texts[each.id] for each in edited if each.parent is not None or is_distinctive(each)
-    }
-    return {each.id: by_place[place(each)] for each in _held(memory) if place(each) in by_place} | texts
+def _copy_key(message: StoredMessage, messages: Sequence[StoredMessage]) -> Hashable:
+    """Returns what a message shares only with its copies."""
+    words = message.digest, message.event.text
+    before = None if message.parent is None else messages[message.parent]
+    if before and (before.parent is not None or before.request):  # and so is no canned greeting
+        return "after", before.id, words
+    # A chat's first message has no place to share. A short one, such as "yes", may answer something else.
+    return ("first in", message.event.conversation, words) if is_distinctive(message) else message.id
 
 
 def _apply(memory: UserMemory, texts: dict[int, str]) -> Outcome:

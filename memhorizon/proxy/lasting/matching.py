@@ -192,7 +192,10 @@ class Threads:
         if None not in ids:  # the whole history, or a window of it; a canned greeting alone is neither
             is_telling = is_distinctive(last) or not self.is_continued(last.id)
             is_left_open = last.request and is_telling and self.is_last_question(last.id)
-            return len(ids) > 1 or last.generated or last.edited or is_open_question or bool(is_left_open)
+            was_stopped = last.request and is_current and is_distinctive(last)  # as in its tool loop
+            return any(
+                [len(ids) > 1, last.generated, last.edited, is_open_question, is_left_open, was_stopped]
+            )
         # The client has put in a summary, or sends its earlier messages in other words.
         if _matched(ids) > 1:
             return last.generated or is_open_question

@@ -200,9 +200,10 @@ class UserMemory:
     def _earlier_events(self, ids: Alignment) -> list[Event]:
         """Returns the latest of the user's other messages, since a run's window spans conversations too."""
         messages, own = self.journal.messages, [each for each in ids if each is not None]
-        left_out = self._threads.descendants(own[-1:]).union(own)
-        if any(messages[each].generated for each in own):  # and not just a canned opening
-            left_out |= self._threads.descendants(own)  # the branches that the client has left
+        # The branches that the client has left go too. Those of a canned opening are other chats.
+        is_under_way = any(messages[each].generated for each in own)
+        roots = [each for each in own if is_under_way or messages[each].request]
+        left_out = self._threads.descendants([*roots, *own[-1:]]).union(own)
         if None in ids:  # the request has them in other words
             left_out.update(self._threads.ancestors(own[-1]))
         events = (
