@@ -56,12 +56,13 @@ def test_without_usage_reasoning_is_still_charged(usage, message):
     assert 200 <= meter.output_tokens <= 400
 
 
+@pytest.mark.parametrize("concurrency", [1, 8])
 @pytest.mark.parametrize("hidden", [3000, 8000])
-def test_the_cap_holds_with_reasoning_that_no_limit_bounds(hidden):
+def test_the_cap_holds_with_reasoning_that_no_limit_bounds(hidden, concurrency):
+    # Requests drafted after the first reply also reserve reasoning_tokens. With few, that changes no total.
+    limits = {"max_tokens": 100, "reasoning_tokens": 200, "concurrency": concurrency}
     with serving(in_turn(with_usage(completion(), **COUNTS, total_tokens=90 + hidden))) as server:
-        found, _, spent = send(
-            server, [ASK] * 40, 0.1, input_price=0, output_price=10, max_tokens=100, concurrency=8
-        )
+        found, _, spent = send(server, [ASK] * 40, 0.1, input_price=0, output_price=10, **limits)
     assert spent == pytest.approx(hidden / 10**5 * len(server.bodies))
     assert 0.06 <= spent <= 0.1
     assert {reply.status for reply in found} == {None, "capped"}
