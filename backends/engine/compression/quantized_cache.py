@@ -91,6 +91,7 @@ class QuantizedCache(KVCache):
         self.groups += self.groups_added - self.groups_dropped
 
     def _plan_groups(self) -> tuple[int, int]:
+        """Returns `groups_added` and `groups_dropped`, once `positions` has the pass's keys."""
         if not (due := int(self.groups_due(torch.tensor(len(self.positions))))):
             return 0, 0
         length = int(self.positions[self.first_exact]) + due * self.group + self.residual  # at the last one

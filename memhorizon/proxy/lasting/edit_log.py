@@ -15,6 +15,7 @@ class EditLog:
         return len(self._edits)
 
     def open(self, messages_at_edit: int) -> None:
+        """Notes that a new log lacks the edits that the journal has had so far."""
         if self._complete_from is None:
             self._complete_from = messages_at_edit
 

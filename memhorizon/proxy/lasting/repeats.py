@@ -49,9 +49,8 @@ class _Removed:
             return cls(words, codes, frozenset(pair for pair in pairs if not words.isdisjoint(pair)))
         return cls(words, words, frozenset())
 
-    def is_in(self, text: str) -> bool:
-        own = content_words(unescaped(text))
-        return not (self.telling.isdisjoint(own) and self.pairs.isdisjoint(pairwise(own)))
+    def is_in(self, words: Sequence[str]) -> bool:
+        return not (self.telling.isdisjoint(words) and self.pairs.isdisjoint(pairwise(words)))
 
 
 class Repeats:
@@ -97,8 +96,8 @@ class Repeats:
         names = self._unique_names if self._one_name_is_enough else frozenset()
         if is_data:  # where "12" or "May" is more likely part of a date
             names = frozenset(filter(_is_long_name_or_code, names))
-        removed = [*self._removed, _Removed(names, names, frozenset())]
-        return {word for each in removed if each.is_in(text) for word in each.words}
+        removed, own = [*self._removed, _Removed(names, names, frozenset())], content_words(unescaped(text))
+        return {word for each in removed if each.is_in(own) for word in each.words}
 
 
 def _is_long_name_or_code(word: str) -> bool:

@@ -94,7 +94,10 @@ def _is_encrypted(item: object) -> bool:
 
 
 def _with_text_of(event: Event, message: Message) -> Message:
-    """Drops any field that may copy the text, such as `parsed`, and keeps flags such as `prefix`."""
+    """Drops any field that may copy the text, such as `parsed`, and keeps flags such as `prefix`.
+
+    Reasoning is left for `_without_reasoning`, which runs afterwards on each edited reply.
+    """
     names = ("role", "tool_call_id", "name") if event.role == "tool" else ("role",)
     kept = {
         name: value

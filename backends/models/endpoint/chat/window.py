@@ -26,7 +26,7 @@ from memhorizon.core.text.transcript import format_day, format_time
 NOTES_START, NOTES_END = "[Memory]\n", "[End of memory]\n"
 # Many chat templates refuse a history that does not open with a user's message.
 PLACEHOLDER: Message = {"role": "user", "content": "[Earlier messages left out]"}
-# Mistral's refuse a user's message right after a tool's result.
+# Mistral's templates refuse a user's message right after a tool's result.
 NO_REPLY: Message = {"role": "assistant", "content": "[No reply]"}
 GAP = " [...] "
 _MIN_CHARS = 24  # less of a text says nothing
