@@ -356,13 +356,15 @@ def test_encrypted_reasoning_stays_only_while_its_tool_loop_is_open(start, upstr
         {"type": "reasoning.encrypted", "data": "c2ln"},
     )
     made = SAVING | {"reasoning_details": [{"type": "reasoning.text", "text": THOUGHT}, sealed]}
-    loop = [ADDRESS, made | {"reasoning_opaque": "c2ln"}, result("a", "ok")]
+    signed = [SAVING["tool_calls"][0] | {"extra_content": {"google": {"thought_signature": "c2ln"}}}]
+    loop = [ADDRESS, made | {"reasoning_opaque": "c2ln", "tool_calls": signed}, result("a", "ok")]
     upstream.reply = in_turn(completion(None, tool_calls=SAVING["tool_calls"]), completion("Done."))
     proxy.ask(ADDRESS, user="ann")
     proxy.admin("DELETE", "messages/0", user="ann")
     proxy.ask(*loop, user="ann")
     sent = upstream.bodies[-1]["messages"][-2]
     assert (sent["reasoning_details"], sent["reasoning_opaque"]) == ([sealed], "c2ln")
+    assert sent["tool_calls"][0]["extra_content"] == signed[0]["extra_content"]
     proxy.ask(*loop, assistant("Done."), HELLO, user="ann")
     assert "c2ln" not in json.dumps(upstream.bodies[-1])
 

@@ -286,17 +286,36 @@ def test_a_regenerated_tool_loop_is_a_branch_though_it_gets_the_same_results(
     assert held(proxy) == [*turn, "First.", *turn, "Second.", "Thanks.", "Second."]
 
 
+def test_regenerating_a_first_turn_spares_another_chat_that_opened_alike(lasting, upstream):
+    proxy, made = lasting(), calling(call("a"))
+    answers = map(completion, ("First.", "Other chat.", "Regenerated."))
+    upstream.reply = in_turn(completion(None, tool_calls=made["tool_calls"]), *answers)
+    for messages in ([QUESTION], [QUESTION, made, result("a", "found")], [QUESTION], [QUESTION]):
+        proxy.ask(*messages, user="ann")
+    proxy.ask(QUESTION, user="ann", extra_headers={"X-Stainless-Retry-Count": "1"})
+    assert held(proxy)[3:] == [
+        "First.",
+        QUESTION["content"],
+        "Other chat.",
+        QUESTION["content"],
+        "Regenerated.",
+    ]
+
+
+@pytest.mark.parametrize("question", [QUESTION, user("Find it.")])
 @pytest.mark.parametrize("in_tool_loop", [False, True])
-def test_a_first_turn_that_was_stopped_is_neither_doubled_nor_shown(lasting, upstream, in_tool_loop):
+def test_a_first_turn_that_was_stopped_is_neither_doubled_nor_shown(
+    lasting, upstream, in_tool_loop, question
+):
     proxy, made = lasting(), calling(call("a"))
     upstream.reply = in_turn(completion(None, tool_calls=made["tool_calls"]), completion())
-    proxy.ask(QUESTION, user="ann")
+    proxy.ask(question, user="ann")
     if in_tool_loop:
-        proxy.ask(QUESTION, made, result("a", "found"), user="ann")
-    proxy.ask(QUESTION, user("The red one."), user="ann")
-    assert held(proxy).count(QUESTION["content"]) == 1
+        proxy.ask(question, made, result("a", "found"), user="ann")
+    proxy.ask(question, user("The red one."), user="ann")
+    assert held(proxy).count(question["content"]) == 1
     _, sent = upstream.bodies[-1]["messages"]
-    assert sent["content"].startswith(QUESTION["content"]) and sent["content"].endswith("The red one.")
+    assert sent["content"].startswith(question["content"]) and sent["content"].endswith("The red one.")
 
 
 def test_a_second_chat_that_opens_alike_does_not_replace_the_firsts_answer(lasting, upstream):

@@ -128,7 +128,10 @@ class Threads:
             return None if attempt.is_retry is False and self._window_has_moved(ids, digests) else ids
         # The same words under other instructions, such as to write a title, must not replace the answer.
         is_other_task = request.instructions != self._messages[question].instructions
-        if is_other_task and not (attempt.is_retry or request.has_prefill) and self.last_reply(question):
+        # Nor must a request that is marked as no retry, if it could just as well belong to another chat.
+        is_ambiguous = attempt.is_retry is False and self._was_asked_before(self._messages[question])
+        may_replace = attempt.is_retry or request.has_prefill or not (is_other_task or is_ambiguous)
+        if not may_replace and self.last_reply(question):
             return None
         return ids if self._is_lone_retry(self._messages[question], attempt) else None
 
@@ -192,7 +195,9 @@ class Threads:
         if None not in ids:  # the whole history, or a window of it; a canned greeting alone is neither
             is_telling = is_distinctive(last) or not self.is_continued(last.id)
             is_left_open = last.request and is_telling and self.is_last_question(last.id)
-            was_stopped = last.request and is_current and is_distinctive(last)  # as in its tool loop
+            # The client has stopped its first turn, as in a tool loop, and sends the next without a reply.
+            is_lone_question = len(ids) == 1 and last.request and is_current
+            was_stopped = is_lone_question and (is_distinctive(last) or not self._has_next_turn(last.id))
             return any(
                 [len(ids) > 1, last.generated, last.edited, is_open_question, is_left_open, was_stopped]
             )
@@ -201,6 +206,16 @@ class Threads:
             return last.generated or is_open_question
         follows_edit = last.parent is not None and self._messages[last.parent].edited
         return (is_current or follows_edit) and is_distinctive(last) and self._is_last_reply(last)
+
+    def _was_asked_before(self, question: StoredMessage) -> bool:
+        earlier = (self._messages[each] for each in self._by_digest[question.digest] if each < question.id)
+        key = question.request, question.event.conversation
+        return any((each.request, each.event.conversation) == key for each in earlier)
+
+    def _has_next_turn(self, question: int) -> bool:
+        return any(
+            self._messages[each].event.role == "user" for each in self.descendants([question]) - {question}
+        )
 
     def _window_has_moved(self, ids: Alignment, digests: Sequence[str]) -> bool:
         """Returns whether the request is a window of its chat that fits just as well after our last reply."""

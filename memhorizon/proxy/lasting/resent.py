@@ -80,6 +80,10 @@ def _without_reasoning(reply: Message, *, in_tool_loop: bool) -> Message:
             kept[name] = DELETED
         elif in_tool_loop and isinstance(value, list) and (items := [*filter(_is_encrypted, value)]):
             kept[name] = items
+    if (calls := reply.get("tool_calls")) and not in_tool_loop:  # a call may hold a signature too
+        kept["tool_calls"] = [
+            {name: call[name] for name in ("id", "type", call_kind(call)) if name in call} for call in calls
+        ]
     content = reply.get("content")
     text = content_text({"content": content})
     if (answer := strip_reasoning(text)) != text:
